@@ -1,0 +1,96 @@
+//! What has been stored to the view and not yet written back.
+
+use std::ops::Range;
+
+use crate::BLOCK;
+
+/// One writer's ranges that await write-back on a direct medium. A file's dirty blocks are shared
+/// by all writers, so there this stays empty.
+#[derive(Debug, Default)]
+pub struct Dirty {
+    pub(crate) ranges: Vec<Range<u64>>,
+}
+
+impl Dirty {
+    /// How many ranges wait.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.ranges.len()
+    }
+}
+
+/// A set of a file's blocks.
+#[derive(Default)]
+pub(crate) struct Blocks {
+    bits: Vec<u64>,
+    members: Vec<u64>,
+}
+
+impl Blocks {
+    pub(crate) fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Adds each block that `range` touches.
+    #[inline]
+    pub(crate) fn insert(&mut self, range: Range<u64>) {
+        for block in range.start / BLOCK..range.end.div_ceil(BLOCK) {
+            if !self.contains(block) {
+                let word = (block / 64) as usize;
+                if word >= self.bits.len() {
+                    self.bits.resize(word + 1, 0);
+                }
+                self.bits[word] |= 1 << (block % 64);
+                self.members.push(block);
+            }
+        }
+    }
+
+    #[inline]
+    fn contains(&self, block: u64) -> bool {
+        self.bits.get((block / 64) as usize).is_some_and(|word| word >> (block % 64) & 1 == 1)
+    }
+
+    /// Whether any block that `range` touches is in the set.
+    pub(crate) fn touches(&self, range: Range<u64>) -> bool {
+        (range.start / BLOCK..range.end.div_ceil(BLOCK)).any(|block| self.contains(block))
+    }
+
+    /// The set as ascending byte ranges, each widened to multiples of `unit`.
+    pub(crate) fn runs(&mut self, unit: u64) -> Vec<Range<u64>> {
+        self.members.sort_unstable();
+        let mut runs: Vec<Range<u64>> = Vec::new();
+        for block in &self.members {
+            let start = block * BLOCK / unit * unit;
+            match runs.last_mut() {
+                Some(run) if run.end >= start => run.end = start + unit,
+                _ => runs.push(start..start + unit),
+            }
+        }
+        runs
+    }
+
+    pub(crate) fn clear(&mut self) {
+        for block in self.members.drain(..) {
+            self.bits[(block / 64) as usize] = 0;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_blocks_merge_into_runs_of_any_page_size() {
+        let mut blocks = Blocks::default();
+        blocks.insert(70_000..70_001);
+        blocks.insert(4095..4097);
+        blocks.insert(300_000..300_008);
+        assert_eq!(blocks.runs(BLOCK), [0..8192, 69_632..73_728, 299_008..303_104]);
+        assert_eq!(blocks.runs(65_536), [0..131_072, 262_144..327_680]);
+        assert!(blocks.touches(8191..9000) && !blocks.touches(8192..69_632));
+        blocks.clear();
+        assert!(!blocks.touches(0..400_000));
+    }
+}

@@ -1,0 +1,44 @@
+//! Mapped regions, and how their bytes become durable.
+//!
+//! A [`Medium`] maps a file or a device once, as its *view*. Bytes reach the medium in two ways,
+//! and either way are durable after the next [`Medium::barrier`]:
+//!
+//! | | file | direct |
+//! |---|---|---|
+//! | the view | `MAP_PRIVATE` | `MAP_SHARED` |
+//! | [`Medium::write`] | `pwrite` | streaming stores |
+//! | [`Medium::mark`], a store to the view, [`Medium::write_back`] | `pwrite` of dirty blocks | cache-line write-back |
+//! | [`Medium::barrier`] | `fdatasync`, shared among threads | a fence, for this thread |
+//!
+//! This crate serves `pvmem` and is not an interface for applications.
+
+#[cfg(not(all(
+    target_os = "linux",
+    target_endian = "little",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("pVM runs on Linux, on x86-64 and little-endian aarch64");
+
+mod cpu;
+mod device;
+mod dirty;
+mod error;
+mod fork;
+mod group;
+mod lock;
+mod medium;
+mod open;
+mod probe;
+mod view;
+
+pub use cpu::prefetch;
+pub use dirty::Dirty;
+pub use error::{Error, Result};
+pub use group::Ticket;
+pub use lock::ReadersExcluded;
+pub use medium::{Kind, Medium};
+pub use open::{Access, Config};
+pub use probe::{Op, Probe, Site};
+
+/// The unit in which a file's dirty bytes are written back, whatever the system's page size.
+pub const BLOCK: u64 = 4096;

@@ -1,0 +1,146 @@
+//! Opening a path: which medium it is, its lock and its mapping.
+
+use std::fs::{File, OpenOptions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::mm::{MapFlags, ProtFlags};
+
+use crate::device::DaxDevice;
+use crate::view::{READ_WRITE, SYNC, View};
+use crate::{Error, Kind, Probe, Result, lock};
+
+/// What a handle may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing is written. Stores to the view stay in this process.
+    ReadOnly,
+    /// The file must exist.
+    ReadWrite,
+    /// The file is created if it is absent.
+    #[default]
+    Create,
+}
+
+/// How to open a medium.
+#[derive(Clone, Default)]
+pub struct Config {
+    /// What the handle may do.
+    pub access: Access,
+    /// Use the direct medium without `MAP_SYNC`. Only tmpfs and PMFS allow it.
+    pub force_direct: bool,
+    /// How much address space to reserve; the default is 1 TiB, or four times a larger file.
+    pub address_space: Option<u64>,
+    /// How long to wait for another handle's lock.
+    pub wait: Duration,
+    /// Sees every operation.
+    pub probe: Option<Arc<dyn Probe>>,
+}
+
+/// A locked and mapped file or device.
+pub(crate) struct Opened {
+    pub file: File,
+    pub view: View,
+    pub kind: Kind,
+    pub device: Option<DaxDevice>,
+    pub len: u64,
+    pub created: bool,
+}
+
+pub(crate) fn open(path: &Path, config: &Config) -> Result<Opened> {
+    loop {
+        let (file, created) = open_file(path, config.access)?;
+        let (kind, device) = identify(&file, config).inspect_err(|_| {
+            if created {
+                let _ = std::fs::remove_file(path);
+            }
+        })?;
+        match config.access {
+            Access::ReadOnly => lock::take_reader(&file, config.wait)?,
+            _ => lock::take_writer(&file, kind, config.wait)?,
+        }
+        let metadata = file.metadata().map_err(|e| Error::io("read its size", e))?;
+        if metadata.nlink() == 0 && !path.metadata().is_ok_and(|now| now.ino() == metadata.ino()) {
+            // The file was removed while this call waited for its lock.
+            continue;
+        }
+        let len = device.map_or(metadata.len(), |device| device.size);
+        let view = map(&file, kind, device, len, config).map_err(|e| Error::io("map", e))?;
+        return Ok(Opened { file, view, kind, device, len, created });
+    }
+}
+
+fn open_file(path: &Path, access: Access) -> Result<(File, bool)> {
+    let mut options = OpenOptions::new();
+    // Without O_NONBLOCK, opening a pipe would hang before it could be refused.
+    options.read(true).write(access != Access::ReadOnly).custom_flags(libc::O_NONBLOCK);
+    if access == Access::Create {
+        match options.clone().create_new(true).open(path) {
+            Ok(file) => return Ok((file, true)),
+            Err(e) if e.kind() == ErrorKind::AlreadyExists => {}
+            Err(e) => return Err(Error::io_or_full("create its file", e)),
+        }
+    }
+    match options.open(path) {
+        Ok(file) => Ok((file, false)),
+        Err(e) if e.kind() == ErrorKind::NotFound => Err(Error::Missing),
+        Err(e) if e.kind() == ErrorKind::IsADirectory => Err(Error::NotAFile("a directory")),
+        Err(e) => Err(Error::io("open", e)),
+    }
+}
+
+fn identify(file: &File, config: &Config) -> Result<(Kind, Option<DaxDevice>)> {
+    const TMPFS: i64 = 0x0102_1994;
+    const PMFS: i64 = 0xEFFC;
+
+    let metadata = file.metadata().map_err(|e| Error::io("read its type", e))?;
+    match metadata.file_type() {
+        kind if kind.is_file() => {}
+        kind if kind.is_char_device() => {
+            return Ok((Kind::Direct, Some(DaxDevice::find(metadata.rdev())?)));
+        }
+        kind if kind.is_dir() => return Err(Error::NotAFile("a directory")),
+        kind if kind.is_block_device() => return Err(Error::NotAFile("a block device")),
+        _ => return Err(Error::NotAFile("a pipe or a socket")),
+    }
+    if supports_map_sync(file) {
+        return Ok((Kind::Direct, None));
+    }
+    if !config.force_direct {
+        return Ok((Kind::File, None));
+    }
+    let system = rustix::fs::fstatfs(file).map_err(|e| Error::io("find its file system", e))?;
+    #[allow(clippy::unnecessary_cast, reason = "the field's type depends on the C library")]
+    match system.f_type as i64 {
+        TMPFS | PMFS => Ok((Kind::Direct, None)),
+        _ => Err(Error::ForceRefused),
+    }
+}
+
+fn supports_map_sync(file: &File) -> bool {
+    View::map(file, 1, ProtFlags::READ, SYNC).is_ok()
+}
+
+fn map(
+    file: &File,
+    kind: Kind,
+    device: Option<DaxDevice>,
+    len: u64,
+    config: &Config,
+) -> rustix::io::Result<View> {
+    let read_only = config.access == Access::ReadOnly;
+    if device.is_some() {
+        let prot = if read_only { ProtFlags::READ } else { READ_WRITE };
+        return View::map(file, len, prot, MapFlags::SHARED);
+    }
+    let flags = match kind {
+        Kind::Direct if !read_only && supports_map_sync(file) => SYNC,
+        Kind::Direct if !read_only => MapFlags::SHARED,
+        _ => MapFlags::PRIVATE | MapFlags::NORESERVE,
+    };
+    let wanted = config.address_space.unwrap_or(len.saturating_mul(4).max(1 << 40));
+    View::reserve(file, len..wanted.min(1 << 46), flags)
+}

@@ -1,0 +1,131 @@
+//! The one mapping of a medium. It covers more than the file, so growth moves nothing.
+
+use std::fs::File;
+use std::ops::Range;
+use std::ptr::null_mut;
+
+use rustix::io::{Errno, Result};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+
+pub(crate) const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+pub(crate) const SYNC: MapFlags = MapFlags::SHARED_VALIDATE.union(MapFlags::SYNC);
+
+pub(crate) struct View {
+    base: *mut u8,
+    len: u64,
+}
+
+// SAFETY: a mapping belongs to the process, and this type reads and writes none of its bytes
+// except through `unsafe` functions.
+unsafe impl Send for View {}
+// SAFETY: as above.
+unsafe impl Sync for View {}
+
+impl View {
+    pub(crate) fn map(file: &File, len: u64, prot: ProtFlags, flags: MapFlags) -> Result<Self> {
+        // SAFETY: the kernel picks the address, so no other mapping is replaced.
+        let base = unsafe { mm::mmap(null_mut(), len as usize, prot, flags, file, 0)? };
+        Ok(Self { base: base.cast(), len })
+    }
+
+    /// Maps as much of `sizes` as the process's limits allow, leaving the program half of them.
+    pub(crate) fn reserve(file: &File, sizes: Range<u64>, flags: MapFlags) -> Result<Self> {
+        const STEP: u64 = 2 << 20;
+        let limit = getrlimit(Resource::As).current.map_or(u64::MAX, |limit| limit / 2);
+        let least = sizes.start.max(1).next_multiple_of(STEP);
+        let mut len = sizes.end.min(limit);
+        loop {
+            len = len.next_multiple_of(STEP).max(least);
+            match Self::map(file, len, READ_WRITE, flags) {
+                // Valgrind answers EINVAL where the kernel answers ENOMEM.
+                Err(Errno::NOMEM | Errno::INVAL) if len > least => len /= 2,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// The address of `range`, which must lie inside the view.
+    #[inline]
+    pub(crate) fn at(&self, range: &Range<u64>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.len, "range outside the view");
+        self.base.wrapping_add(range.start as usize)
+    }
+
+    /// Maps the pages of `range` in one call, to spare a fault for each. It is only a hint.
+    pub(crate) fn populate(&self, range: Range<u64>) {
+        let range = range.start & !(rustix::param::page_size() as u64 - 1)..range.end;
+        // SAFETY: populating changes no byte.
+        let _ = unsafe { self.advise(range, Advice::LinuxPopulateWrite) };
+    }
+
+    /// Drops the private copies of the whole pages in `range`.
+    ///
+    /// # Safety
+    /// The file holds the same bytes as the pages, wherever anything borrows them.
+    pub(crate) unsafe fn discard(&self, range: Range<u64>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.advise(range, Advice::LinuxDontNeed) }
+    }
+
+    unsafe fn advise(&self, range: Range<u64>, advice: Advice) -> Result<()> {
+        // SAFETY: the range is inside this mapping, and the caller vouches for the advice.
+        unsafe { mm::madvise(self.at(&range).cast(), (range.end - range.start) as usize, advice) }
+    }
+
+    /// Replaces the whole pages of `range` with a writable anonymous copy. Device DAX refuses
+    /// `MAP_PRIVATE`, so this is how it is recovered without being written.
+    ///
+    /// # Safety
+    /// No other thread uses the view.
+    pub(crate) unsafe fn detach(&self, range: Range<u64>) -> Result<()> {
+        let (at, len) = (self.at(&range), (range.end - range.start) as usize);
+        // SAFETY: the range is inside this mapping, and holds the same bytes afterwards.
+        unsafe {
+            let bytes = std::slice::from_raw_parts(at, len).to_vec();
+            mm::mmap_anonymous(at.cast(), len, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED)?;
+            at.copy_from_nonoverlapping(bytes.as_ptr(), len);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        // SAFETY: every borrow of the view's bytes also borrows its medium, so none is left.
+        let _ = unsafe { mm::munmap(self.base.cast(), self.len as usize) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::FileExt;
+
+    #[test]
+    fn a_detached_range_keeps_its_bytes_and_no_longer_writes_the_file() {
+        let page = rustix::param::page_size();
+        let file = tempfile::tempfile().unwrap();
+        file.write_all_at(&vec![7; 2 * page], 0).unwrap();
+        let view = View::map(&file, 2 * page as u64, ProtFlags::READ, MapFlags::SHARED).unwrap();
+        // SAFETY: this thread alone uses the view, and the detached page is writable.
+        let seen = unsafe {
+            view.detach(page as u64..2 * page as u64).unwrap();
+            view.base().add(page).write(9);
+            view.base().add(page - 1).cast::<[u8; 3]>().read()
+        };
+        let mut stored = [0; 3];
+        file.read_exact_at(&mut stored, page as u64 - 1).unwrap();
+        assert_eq!((seen, stored), ([7, 9, 7], [7, 7, 7]));
+    }
+}
