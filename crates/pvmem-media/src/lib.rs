@@ -29,6 +29,7 @@ mod lock;
 mod medium;
 mod open;
 mod probe;
+pub mod sim;
 mod view;
 
 pub use cpu::prefetch;

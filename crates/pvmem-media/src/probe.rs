@@ -31,6 +31,17 @@ pub enum Op {
     Punch(Range<u64>),
 }
 
+impl Op {
+    /// Where the caller asked for it, if it is a write, a flush or a barrier.
+    pub fn site(&self) -> Option<Site> {
+        match self {
+            Self::Write(site, _) | Self::Flush(site, _) => Some(*site),
+            Self::Fence(site) | Self::Sync(site) | Self::SyncName(site) => Some(*site),
+            Self::SetLen(_) | Self::Allocate(_) | Self::Punch(_) => None,
+        }
+    }
+}
+
 /// Sees each [`Op`] of a medium, on the thread that performs it. It replaces none of them.
 pub trait Probe: Send + Sync {
     /// The medium has opened and locked `file`, which is new if `created`.
