@@ -1,0 +1,84 @@
+//! `cargo xtask install`.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Cmd, Shell, cmd};
+
+/// Build and install the command and the C library, with man pages and shell completions
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where bin/, include/, lib/ and share/ go
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+    /// The Cargo profile to build with
+    #[arg(long, default_value = "release", value_parser = ["release", "dev"])]
+    profile: String,
+}
+
+/// An installation in progress.
+pub struct Install<'a> {
+    /// Runs commands at the root of the workspace.
+    pub sh: &'a Shell,
+    /// Absolute, and exists.
+    pub prefix: PathBuf,
+    /// Where Cargo leaves what [`Install::cargo`] builds.
+    pub built: PathBuf,
+    target: PathBuf,
+    profile: &'a str,
+}
+
+impl Install<'_> {
+    /// `cargo SUBCOMMAND` with the chosen profile.
+    pub fn cargo(&self, subcommand: &str) -> Cmd<'_> {
+        let Self { sh, profile, target, .. } = self;
+        cmd!(sh, "cargo {subcommand} --locked --profile {profile} --target-dir {target}")
+    }
+
+    /// Installs the file `from`, relative to the workspace, as `to`, relative to the prefix.
+    pub fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>, mode: u32) -> Result<()> {
+        self.write(to, self.sh.read_binary_file(from)?, mode)
+    }
+
+    /// Installs `contents` as `to`, relative to the prefix.
+    pub fn write(&self, to: impl AsRef<Path>, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+        let to = self.prefix.join(to);
+        // Renaming leaves a program that is running the old file undisturbed.
+        let fresh = to.with_added_extension("new");
+        self.sh.write_file(&fresh, contents)?;
+        fs::set_permissions(&fresh, Permissions::from_mode(mode))
+            .and_then(|()| fs::rename(&fresh, &to))
+            .with_context(|| format!("cannot install {}", to.display()))?;
+        eprintln!("installed {}", to.display());
+        Ok(())
+    }
+}
+
+/// Installs every part of the product.
+pub fn run(sh: &Shell, args: &Args) -> Result<()> {
+    let prefix = sh.create_dir(std::path::absolute(&args.prefix)?)?;
+    // This program is TARGET/debug/xtask, wherever the user has put TARGET.
+    let this = std::env::current_exe()?;
+    let target = this.ancestors().nth(2).context("cannot find Cargo's target directory")?;
+    let built = target.join(if args.profile == "dev" { "debug" } else { &args.profile });
+    let install = Install { sh, prefix, built, target: target.into(), profile: &args.profile };
+    command(&install)?;
+    Ok(())
+}
+
+/// `pvmem`, its man pages and its completions.
+fn command(install: &Install<'_>) -> Result<()> {
+    let Install { sh, built, .. } = install;
+    let targets = ["--package", "pvmem-cli", "--bin", "pvmem", "--example", "manuals"];
+    install.cargo("build").args(targets).run()?;
+    install.copy(built.join("pvmem"), "bin/pvmem", 0o755)?;
+
+    let staging = sh.create_temp_dir()?;
+    let written = sh.cmd(built.join("examples/manuals")).arg(staging.path()).read()?;
+    for file in written.lines() {
+        install.copy(staging.path().join(file), Path::new("share").join(file), 0o644)?;
+    }
+    Ok(())
+}

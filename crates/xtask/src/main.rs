@@ -1,0 +1,44 @@
+//! `cargo xtask`: tests, benchmarks and installs pVM.
+//!
+//! It installs the system libraries that the rest of the workspace needs, so it must need none.
+
+mod bench;
+mod install;
+mod needs;
+mod sources;
+mod test;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::Shell;
+
+/// Tests, benchmarks and installs pVM
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    Test(test::Args),
+    Bench(bench::Args),
+    Install(install::Args),
+}
+
+fn run(task: Task) -> Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+    match task {
+        Task::Test(args) => test::run(&sh, &args),
+        Task::Bench(args) => bench::run(&sh, &args),
+        Task::Install(args) => install::run(&sh, &args),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

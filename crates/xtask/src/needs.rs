@@ -1,0 +1,84 @@
+//! The system packages and Rust components that a task needs, installed when they are missing.
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+/// A Debian package, and how to tell on any distribution that its contents are there.
+pub struct Package(&'static str, Sign);
+
+enum Sign {
+    /// It answers `--version`.
+    Program(&'static str),
+    /// The C compiler finds it.
+    Header(&'static str),
+}
+
+/// What `pvmem-bench` builds against.
+pub const BENCH: &[Package] = &[
+    Package("liblmdb-dev", Sign::Header("lmdb.h")),
+    Package("libpmemobj-dev", Sign::Header("libpmemobj.h")),
+    Package("pkg-config", Sign::Program("pkg-config")),
+];
+
+/// What the lints and tests need besides.
+pub const TEST: &[Package] = &[
+    Package("clang-format", Sign::Program("clang-format")),
+    Package("cmake", Sign::Program("cmake")),
+    Package("g++", Sign::Program("c++")),
+    Package("git", Sign::Program("git")),
+    Package("make", Sign::Program("make")),
+    Package("shellcheck", Sign::Program("shellcheck")),
+    Package("valgrind", Sign::Program("valgrind")),
+];
+
+impl Package {
+    fn is_present(&self, sh: &Shell) -> bool {
+        succeeds(match self.1 {
+            Sign::Program(program) => cmd!(sh, "{program} --version"),
+            Sign::Header(header) => cmd!(sh, "cc -E -include {header} -x c /dev/null"),
+        })
+    }
+}
+
+fn succeeds(command: Cmd<'_>) -> bool {
+    command.quiet().ignore_stdout().ignore_stderr().run().is_ok()
+}
+
+/// Installs whichever of `packages` are missing.
+pub fn packages<'a>(sh: &Shell, packages: impl IntoIterator<Item = &'a Package>) -> Result<()> {
+    let missing: Vec<_> = packages.into_iter().filter(|p| !p.is_present(sh)).map(|p| p.0).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let list = missing.join(" ");
+    ensure!(
+        succeeds(cmd!(sh, "apt-get --version")),
+        "packages are missing, and there is no apt-get to install them\n\
+         help: install this system's equivalents of Debian's {list}"
+    );
+    let apt_get = || {
+        let words = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes"];
+        if rustix::process::geteuid().is_root() {
+            sh.cmd(words[0]).args(&words[1..])
+        } else {
+            sh.cmd("sudo").args(words)
+        }
+    };
+    let install = || {
+        apt_get().arg("update").run()?;
+        apt_get().args(["install", "--no-install-recommends"]).args(&missing).run()
+    };
+    install().with_context(|| format!("cannot install {list}, which needs root or sudo"))
+}
+
+/// Installs rustfmt and clippy if the toolchain lacks them.
+pub fn components(sh: &Shell) -> Result<()> {
+    for (component, subcommand) in [("rustfmt", "fmt"), ("clippy", "clippy")] {
+        if !succeeds(cmd!(sh, "cargo {subcommand} --version")) {
+            cmd!(sh, "rustup component add {component}")
+                .run()
+                .with_context(|| format!("the Rust toolchain lacks {component}"))?;
+        }
+    }
+    Ok(())
+}

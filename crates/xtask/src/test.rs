@@ -1,0 +1,112 @@
+//! `cargo xtask test`: everything that CI checks.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+use xshell::{Cmd, Shell, cmd};
+
+use crate::{needs, sources};
+
+/// Install what is missing, then run every lint and test
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also run the full-size tests, which take minutes and about 10 GiB of disk
+    #[arg(long)]
+    full: bool,
+    /// Run only these steps
+    #[arg(value_name = "STEP", value_parser = PossibleValuesParser::new(step_names()))]
+    only: Vec<String>,
+}
+
+type Step = (&'static str, fn(&Shell) -> Result<()>);
+
+/// What every run does, quickest first.
+const STEPS: &[Step] = &[
+    ("rustfmt", rustfmt),
+    ("clang-format", clang_format),
+    ("shellcheck", shellcheck),
+    ("clippy", clippy),
+    ("rustdoc", rustdoc),
+    ("tests", tests),
+];
+
+/// What `--full` adds.
+const FULL_STEPS: &[Step] = &[("full-size", full_size)];
+
+fn step_names() -> impl Iterator<Item = &'static str> {
+    STEPS.iter().chain(FULL_STEPS).map(|&(name, _)| name)
+}
+
+fn rustfmt(sh: &Shell) -> Result<()> {
+    Ok(cmd!(sh, "cargo fmt --all --check").run()?)
+}
+
+fn clang_format(sh: &Shell) -> Result<()> {
+    lint(cmd!(sh, "clang-format --dry-run --Werror"), &sources::c(sh)?)
+}
+
+fn shellcheck(sh: &Shell) -> Result<()> {
+    lint(cmd!(sh, "shellcheck"), &sources::shell(sh)?)
+}
+
+fn lint(linter: Cmd<'_>, files: &[PathBuf]) -> Result<()> {
+    // Given no file, a linter would read standard input.
+    if !files.is_empty() {
+        linter.args(files).run()?;
+    }
+    Ok(())
+}
+
+fn clippy(sh: &Shell) -> Result<()> {
+    Ok(cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?)
+}
+
+fn rustdoc(sh: &Shell) -> Result<()> {
+    let doc = cmd!(sh, "cargo doc --locked --workspace --no-deps");
+    Ok(doc.env("RUSTDOCFLAGS", "-D warnings").run()?)
+}
+
+fn tests(sh: &Shell) -> Result<()> {
+    Ok(cmd!(sh, "cargo test --locked --workspace --no-fail-fast").run()?)
+}
+
+/// One at a time, so that only one holds its gigabytes.
+fn full_size(sh: &Shell) -> Result<()> {
+    let harness = ["full_size", "--ignored", "--nocapture", "--test-threads=1"];
+    Ok(cmd!(sh, "cargo test --locked --workspace --tests -- {harness...}").run()?)
+}
+
+/// Runs every chosen step, even after one has failed, and prints how long each took.
+pub fn run(sh: &Shell, args: &Args) -> Result<()> {
+    let start = Instant::now();
+    needs::packages(sh, needs::TEST.iter().chain(needs::BENCH))?;
+    needs::components(sh)?;
+    let mut times = vec![("packages", start.elapsed(), "ok")];
+    let mut failed = Vec::new();
+
+    let usual = STEPS.iter().map(|step| (step, args.only.is_empty()));
+    let extra = FULL_STEPS.iter().map(|step| (step, args.full));
+    for (&(name, step), by_default) in usual.chain(extra) {
+        if !by_default && !args.only.iter().any(|chosen| chosen == name) {
+            continue;
+        }
+        eprintln!("\n== {name}");
+        let start = Instant::now();
+        let outcome = step(sh);
+        times.push((name, start.elapsed(), if outcome.is_ok() { "ok" } else { "FAILED" }));
+        if let Err(error) = outcome {
+            eprintln!("error: {error:#}");
+            failed.push(name);
+        }
+    }
+
+    eprintln!();
+    for (name, time, verdict) in times {
+        eprintln!("{name:<14}{:>7.1} s  {verdict}", time.as_secs_f64());
+    }
+    eprintln!("{:<14}{:>7.1} s", "total", start.elapsed().as_secs_f64());
+    ensure!(failed.is_empty(), "failed steps: {}", failed.join(", "));
+    Ok(())
+}
