@@ -1,0 +1,127 @@
+//! Checking a whole store: every structure, checksum and byte of space.
+
+mod indexes;
+mod space;
+
+use std::fmt;
+
+use crate::engine::Copies;
+use crate::format::superblock::{REWRITING, Superblock};
+use crate::format::{Counter, Tally};
+use crate::{Error, ErrorKind, Result, Store, TxOptions};
+
+/// What [`Store::check`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The names that were found.
+    pub named_objects: u64,
+    /// The unnamed objects that were found.
+    pub unnamed_objects: u64,
+    /// Everything that is damaged or leaked.
+    pub problems: Vec<Problem>,
+}
+
+/// One thing that is wrong with a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    name: Option<Vec<u8>>,
+    what: String,
+}
+
+impl Problem {
+    /// The named object that it concerns, if it concerns one.
+    pub fn name(&self) -> Option<&[u8]> {
+        self.name.as_deref()
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.what)
+    }
+}
+
+impl Report {
+    /// Whether nothing is wrong.
+    pub fn is_sound(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    pub(crate) fn add(&mut self, name: Option<&[u8]>, what: impl fmt::Display) {
+        self.problems.push(Problem { name: name.map(<[u8]>::to_vec), what: what.to_string() });
+    }
+
+    /// Notes `outcome` if it is damage, and passes any other error on.
+    pub(crate) fn note<T>(&mut self, name: Option<&[u8]>, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                self.add(name, error.damage());
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+}
+
+impl Store {
+    /// Checks every structure and every named object, and accounts for all space. Writers wait
+    /// until it ends. Damage is in the report, and is no error.
+    pub fn check(&self) -> Result<Report> {
+        self.check_with_progress(|_| {})
+    }
+
+    /// As [`check`](Store::check), telling `progress` how many bytes of named objects are done.
+    pub fn check_with_progress(&self, mut progress: impl FnMut(u64)) -> Result<Report> {
+        self.check_all(&mut progress).map_err(|error: Error| self.named(error))
+    }
+
+    fn check_all(&self, progress: &mut dyn FnMut(u64)) -> Result<Report> {
+        let engine = &*self.engine;
+        let tx = self.begin(TxOptions::new().exclusive(true).read_only(true))?;
+        tx.session().lock_everything()?;
+        let mut report = Report::default();
+        self.check_copies(&mut report);
+
+        let layout = engine.layout.lock();
+        let superblock = engine.totals();
+        let mut census = space::survey(&engine.home, &superblock, &mut report)?;
+        drop(layout);
+        indexes::walk(&tx, &mut census, &mut report, progress)?;
+
+        // After other damage, totals that differ say nothing new.
+        if report.is_sound() {
+            census.report_leaks(&mut report);
+            compare(&superblock.tally, &census.tally, &mut report);
+        }
+        report.named_objects = census.tally.total(Counter::NamedObjects);
+        report.unnamed_objects = census.tally.total(Counter::UnnamedObjects);
+        Ok(report)
+    }
+
+    fn check_copies(&self, report: &mut Report) {
+        let _header = self.engine.header.lock();
+        let is_whole = |copy: &Superblock| copy.is_sealed() || copy.seal == REWRITING;
+        for (index, which) in ["first", "second"].into_iter().enumerate() {
+            // A writer in another process may be caught in the middle of the sector.
+            if !(0..3).any(|_| is_whole(&Copies::read(&self.engine.home.medium).0[index])) {
+                report.add(None, format_args!("the {which} copy of the header fails its checksum"));
+            }
+        }
+    }
+}
+
+fn compare(recorded: &Tally, found: &Tally, report: &mut Report) {
+    for counter in Counter::ALL.into_iter().filter(|&counter| recorded[counter] != found[counter]) {
+        let what = match counter {
+            Counter::HeapBytes => "allocated bytes",
+            Counter::NamedObjects => "named objects",
+            Counter::NamedBytes => "bytes of named objects",
+            Counter::UnnamedObjects => "unnamed objects",
+            Counter::UnnamedBytes => "bytes of unnamed objects",
+        };
+        let (recorded, found) = (recorded[counter], found[counter]);
+        report
+            .add(None, format_args!("the header counts {recorded} {what}, and there are {found}"));
+    }
+}

@@ -1,0 +1,119 @@
+//! Checks the map of what is allocated, and counts what it lists.
+
+use std::collections::HashSet;
+
+use super::Report;
+use crate::Result;
+use crate::format::geometry::{ANCHOR, Chunk};
+use crate::format::superblock::Superblock;
+use crate::format::word::ChunkWord;
+use crate::format::{Counter, Kind, Offset, Span, Tally};
+use crate::heap::Object;
+use crate::heap::map::Allocation;
+use crate::home::Home;
+
+/// What is allocated. Walking the indexes strikes off what they reach.
+#[derive(Default)]
+pub(super) struct Census {
+    pub tally: Tally,
+    pub entries: i64,
+    pub nodes: HashSet<Offset>,
+    pub bodies: HashSet<Offset>,
+}
+
+impl Census {
+    fn add(&mut self, object: Object) {
+        match object.kind {
+            Kind::User => {
+                self.tally[Counter::UnnamedObjects] += 1;
+                self.tally[Counter::UnnamedBytes] += object.len as i64;
+            }
+            Kind::Entry => self.entries += 1,
+            Kind::Node => drop(self.nodes.insert(object.at)),
+            Kind::Body => drop(self.bodies.insert(object.at)),
+        }
+    }
+
+    pub(super) fn report_leaks(&self, report: &mut Report) {
+        for (count, what) in [
+            (self.entries, "entries"),
+            (self.nodes.len() as i64, "index nodes"),
+            (self.bodies.len() as i64, "bodies of named objects"),
+        ] {
+            if count != 0 {
+                report.add(
+                    None,
+                    format_args!("{count} {what} are allocated, and no name reaches them"),
+                );
+            }
+        }
+    }
+}
+
+pub(super) fn survey(home: &Home, superblock: &Superblock, report: &mut Report) -> Result<Census> {
+    let mut census = Census::default();
+    for word in ANCHOR.range().step_by(8).map(Offset).filter(|&at| home.table_word(at).is_none()) {
+        report.add(None, format_args!("the anchor word at {word} is not valid"));
+    }
+    let mut take = |census: &mut Census, report: &mut Report, span: Span| {
+        census.tally[Counter::HeapBytes] += span.len as i64;
+        if superblock.segments().any(|log| log.overlaps(span)) {
+            report.add(None, format_args!("the allocation at {} overlaps the log", span.at));
+        }
+    };
+    let (mut taken_to, mut is_unbroken) = (Offset(0), true);
+    for chunk in (0..home.geometry.chunks_before(superblock.length)).map(Chunk) {
+        let at = home.geometry.chunk(chunk).at;
+        let Some(state) = report.note(None, home.chunk_state(chunk))? else {
+            is_unbroken = false;
+            continue;
+        };
+        if is_unbroken && (state == ChunkWord::Covered) != (at < taken_to) {
+            report.add(
+                None,
+                format_args!("the directory and the extents disagree on the chunk at {at}"),
+            );
+        }
+        if state == ChunkWord::Tabled {
+            take(&mut census, report, home.geometry.table(chunk));
+            let problems = report.problems.len();
+            taken_to = survey_chunk(home, chunk, &mut census, report, &mut take)?;
+            is_unbroken = report.problems.len() == problems;
+        }
+    }
+    Ok(census)
+}
+
+/// Returns the end of the chunk's last allocation. A zeroed sector holds many words, so each table
+/// is reported once.
+fn survey_chunk(
+    home: &Home,
+    chunk: Chunk,
+    census: &mut Census,
+    report: &mut Report,
+    take: &mut impl FnMut(&mut Census, &mut Report, Span),
+) -> Result<Offset> {
+    let (mut end, mut table_damage) = (Offset(0), None);
+    for allocation in home.allocations(chunk) {
+        let Ok(allocation) = allocation.map_err(|error| table_damage.get_or_insert(error)) else {
+            continue;
+        };
+        take(census, report, allocation.pages());
+        end = allocation.pages().end();
+        match allocation {
+            Allocation::Extent(object) => census.add(object),
+            Allocation::Slab(at, kind, class) => {
+                let mut slab_damage = None;
+                for slot in 0..class.slots() {
+                    match home.slot(at, kind, class, slot) {
+                        Ok(object) => object.into_iter().for_each(|object| census.add(object)),
+                        Err(error) => drop(slab_damage.get_or_insert(error)),
+                    }
+                }
+                report.note(None, slab_damage.map_or(Ok(()), Err))?;
+            }
+        }
+    }
+    report.note(None, table_damage.map_or(Ok(()), Err))?;
+    Ok(end)
+}

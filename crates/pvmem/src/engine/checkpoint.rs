@@ -1,0 +1,132 @@
+//! Checkpoints: every applied byte goes home, and then one superblock retires all lanes' records.
+
+use std::fmt;
+
+use super::Engine;
+use crate::format::superblock::Superblock;
+use crate::format::{Counter, Offset, PAGE, Span};
+use crate::log::Frozen;
+use crate::{Error, Result, sites};
+
+/// What holds a checkpoint off.
+pub(crate) enum Holder {
+    /// An open transaction has edited in place, and the log has its old bytes.
+    Transaction,
+    /// Another handle reads a snapshot.
+    Reader(Error),
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Transaction => f.write_str("an UNDO transaction is open"),
+            Self::Reader(in_use) => in_use.fmt(f),
+        }
+    }
+}
+
+impl Engine {
+    /// Starts a new lap, unless something holds that off. With `trim`, the log shrinks to the size
+    /// that suits the store.
+    pub(crate) fn checkpoint(&self, frozen: &mut Frozen<'_>, trim: bool) -> Result<Option<Holder>> {
+        let medium = &self.home.medium;
+        medium.healthy()?;
+        let excluded = match medium.exclude_readers() {
+            _ if frozen.lanes.iter().any(|lane| lane.holds > 0) => Err(Holder::Transaction),
+            Err(in_use @ pvmem_media::Error::InUse(_)) => Err(Holder::Reader(in_use.into())),
+            outcome => Ok(outcome?),
+        };
+        let _excluded = match excluded {
+            Ok(excluded) => excluded,
+            Err(holder) => return Ok(Some(holder)),
+        };
+
+        let mut space = self.space.lock();
+        let mut header = self.header.lock();
+        let mut tally = header.current.tally;
+        tally += frozen.tally();
+        let (kept, dropped) = self.next_log(&header.current, tally.total(Counter::HeapBytes), trim);
+        if !frozen.is_empty() || !dropped.is_empty() {
+            if !self.home.is_direct() {
+                medium.barrier(sites::CHECKPOINT_LOG_BARRIER)?;
+            }
+            let writers = frozen.lanes.iter_mut().map(|lane| &mut lane.dirty);
+            // SAFETY: the lanes are frozen, no transaction edits in place, and growth needs `space`.
+            unsafe { medium.write_back(sites::CHECKPOINT_FLUSH, writers)? };
+            medium.barrier(sites::CHECKPOINT_BARRIER)?;
+
+            let (lap, unswept) = (header.new_lap(), space.unswept);
+            header.publish(medium, |superblock| {
+                (superblock.lap, superblock.tally, superblock.unswept) = (lap, tally, unswept);
+                superblock.set_only_segment(kept);
+            })?;
+            frozen.restart(lap, kept);
+            dropped.into_iter().for_each(|span| space.retire(span, span.len));
+        }
+        drop(header);
+        // SAFETY: nothing was applied since the last write-back, which is durable.
+        unsafe { medium.release_private()? };
+        space.release_retired(&self.home, &self.pins)?;
+        Ok(None)
+    }
+
+    /// The segment that the next lap keeps, and the space that it gives up.
+    fn next_log(&self, superblock: &Superblock, used: u64, trim: bool) -> (Span, Vec<Span>) {
+        let most = self.most_log(superblock.max_size);
+        let segments = || superblock.segments();
+        let best =
+            segments().filter(|segment| segment.len <= most).max_by_key(|segment| segment.len);
+        let best = best.unwrap_or(superblock.segments[0]);
+        let wanted = if trim { self.log_for(used, superblock.max_size) } else { most };
+        let kept = best.at.span(best.len.min(wanted));
+        let others = segments().filter(|&segment| segment != best);
+        (kept, others.chain([kept.end().to(best.end())]).filter(|span| span.len > 0).collect())
+    }
+
+    /// Makes a store that was just opened ready for commits.
+    pub(super) fn first_lap(&self) -> Result<()> {
+        let mut frozen = self.log.freeze();
+        let mut header = self.header.lock();
+        if header.current.closed == 0 {
+            drop(header);
+            return self.checkpoint(&mut frozen, false).map(drop);
+        }
+        let lap = header.new_lap();
+        header.publish(&self.home.medium, |superblock| {
+            (superblock.lap, superblock.closed) = (lap, 0)
+        })?;
+        frozen.restart(lap, header.current.segments[0]);
+        Ok(())
+    }
+
+    /// Returns all free space and marks the log empty, so that the next open need not read it.
+    /// Beside a reader it only syncs. No transaction is open, and none follows.
+    pub(crate) fn close(&self) -> Result<()> {
+        if self.read_only || self.home.medium.is_inherited() {
+            return Ok(());
+        }
+        self.sync()?;
+        self.space.lock().sweep(&self.home, 16)?;
+        if self.reclaim(true)?.is_some() {
+            return Ok(());
+        }
+        let medium = &self.home.medium;
+        let Ok(_excluded) = medium.exclude_readers() else { return Ok(()) };
+        let space = self.space.lock();
+        let (high_water, length) = (space.high_water(&self.home), self.home.length());
+        let slack = self.tuning.growth.max(high_water.0 / 4);
+        let length: Offset =
+            if length - high_water > slack { high_water.round_up(PAGE) } else { length };
+        // Pinned objects that were freed still have their blocks.
+        let unswept = if space.has_retired() { u32::MAX } else { space.unswept };
+        self.header.lock().publish(medium, |superblock| {
+            (superblock.closed, superblock.length, superblock.unswept) = (1, length, unswept);
+        })?;
+        self.home.set_length(length);
+        if medium.size() > length.0 {
+            // SAFETY: nothing is allocated beyond the new length.
+            unsafe { medium.resize(length.0)? };
+        }
+        Ok(())
+    }
+}

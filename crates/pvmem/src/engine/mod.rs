@@ -1,0 +1,60 @@
+//! An open store: the log, the heap and the superblock, and the protocols that join them.
+//!
+//! Lock order: object locks, `layout`, lanes in ascending order, slot caches, `space`, `header`.
+//! Nothing waits for an object lock while it holds any of the others.
+
+mod append;
+mod checkpoint;
+mod create;
+mod header;
+mod log_size;
+mod open;
+mod pins;
+mod slots;
+mod space;
+mod tuning;
+mod upkeep;
+
+use crossbeam_utils::CachePadded;
+
+use crate::bits::SharedBits;
+use crate::home::Home;
+use crate::log::Log;
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, AtomicU64};
+use crate::tx::Locks;
+
+pub(crate) use header::{Copies, Header};
+pub(crate) use pins::Pins;
+pub(crate) use slots::NewSlab;
+pub(crate) use space::{Claim, Space};
+pub(crate) use tuning::Tuning;
+
+pub(crate) struct Engine {
+    pub home: Home,
+    pub tuning: Tuning,
+    pub seed: u64,
+    pub read_only: bool,
+    pub locks: Locks,
+    pub pins: Pins,
+    /// The pages at which a node starts that has passed its checks, or that this handle built.
+    pub sound_nodes: SharedBits,
+    pub log: Log,
+    /// Held while chunks and slabs come and go outside any transaction.
+    pub layout: Mutex<()>,
+    /// No less than the stamp of any record that formatted a chunk or a slab.
+    layout_clock: AtomicU64,
+    caches: Box<[CachePadded<Mutex<slots::Cache>>]>,
+    /// The slabs that the heap has read, so that freeing a slot need not ask it.
+    read_slabs: SharedBits,
+    space: Mutex<Space>,
+    pub header: Mutex<Header>,
+    /// On a file, the write of the last commit that asked to be durable.
+    promised: CachePadded<AtomicU64>,
+    /// Something waits for [`Engine::upkeep`].
+    chores: AtomicBool,
+}
+
+// A panic in a transaction aborts it, which leaves the engine as it was.
+impl std::panic::RefUnwindSafe for Engine {}
+impl std::panic::UnwindSafe for Engine {}

@@ -1,0 +1,76 @@
+//! Sizes and thresholds. Only the geometry is stored.
+
+use std::time::Duration;
+
+use crate::format::geometry::Geometry;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    /// For a new store.
+    pub geometry: Geometry,
+    /// Makes every random choice repeatable.
+    pub seed: Option<u64>,
+    /// The number of object locks, as a power of two.
+    pub lock_bits: u32,
+    /// The log starts at `min_log`, and grows with the store up to `max_log`.
+    pub min_log: u64,
+    pub max_log: u64,
+    /// What a lane takes of the log at a time.
+    pub log_block: u64,
+    /// While checkpoints are held off the log grows to this. Then a commit waits, and fails.
+    pub held_log: u64,
+    pub held_wait: Duration,
+    /// A transaction's new extents are logged up to this many bytes, and written home beyond it.
+    pub logged_extents: u64,
+    /// A lane writes its applied ranges back once it has this many.
+    pub early_flush: usize,
+    /// A checkpoint is due at this many bytes of private pages, or of freed extents.
+    pub private_bytes: u64,
+    pub retired_bytes: u64,
+    /// Empty slabs are given up once there are this many.
+    pub empty_slabs: usize,
+    /// The least that the file grows by.
+    pub growth: u64,
+    /// How much of a stream is read at a time.
+    pub stream_buffer: usize,
+}
+
+impl Tuning {
+    pub(crate) const STANDARD: Self = Self {
+        geometry: Geometry::STANDARD,
+        seed: None,
+        lock_bits: 16,
+        min_log: 256 << 10,
+        max_log: 8 << 20,
+        log_block: 16 << 10,
+        held_log: 1 << 30,
+        held_wait: Duration::from_secs(10),
+        logged_extents: 64 << 10,
+        early_flush: 4096,
+        private_bytes: 32 << 20,
+        retired_bytes: 16 << 20,
+        empty_slabs: 64,
+        growth: 1 << 20,
+        stream_buffer: 1 << 20,
+    };
+
+    pub(crate) fn miniature(seed: u64) -> Self {
+        Self {
+            geometry: Geometry::new(18, 4096).expect("the sizes are in range"),
+            seed: Some(seed),
+            lock_bits: 8,
+            min_log: 16 << 10,
+            max_log: 64 << 10,
+            log_block: 1 << 10,
+            held_log: 4 << 20,
+            held_wait: Duration::from_millis(50),
+            logged_extents: 12 << 10,
+            early_flush: 16,
+            private_bytes: 128 << 10,
+            retired_bytes: 128 << 10,
+            empty_slabs: 2,
+            growth: 64 << 10,
+            stream_buffer: 16 << 10,
+        }
+    }
+}

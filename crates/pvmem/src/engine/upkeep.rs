@@ -1,0 +1,114 @@
+//! Giving space back: after a commit that freed much, when the store is full, and at close.
+
+use super::Engine;
+use super::checkpoint::Holder;
+use crate::format::record::{Op, Record};
+use crate::format::{Counter, SLAB};
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::{Durability, ErrorKind, Result};
+
+impl Engine {
+    pub(super) fn request_upkeep(&self) {
+        self.chores.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn needs_upkeep(&self) -> bool {
+        self.chores.load(Relaxed)
+    }
+
+    /// Runs after a commit. That has succeeded, so a failure here is left for the next to report.
+    #[cold]
+    pub(crate) fn upkeep(&self) {
+        if self.chores.swap(false, Relaxed) {
+            let outcome =
+                self.retire_empty().and_then(|_| self.checkpoint(&mut self.log.freeze(), false));
+            match outcome {
+                Ok(None) => drop(self.space.lock().sweep(&self.home, 1)),
+                Ok(Some(_holder)) => self.request_upkeep(),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Checkpoints, and gives up every slab and chunk that is known to be empty.
+    pub(crate) fn reclaim(&self, trim_log: bool) -> Result<Option<Holder>> {
+        self.drain_caches();
+        self.retire_empty()?;
+        // A chunk is only empty once a checkpoint has released its slabs and extents.
+        for _round in 0..2 {
+            let holder = self.checkpoint(&mut self.log.freeze(), trim_log)?;
+            if holder.is_some() {
+                return Ok(holder);
+            }
+            if !self.retire_empty()? {
+                return Ok(None);
+            }
+        }
+        self.checkpoint(&mut self.log.freeze(), trim_log)
+    }
+
+    /// Runs `attempt`. If the store is full, finds all the room that there is and runs it again.
+    pub(crate) fn reclaiming<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::Full => {}
+            outcome => return outcome,
+        }
+        let mut space = self.space.lock();
+        space.heap().read_more(&self.home, usize::MAX)?;
+        space.heap().slabs.read_all(&self.home)?;
+        space.sweep(&self.home, usize::MAX)?;
+        drop(space);
+        match self.reclaim(true)? {
+            None => attempt(),
+            Some(Holder::Transaction) => {
+                // The open transaction may be this one, so waiting for it is no answer.
+                self.space.lock().forgive_retired();
+                self.request_upkeep();
+                attempt()
+            }
+            Some(reader) if self.space.lock().has_retired() => attempt().map_err(|full| {
+                full.with_help(format!("freed space cannot be reused while {reader}"))
+            }),
+            Some(_) => attempt(),
+        }
+    }
+
+    /// Commits the end of the empty slabs and chunks, and says whether there were any.
+    fn retire_empty(&self) -> Result<bool> {
+        /// Keeps each record within the smallest log, so that a full disk has room for it.
+        const BATCH: usize = 256;
+        let _layout = self.layout.lock();
+        let geometry = &self.home.geometry;
+        let mut space = self.space.lock();
+        let (slabs, chunks) =
+            (space.heap().slabs.take_empty(), space.heap().take_empty_chunks(&self.home));
+        drop(space);
+        for batch in slabs.chunks(BATCH) {
+            let mut record = Record::default();
+            for &slab in batch {
+                self.read_slabs.remove(slab.0 / SLAB);
+                record.push_slab_death(geometry, slab);
+            }
+            record.push(Op::Count(Counter::HeapBytes, -((SLAB * batch.len() as u64) as i64)));
+            self.commit_layout(&mut record)?;
+            self.retire(batch.iter().map(|slab| slab.span(SLAB)));
+        }
+        for &chunk in &chunks {
+            let (mut record, table) = (Record::default(), geometry.table(chunk));
+            record.push_chunk_death(geometry, chunk);
+            record.push(Op::Count(Counter::HeapBytes, -(table.len as i64)));
+            self.commit_layout(&mut record)?;
+            self.space.lock().retire(geometry.chunk(chunk), table.len);
+        }
+        Ok(!slabs.is_empty() || !chunks.is_empty())
+    }
+
+    /// Commits a record that adds or removes empty chunks or slabs. The caller holds `layout`.
+    pub(super) fn commit_layout(&self, record: &mut Record) -> Result<()> {
+        // SAFETY: the record changes only words of places that hold no object and are claimed.
+        let stamp = unsafe { self.commit(0, record, self.layout_stamp(), Durability::Buffered)? };
+        self.raise_layout_stamp(stamp);
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! The one error type: a kind for programs, and a cause and a way out for people.
+
+use std::fmt;
+use std::path::Path;
+
+/// The result of a call on a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The store or the name does not exist.
+    NotFound,
+    /// The store or the name already exists.
+    Exists,
+    /// The file holds something else.
+    NotAStore,
+    /// The file is shorter than the store that it held.
+    Truncated,
+    /// A later release wrote the store.
+    NewerFormat,
+    /// Stored bytes fail their checks.
+    Damaged,
+    /// Another handle is in the way.
+    InUse,
+    /// The store's maximum, the disk or memory has no room. The handle stays usable.
+    Full,
+    /// Another transaction holds an object. Abort this one and run it again.
+    Conflict,
+    /// A reference is null, stale or from another store.
+    BadRef,
+    /// A range lies outside its object.
+    OutOfRange,
+    /// An object holds another type than the one asked for.
+    WrongType,
+    /// An argument is malformed.
+    InvalidInput,
+    /// A name, an object or a transaction is over its limit.
+    TooLarge,
+    /// The store or the transaction cannot write.
+    ReadOnly,
+    /// The object is write-protected.
+    Protected,
+    /// This thread already has a transaction open on the store.
+    Nested,
+    /// The handle belongs to the parent of this forked process.
+    Forked,
+    /// The medium cannot do this.
+    Unsupported,
+    /// A system call failed.
+    Io,
+    /// An earlier write or sync failed. Reopen the store, which recovers it.
+    Failed,
+}
+
+/// A failure, with its cause and often a way out.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    help: Option<String>,
+    /// The message continues a sentence whose subject, the store, is not filled in yet.
+    needs_subject: bool,
+}
+
+impl Error {
+    /// An error of the caller's own, which aborts a transaction like any other.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), help: None, needs_subject: false }))
+    }
+
+    /// Adds the way out.
+    #[must_use]
+    pub fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What the user can do about it.
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
+    /// An error whose message follows the store's path, such as "is full".
+    #[cold]
+    pub(crate) fn of_store(kind: ErrorKind, predicate: impl Into<String>) -> Self {
+        let mut error = Self::new(kind, predicate);
+        error.0.needs_subject = true;
+        error
+    }
+
+    #[cold]
+    pub(crate) fn damaged(what: impl fmt::Display) -> Self {
+        Self::of_store(ErrorKind::Damaged, format!("is damaged: {what}")).with_help(SALVAGE)
+    }
+
+    #[cold]
+    pub(crate) fn full(why: impl fmt::Display) -> Self {
+        Self::of_store(ErrorKind::Full, format!("is full: {why}"))
+    }
+
+    /// Names the store in an error about it.
+    #[cold]
+    pub(crate) fn in_store(mut self, path: &Path) -> Self {
+        if std::mem::take(&mut self.0.needs_subject) {
+            let path = path.display().to_string();
+            self.0.message = format!("{path} {}", self.0.message);
+            self.0.help = self.0.help.take().map(|help| help.replace("STORE", &path));
+        }
+        self
+    }
+
+    /// What is damaged, without the words that say so.
+    pub(crate) fn damage(&self) -> &str {
+        self.0.message.split_once("is damaged: ").map_or(&self.0.message, |(_, what)| what)
+    }
+}
+
+pub(crate) const SALVAGE: &str = "`pvmem salvage STORE NEW` copies out what is still whole";
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = if self.0.needs_subject { "the store " } else { "" };
+        write!(f, "{subject}{}", self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)?;
+        self.help().map_or(Ok(()), |help| write!(f, " (help: {help})"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error.to_string())
+    }
+}
+
+#[doc(hidden)]
+impl From<pvmem_media::Error> for Error {
+    #[cold]
+    fn from(error: pvmem_media::Error) -> Self {
+        use pvmem_media::Error as Media;
+        let (kind, help) = match error {
+            Media::Missing => (ErrorKind::NotFound, None),
+            Media::NotAFile(_) => (ErrorKind::NotAStore, None),
+            Media::InUse(_) => (ErrorKind::InUse, Some("try again once it has closed the store")),
+            Media::ForceRefused => (
+                ErrorKind::Unsupported,
+                Some("unset PVMEM_FORCE_PMEM, which is for tmpfs and PMFS"),
+            ),
+            Media::Full { .. } => {
+                (ErrorKind::Full, Some("delete objects, or make room on the file system"))
+            }
+            Media::Io { .. } => (ErrorKind::Io, None),
+            Media::Failed(_) => (ErrorKind::Failed, Some("open it again, which recovers it")),
+        };
+        let mut converted = Self::of_store(kind, error.to_string());
+        converted.0.help = help.map(str::to_owned);
+        converted
+    }
+}
+
+/// A number of bytes, as messages show it.
+pub(crate) fn size(bytes: u64) -> impl fmt::Display {
+    bytesize::ByteSize(bytes).display().iec()
+}
+
+/// A name, quoted, as messages show it.
+pub(crate) fn quoted(name: &[u8]) -> String {
+    format!("{:?}", <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name))
+}

@@ -1,0 +1,120 @@
+//! Checksums whose cost to update follows the bytes changed.
+
+use crc_fast::{CrcAlgorithm, Digest};
+
+/// CRC-32C, on the processor's own instructions.
+#[inline]
+pub(crate) fn crc(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}
+
+/// The CRC of a message once `bytes` are appended to it.
+pub(crate) fn crc_append(crc: u32, bytes: &[u8]) -> u32 {
+    let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc32Iscsi, (!crc).into());
+    digest.update(bytes);
+    digest.finalize() as u32
+}
+
+/// The CRC of a message once `count` zeros are appended to it.
+pub(crate) fn crc_append_zeros(crc: u32, count: u64) -> u32 {
+    !advance(!crc, count)
+}
+
+/// The CRC of a message once `old`, which `tail` bytes follow, is replaced by `new` of equal length.
+/// A CRC is linear, so a mismatch that the message had before is still there afterwards.
+pub(crate) fn crc_replace(before: u32, old: &[u8], new: &[u8], tail: u64) -> u32 {
+    before ^ advance(crc(old) ^ crc(new), tail)
+}
+
+/// Multiplies by x^(8·bytes), modulo the CRC's polynomial.
+fn advance(mut remainder: u32, mut bytes: u64) -> u32 {
+    const POWERS: [u32; 64] = {
+        let mut powers = [1 << (31 - 8); 64];
+        let mut bit = 1;
+        while bit < 64 {
+            powers[bit] = multiply(powers[bit - 1], powers[bit - 1]);
+            bit += 1;
+        }
+        powers
+    };
+    while bytes != 0 {
+        remainder = multiply(remainder, POWERS[bytes.trailing_zeros() as usize]);
+        bytes &= bytes - 1;
+    }
+    remainder
+}
+
+/// The top bit is the coefficient of x^0.
+const fn multiply(mut left: u32, mut right: u32) -> u32 {
+    const POLYNOMIAL: u32 = 0x82F6_3B78;
+    let mut product = 0;
+    while left != 0 {
+        product ^= right * (left >> 31);
+        right = (right >> 1) ^ (POLYNOMIAL * (right & 1));
+        left <<= 1;
+    }
+    product
+}
+
+/// A sum with one term for each 8-byte word of `bytes`, which lie `at` bytes into their structure.
+/// An edit subtracts the old words' terms and adds the new ones'.
+#[inline]
+pub(crate) fn word_sum(bytes: &[u8], at: usize) -> u64 {
+    const POSITION: u64 = 0x9E37_79B9_7F4A_7C15;
+    const MIX: u64 = 0xD6E8_FEB8_6659_FD93;
+    debug_assert!(bytes.len().is_multiple_of(8) && at.is_multiple_of(8));
+    let mut key = POSITION.wrapping_mul(at as u64 / 8);
+    bytes.as_chunks::<8>().0.iter().fold(0u64, |sum, word| {
+        key = key.wrapping_add(POSITION);
+        let product = u128::from(u64::from_le_bytes(*word) ^ key) * u128::from(MIX);
+        sum.wrapping_add(product as u64 ^ (product >> 64) as u64)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_crc_is_castagnolis() {
+        assert_eq!((crc(b"123456789"), crc(b"")), (0xE306_9283, 0));
+    }
+
+    #[test]
+    fn an_updated_crc_equals_one_computed_afresh() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut message, mut sum) = (Vec::new(), 0);
+        for _ in 0..300 {
+            let bytes: Vec<u8> = (0..rng.usize(..700)).map(|_| rng.u8(..)).collect();
+            match rng.u8(..3) {
+                0 if bytes.len() <= message.len() => {
+                    let at = rng.usize(..=message.len() - bytes.len());
+                    let tail = (message.len() - at - bytes.len()) as u64;
+                    sum = crc_replace(sum, &message[at..][..bytes.len()], &bytes, tail);
+                    message[at..][..bytes.len()].copy_from_slice(&bytes);
+                }
+                1 => {
+                    sum = crc_append_zeros(sum, bytes.len() as u64);
+                    message.resize(message.len() + bytes.len(), 0);
+                }
+                _ => {
+                    sum = crc_append(sum, &bytes);
+                    message.extend(bytes);
+                }
+            }
+            assert_eq!(sum, crc(&message));
+        }
+    }
+
+    #[test]
+    fn a_word_sum_adds_up_by_parts_and_sees_every_flip() {
+        let mut bytes: Vec<u8> = (0..=255).collect();
+        let whole = word_sum(&bytes, 0);
+        assert_eq!(whole, word_sum(&bytes[..64], 0).wrapping_add(word_sum(&bytes[64..], 64)));
+        for bit in 0..bytes.len() * 8 {
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            assert_ne!(word_sum(&bytes, 0), whole);
+            bytes[bit / 8] ^= 1 << (bit % 8);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Everything that is stored, as `docs/format.md` describes it. Nothing here reads or writes a
+//! medium: these are layouts, and the pure functions that encode and check them.
+
+pub(crate) mod checksum;
+pub(crate) mod class;
+pub(crate) mod entry;
+pub(crate) mod geometry;
+pub(crate) mod node;
+pub(crate) mod record;
+pub(crate) mod superblock;
+mod units;
+pub(crate) mod word;
+
+pub(crate) use units::{Counter, Offset, Span, Stamp, Tally};
+
+/// The format that this release writes, and the newest that it opens.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The longest name, in bytes.
+pub const MAX_NAME_LEN: usize = 4096;
+
+/// The largest object, in bytes.
+pub const MAX_OBJECT_SIZE: u64 = 1 << 43;
+
+/// The unit of extents, whatever the system's page size.
+pub(crate) const PAGE: u64 = 4096;
+
+/// The size and alignment of a slab.
+pub(crate) const SLAB: u64 = 64 << 10;
+
+/// What an object is for. A reference from the application can only reach a `User` object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// An unnamed object.
+    User,
+    /// A name, its metadata, and its bytes if they are few.
+    Entry,
+    /// A node of an index.
+    Node,
+    /// The bytes of a larger named object.
+    Body,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 4] = [Self::User, Self::Entry, Self::Node, Self::Body];
+
+    #[inline]
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        Self::ALL[(bits & 3) as usize]
+    }
+}
+
+/// A namespace, which has an index of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tree {
+    Names,
+    Roots,
+    History,
+}
+
+impl Tree {
+    pub(crate) const ALL: [Self; 3] = [Self::Names, Self::Roots, Self::History];
+}

@@ -1,0 +1,214 @@
+//! A log record: a header and a list of operations, padded to whole cache lines.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::checksum::{crc, crc_append};
+use super::class::Class;
+use super::{Counter, Kind, Offset, Span, Stamp, Tally};
+
+/// Records start at multiples of this.
+pub(crate) const LINE: u64 = 64;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Header {
+    /// The CRC of the record, taken with the upper half of the lap in this field.
+    pub crc: u32,
+    /// Ties the record to its lap and its place, and lets a scan pass over other bytes quickly.
+    pub tag: u32,
+    /// With the header and without the padding.
+    pub len: u32,
+    pub lane: u32,
+    pub stamp: Stamp,
+    /// How many records precede this one in its lane and lap,
+    pub index: u32,
+    /// and how many of those were durable when it was written.
+    pub confirmed: u32,
+}
+
+pub(crate) const HEADER: usize = size_of::<Header>();
+const _: () = assert!(HEADER == 32);
+
+impl Header {
+    #[inline]
+    pub(crate) fn tag(lap: u64, at: Offset) -> u32 {
+        (lap ^ (at.0 / LINE)) as u32 | 1 << 31
+    }
+
+    /// Whether `record`, which starts with this header, is as it was written in `lap`.
+    pub(crate) fn seals(&self, record: &[u8], lap: u64) -> bool {
+        let start = crc(&((lap >> 32) as u32).to_le_bytes());
+        self.crc == crc_append(start, &record[4..]) || cfg!(fuzzing)
+    }
+}
+
+/// One step of a record. All but `Count` can be replayed any number of times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Op<'a> {
+    /// New bytes for their home. The old image of an UNDO edit is such a write too.
+    Write(Offset, &'a [u8]),
+    /// The home of these bytes is durable, so earlier records' writes to them are void.
+    Keep(Span),
+    /// Marks every slot free, and enters the slab in its chunk's table.
+    FormatSlab(Offset, Kind, Class),
+    /// Empties the table that starts here, and enters the chunk in the directory.
+    FormatChunk(Offset),
+    /// These pages were freed, and must not be reused before the next checkpoint.
+    Retire(Span),
+    Count(Counter, i64),
+}
+
+/// An operation starts with a word: a 4-bit code, a 44-bit offset and a 16-bit argument.
+mod code {
+    pub const WRITE: u64 = 1;
+    pub const KEEP: u64 = 2;
+    pub const FORMAT_SLAB: u64 = 3;
+    pub const FORMAT_CHUNK: u64 = 4;
+    pub const RETIRE: u64 = 5;
+    pub const COUNT: u64 = 6;
+}
+
+/// A record under construction.
+pub(crate) struct Record(Vec<u8>);
+
+impl Default for Record {
+    fn default() -> Self {
+        Self(vec![0; HEADER])
+    }
+}
+
+impl Record {
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        const KEPT: usize = 1 << 20;
+        self.0.truncate(HEADER);
+        if self.0.capacity() > KEPT {
+            self.0.shrink_to(KEPT);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.len() == HEADER
+    }
+
+    /// The room that it takes in the log.
+    #[inline]
+    pub(crate) fn padded_len(&self) -> u64 {
+        (self.0.len() as u64).next_multiple_of(LINE)
+    }
+
+    #[inline]
+    fn word(&mut self, code: u64, at: u64, argument: u64) {
+        self.0.extend_from_slice(&(code << 60 | at << 16 | argument).to_le_bytes());
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, op: Op<'_>) {
+        const PIECE: usize = 1 << 15;
+        match op {
+            Op::Write(mut at, mut bytes) => {
+                while bytes.len() > PIECE {
+                    self.word(code::WRITE, at.0, PIECE as u64);
+                    self.0.extend_from_slice(&bytes[..PIECE]);
+                    (at, bytes) = (at + PIECE as u64, &bytes[PIECE..]);
+                }
+                self.word(code::WRITE, at.0, bytes.len() as u64);
+                self.0.extend_from_slice(bytes);
+            }
+            Op::FormatSlab(at, kind, class) => {
+                self.word(code::FORMAT_SLAB, at.0, (class.index() as u64) << 2 | kind as u64);
+            }
+            Op::FormatChunk(at) => self.word(code::FORMAT_CHUNK, at.0, 0),
+            Op::Keep(span) => self.with_number(code::KEEP, span.at.0, span.len),
+            Op::Retire(span) => self.with_number(code::RETIRE, span.at.0, span.len),
+            Op::Count(counter, by) => self.with_number(code::COUNT, counter as u64, by as u64),
+        }
+    }
+
+    #[inline]
+    fn with_number(&mut self, code: u64, at: u64, number: u64) {
+        self.word(code, at, 0);
+        self.0.extend_from_slice(&number.to_le_bytes());
+    }
+
+    pub(crate) fn push_counts(&mut self, change: &Tally) {
+        for counter in Counter::ALL {
+            if change[counter] != 0 {
+                self.push(Op::Count(counter, change[counter]));
+            }
+        }
+    }
+
+    /// Completes `header`, and returns the bytes to write at `at`. Nothing is pushed afterwards.
+    #[inline]
+    pub(crate) fn seal(&mut self, mut header: Header, lap: u64, at: Offset) -> &[u8] {
+        let (len, padded) = (self.0.len(), self.padded_len() as usize);
+        (header.crc, header.tag, header.len) =
+            ((lap >> 32) as u32, Header::tag(lap, at), len as u32);
+        self.0[..HEADER].copy_from_slice(bytemuck::bytes_of(&header));
+        let crc = crc(&self.0);
+        self.0[..4].copy_from_slice(&crc.to_le_bytes());
+        self.0.extend_from_slice(&[0; LINE as usize]);
+        &self.0[..padded]
+    }
+
+    /// The operations of a sealed record.
+    #[inline]
+    pub(crate) fn ops(&self) -> Ops<'_> {
+        let header: Header = bytemuck::pod_read_unaligned(&self.0[..HEADER]);
+        Ops::new(&self.0[..header.len as usize])
+    }
+}
+
+/// Decodes a record, and stops at its end or at the first malformed operation.
+#[derive(Clone)]
+pub(crate) struct Ops<'a>(&'a [u8]);
+
+impl<'a> Ops<'a> {
+    #[inline]
+    pub(crate) fn new(record: &'a [u8]) -> Self {
+        Self(&record[HEADER..])
+    }
+
+    /// Whether decoding reached the end.
+    pub(crate) fn is_finished(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<'a> Iterator for Ops<'a> {
+    type Item = Op<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Op<'a>> {
+        let number = |bytes: &'a [u8]| {
+            bytes.split_first_chunk().map(|(word, rest)| (u64::from_le_bytes(*word), rest))
+        };
+        let (word, rest) = number(self.0)?;
+        let (at, argument) = (Offset(word << 4 >> 20), word & 0xFFFF);
+        let (op, rest) = match word >> 60 {
+            code::WRITE => {
+                let (bytes, rest) = rest.split_at_checked(argument as usize)?;
+                (Op::Write(at, bytes), rest)
+            }
+            code::FORMAT_SLAB => {
+                let class = Class::from_index(argument >> 2)?;
+                (Op::FormatSlab(at, Kind::from_bits(argument), class), rest)
+            }
+            code::FORMAT_CHUNK => (Op::FormatChunk(at), rest),
+            code => {
+                let (number, rest) = number(rest)?;
+                let op = match code {
+                    code::KEEP => Op::Keep(at.span(number)),
+                    code::RETIRE => Op::Retire(at.span(number)),
+                    code::COUNT => Op::Count(*Counter::ALL.get(at.0 as usize)?, number as i64),
+                    _ => return None,
+                };
+                (op, rest)
+            }
+        };
+        self.0 = rest;
+        Some(op)
+    }
+}

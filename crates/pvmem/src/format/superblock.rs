@@ -1,0 +1,124 @@
+//! The superblock: what the store is, and where its log is. It fills one sector.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::checksum::crc;
+use super::geometry::Geometry;
+use super::{FORMAT_VERSION, Offset, PAGE, Span, Tally};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) const MAGIC: [u8; 8] = *b"\x89pVMEM\r\n";
+
+/// Stands in the first copy's place of [`MAGIC`] until the store is whole.
+pub(crate) const CREATING: [u8; 8] = *b"pvm:init";
+
+/// The seal of a copy that is being rewritten, on a medium that can tear a sector.
+pub(crate) const REWRITING: u64 = u64::from_le_bytes(*b"pvm:torn");
+
+pub(crate) const MAX_SEGMENTS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Superblock {
+    pub magic: [u8; 8],
+    pub version: u32,
+    pub page: u32,
+    /// The CRC of the sector, taken with this field zero.
+    pub seal: u64,
+    /// Features that a release must know in order to open the store at all,
+    pub read_features: u64,
+    /// and those that it must know in order to write it.
+    pub write_features: u64,
+    pub seed: u64,
+    pub chunk_shift: u32,
+    pub max_chunks: u32,
+    /// Of two sound copies, the one with the greater sequence number counts.
+    pub sequence: u64,
+    /// Random, and new for each lap of the log. A record of another lap fails its checksum.
+    pub lap: u64,
+    /// Everything stored lies below this, and the file is at least this long.
+    pub length: Offset,
+    /// Zero for none.
+    pub max_size: u64,
+    /// 1 if the store was closed, so that the log is empty.
+    pub closed: u32,
+    /// A crash may have left blocks in the free space of this many chunks, from the first.
+    pub unswept: u32,
+    /// The totals before the log's records.
+    pub tally: Tally,
+    pub reserved: [u8; 120],
+    /// The log, followed by empty spans.
+    pub segments: [Span; MAX_SEGMENTS],
+}
+
+const _: () = assert!(size_of::<Superblock>() == 512);
+
+impl Superblock {
+    /// The byte range of the seal.
+    pub(crate) const SEAL: std::ops::Range<usize> = 16..24;
+
+    fn checksum(&self) -> u64 {
+        crc(bytemuck::bytes_of(&Self { seal: 0, ..*self })).into()
+    }
+
+    pub(crate) fn sealed(self) -> Self {
+        Self { seal: self.checksum(), ..self }
+    }
+
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.magic == MAGIC && (self.seal == self.checksum() || cfg!(fuzzing))
+    }
+
+    pub(crate) fn segments(&self) -> impl Iterator<Item = Span> + use<> {
+        self.segments.into_iter().take_while(|segment| segment.len != 0)
+    }
+
+    pub(crate) fn log_len(&self) -> u64 {
+        self.segments().map(|segment| segment.len).sum()
+    }
+
+    pub(crate) fn set_only_segment(&mut self, segment: Span) {
+        self.segments = Zeroable::zeroed();
+        self.segments[0] = segment;
+    }
+
+    /// Refuses a later release's store. Its seal may be of another kind, so this comes first.
+    pub(crate) fn check_version(&self) -> Result<()> {
+        if self.magic == MAGIC && self.version > FORMAT_VERSION {
+            let found = self.version;
+            return Err(newer(format!(
+                "has a newer format: version {found}, and this release reads up to {FORMAT_VERSION}"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Checks a sealed copy's fields against each other.
+    pub(crate) fn validate(&self, writing: bool) -> Result<Geometry> {
+        let unknown = self.read_features | if writing { self.write_features } else { 0 };
+        if unknown != 0 {
+            return Err(newer(format!("has a newer format: it uses the features {unknown:#x}")));
+        }
+        let plausible = |geometry: &Geometry| {
+            let first_table = geometry.table(super::geometry::Chunk(0));
+            let in_heap = |segment: Span| {
+                segment.is_within(first_table.end().to(self.length))
+                    && (segment.at.0 | segment.len).is_multiple_of(PAGE)
+            };
+            let apart = |(n, one): (usize, Span)| !self.segments().take(n).any(|s| s.overlaps(one));
+            (self.version, self.page) == (FORMAT_VERSION, PAGE as u32)
+                && (first_table.end()..=geometry.limit()).contains(&self.length)
+                && self.length.0.is_multiple_of(PAGE)
+                && self.segments[0].len != 0
+                && self.segments().all(in_heap)
+                && self.segments().enumerate().all(apart)
+        };
+        Geometry::new(self.chunk_shift, self.max_chunks)
+            .filter(plausible)
+            .ok_or_else(|| Error::damaged("its header holds impossible sizes"))
+    }
+}
+
+fn newer(predicate: String) -> Error {
+    Error::of_store(ErrorKind::NewerFormat, predicate).with_help("open it with a newer pVM")
+}

@@ -1,0 +1,173 @@
+//! Reads the stored map of what is allocated: the directory, chunk tables and slot words. Every
+//! word is checked, and every span that comes out lies below the store's length.
+
+use crate::format::class::{Class, MAX_SMALL, slot_word_at};
+use crate::format::geometry::{ANCHOR, Chunk};
+use crate::format::word::{ChunkWord, Generation, SlotWord, TableWord};
+use crate::format::{Kind, Offset, PAGE, SLAB, Span};
+use crate::home::Home;
+use crate::{Error, Result};
+
+/// A live object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Object {
+    pub at: Offset,
+    pub len: u64,
+    pub kind: Kind,
+    pub generation: Generation,
+}
+
+impl Object {
+    /// The anchor is locked and edited like an object.
+    pub(crate) const ANCHOR: Self =
+        Self { at: ANCHOR.at, len: ANCHOR.len, kind: Kind::Node, generation: 1 };
+
+    /// Whether it is in a slab, and not an extent.
+    #[inline]
+    pub(crate) fn is_small(&self) -> bool {
+        self.len <= MAX_SMALL
+    }
+
+    /// The pages of an extent.
+    pub(crate) fn pages(&self) -> Span {
+        self.at.span(self.len.next_multiple_of(PAGE))
+    }
+}
+
+/// Something that a chunk's table lists.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Allocation {
+    Slab(Offset, Kind, Class),
+    Extent(Object),
+}
+
+impl Allocation {
+    pub(crate) fn pages(&self) -> Span {
+        match self {
+            Self::Slab(at, ..) => at.span(SLAB),
+            Self::Extent(object) => object.pages(),
+        }
+    }
+}
+
+#[cold]
+fn bad_word(which: &str, at: Offset) -> Error {
+    Error::damaged(format_args!("the {which} word at {at} is not valid"))
+}
+
+impl Home {
+    #[inline]
+    pub(crate) fn chunk_state(&self, chunk: Chunk) -> Result<ChunkWord> {
+        let word = self.geometry.directory_word_at(chunk);
+        self.chunk_word(word)
+            .filter(|&state| {
+                state != ChunkWord::Tabled || self.geometry.table(chunk).end() <= self.length()
+            })
+            .ok_or_else(|| bad_word("chunk directory", word))
+    }
+
+    /// The object that starts at `at`, which may be any number. The caller holds its lock.
+    #[inline]
+    pub(crate) fn object_at(&self, at: Offset) -> Result<Option<Object>> {
+        if at < self.geometry.base() || at >= self.length() {
+            return Ok((at == ANCHOR.at).then_some(Object::ANCHOR));
+        }
+        let chunk = self.geometry.chunk_of(at);
+        if self.chunk_state(chunk)? != ChunkWord::Tabled || at < self.geometry.usable(chunk).at {
+            return Ok(None);
+        }
+        let slab = self.slab_around(at);
+        let found = match &slab {
+            Ok(Some((kind, class))) => match class.slot_of(at) {
+                Some(slot) => self.slot(at.round_down(SLAB), *kind, *class, slot),
+                None => Ok(None),
+            },
+            Ok(None) if at.0.is_multiple_of(PAGE) => self.extent_at(at),
+            Ok(None) => Ok(None),
+            Err(damage) => Err(damage.clone()),
+        };
+        // The lock of a dead object does not keep its slab or chunk from being reused meanwhile,
+        // and then the words just read were someone's data.
+        let unchanged = match (slab, self.slab_around(at)) {
+            (Ok(before), Ok(after)) => before == after,
+            (before, after) => before.is_err() && after.is_err(),
+        };
+        if unchanged && self.chunk_state(chunk)? == ChunkWord::Tabled { found } else { Ok(None) }
+    }
+
+    /// `inside` is in a chunk that has a table.
+    #[inline]
+    pub(crate) fn slab_around(&self, inside: Offset) -> Result<Option<(Kind, Class)>> {
+        let word = self.geometry.slab_word_at(inside);
+        match self.table_word(word) {
+            Some(TableWord::Slab(kind, class))
+                if inside.round_down(SLAB) + SLAB <= self.length() =>
+            {
+                Ok(Some((kind, class)))
+            }
+            Some(TableWord::Empty) => Ok(None),
+            _ => Err(bad_word("chunk table", word)),
+        }
+    }
+
+    /// What slot number `slot` of a slab holds.
+    #[inline]
+    pub(crate) fn slot(
+        &self,
+        slab: Offset,
+        kind: Kind,
+        class: Class,
+        slot: u64,
+    ) -> Result<Option<Object>> {
+        let word = slot_word_at(slab, slot);
+        match self.slot_word(word) {
+            Some(SlotWord::Live { generation, slack }) => (class.size().checked_sub(slack.into()))
+                .filter(|&len| Class::of(len) == class)
+                .map(|len| Some(Object { at: class.slot_at(slab, slot), len, kind, generation })),
+            Some(SlotWord::Free) => Some(None),
+            None => None,
+        }
+        .ok_or_else(|| bad_word("slab", word))
+    }
+
+    /// `page` is in the usable part of a chunk that has a table.
+    pub(crate) fn extent_at(&self, page: Offset) -> Result<Option<Object>> {
+        let word = self.geometry.page_word_at(page);
+        let (kind, generation) = match self.table_word(word) {
+            Some(TableWord::Head(kind, generation)) => (kind, generation),
+            Some(TableWord::Empty | TableWord::Number(_)) => return Ok(None),
+            _ => return Err(bad_word("chunk table", word)),
+        };
+        let has_second_page = self.geometry.chunk_of(page + PAGE) == self.geometry.chunk_of(page);
+        match has_second_page.then(|| self.table_word(word + 8)).flatten() {
+            Some(TableWord::Number(len)) if len > MAX_SMALL && page + len <= self.length() => {
+                Ok(Some(Object { at: page, len, kind, generation }))
+            }
+            _ => Err(bad_word("chunk table", word + 8)),
+        }
+    }
+
+    /// Everything that the table of `chunk` lists, in order, and each bad word or overlap.
+    pub(crate) fn allocations(&self, chunk: Chunk) -> impl Iterator<Item = Result<Allocation>> {
+        let usable = self.geometry.usable(chunk);
+        let mut taken_to = usable.at;
+        let pages = self.geometry.chunk(chunk).range().step_by(PAGE as usize).map(Offset);
+        let listed = pages.flat_map(|page| {
+            let slab = page.0.is_multiple_of(SLAB).then(|| self.slab_around(page).transpose());
+            let slab = slab.flatten().map(|slab| slab.map(|(k, c)| Allocation::Slab(page, k, c)));
+            let extent = self.extent_at(page).transpose().map(|e| e.map(Allocation::Extent));
+            slab.into_iter().chain(extent)
+        });
+        listed.map(move |allocation| {
+            let pages = allocation.as_ref().map_err(Error::clone)?.pages();
+            if pages.at < taken_to {
+                return Err(Error::damaged(format_args!(
+                    "two allocations overlap at {}",
+                    pages.at
+                )));
+            }
+            taken_to = pages.end();
+            allocation
+        })
+    }
+}

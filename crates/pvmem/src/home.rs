@@ -1,0 +1,165 @@
+//! The home locations: the store's bytes as mapped, and how a record's operations change them.
+
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering};
+
+use pvmem_media::Medium;
+
+use crate::format::class::slot_word_at;
+use crate::format::geometry::Geometry;
+use crate::format::record::Op;
+use crate::format::word::{ChunkWord, SlotWord, TableWord};
+use crate::format::{Offset, Span};
+
+pub(crate) struct Home {
+    pub medium: Medium,
+    pub geometry: Geometry,
+    /// The superblock's length, which the medium's size never falls below. It only shrinks when
+    /// the store closes.
+    length: AtomicU64,
+}
+
+impl Home {
+    pub(crate) fn new(medium: Medium, geometry: Geometry, length: Offset) -> Self {
+        assert!(length.0 <= medium.size());
+        Self { medium, geometry, length: length.0.into() }
+    }
+
+    #[inline]
+    pub(crate) fn length(&self) -> Offset {
+        Offset(self.length.load(Ordering::Acquire))
+    }
+
+    pub(crate) fn set_length(&self, length: Offset) {
+        assert!(length.0 <= self.medium.size());
+        self.length.store(length.0, Ordering::Release);
+    }
+
+    /// The most that the store can grow to through this handle.
+    pub(crate) fn limit(&self) -> Offset {
+        self.geometry.limit().min(Offset(self.medium.capacity()).round_down(crate::format::PAGE))
+    }
+
+    #[inline]
+    pub(crate) fn is_direct(&self) -> bool {
+        self.medium.kind() == pvmem_media::Kind::Direct
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, at: Offset) -> *mut u8 {
+        self.medium.base().wrapping_add(at.0 as usize)
+    }
+
+    /// # Safety
+    /// `span` lies below the length, and nothing changes it while it is borrowed.
+    #[inline]
+    pub(crate) unsafe fn bytes(&self, span: Span) -> &[u8] {
+        debug_assert!(span.end() <= self.length());
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.address(span.at), span.len as usize) }
+    }
+
+    /// Allocation words are read without their writer's lock, so both sides use atomic accesses.
+    #[inline]
+    fn word_at<T>(&self, at: Offset) -> *mut T {
+        let len = size_of::<T>() as u64;
+        assert!(at.0.is_multiple_of(len) && at + len <= self.length());
+        self.address(at).cast()
+    }
+
+    #[inline]
+    pub(crate) fn chunk_word(&self, at: Offset) -> Option<ChunkWord> {
+        // SAFETY: `word_at` checked that the word is mapped and aligned.
+        ChunkWord::decode(unsafe { AtomicU16::from_ptr(self.word_at(at)) }.load(Ordering::Acquire))
+    }
+
+    #[inline]
+    pub(crate) fn slot_word(&self, at: Offset) -> Option<SlotWord> {
+        // SAFETY: as above.
+        let word = unsafe { AtomicU32::from_ptr(self.word_at(at)) }.load(Ordering::Acquire);
+        SlotWord::decode(word, at)
+    }
+
+    #[inline]
+    pub(crate) fn table_word(&self, at: Offset) -> Option<TableWord> {
+        // SAFETY: as above.
+        let word = unsafe { AtomicU64::from_ptr(self.word_at(at)) }.load(Ordering::Acquire);
+        TableWord::decode(word, at)
+    }
+
+    /// The spans that `op` stores to.
+    #[inline(always)]
+    pub(crate) fn targets(&self, op: Op<'_>, mut visit: impl FnMut(Span)) {
+        match op {
+            Op::Write(at, bytes) => visit(at.span(bytes.len() as u64)),
+            Op::FormatSlab(at, _, class) => {
+                visit(at.to(slot_word_at(at, class.slots())));
+                visit(self.geometry.slab_word_at(at).span(8));
+            }
+            Op::FormatChunk(at) => {
+                let chunk = self.geometry.chunk_of(at);
+                visit(self.geometry.table(chunk));
+                visit(self.geometry.directory_word_at(chunk).span(2));
+            }
+            Op::Keep(_) | Op::Retire(_) | Op::Count(..) => {}
+        }
+    }
+
+    /// Stores `op` to the view. A word that publishes a structure goes last.
+    ///
+    /// # Safety
+    /// Its targets lie below the length, and the caller alone uses them, words apart.
+    #[inline(always)]
+    pub(crate) unsafe fn apply(&self, op: Op<'_>) {
+        // SAFETY: each store is to a target.
+        unsafe {
+            match op {
+                Op::Write(at, bytes) => self.store(at, bytes),
+                Op::FormatSlab(..) | Op::FormatChunk(_) => self.format(op),
+                Op::Keep(_) | Op::Retire(_) | Op::Count(..) => {}
+            }
+        }
+    }
+
+    /// Safety: as [`Home::apply`].
+    #[cold]
+    unsafe fn format(&self, op: Op<'_>) {
+        // SAFETY: each store is to a target.
+        let store = |at, bytes: &[u8]| unsafe { self.store(at, bytes) };
+        match op {
+            Op::FormatSlab(at, kind, class) => {
+                for word in (0..class.slots()).map(|slot| slot_word_at(at, slot)) {
+                    store(word, &SlotWord::Free.encode(word));
+                }
+                let word = self.geometry.slab_word_at(at);
+                store(word, &TableWord::Slab(kind, class).encode(word));
+            }
+            Op::FormatChunk(at) => {
+                let chunk = self.geometry.chunk_of(at);
+                for word in self.geometry.table(chunk).range().step_by(8).map(Offset) {
+                    store(word, &TableWord::Empty.encode(word));
+                }
+                store(self.geometry.directory_word_at(chunk), &ChunkWord::Tabled.encode());
+            }
+            _ => {}
+        }
+    }
+
+    /// Safety: as [`Home::apply`].
+    #[inline(always)]
+    unsafe fn store(&self, at: Offset, bytes: &[u8]) {
+        let to = self.address(at);
+        let aligned = |len| at.0.is_multiple_of(len);
+        // SAFETY: the caller's promise, and each atomic is aligned.
+        unsafe {
+            match *bytes {
+                [a, b] if aligned(2) => AtomicU16::from_ptr(to.cast())
+                    .store(u16::from_le_bytes([a, b]), Ordering::Release),
+                [a, b, c, d] if aligned(4) => AtomicU32::from_ptr(to.cast())
+                    .store(u32::from_le_bytes([a, b, c, d]), Ordering::Release),
+                [_, _, _, _, _, _, _, _] if aligned(8) => AtomicU64::from_ptr(to.cast())
+                    .store(bytemuck::pod_read_unaligned(bytes), Ordering::Release),
+                _ => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! pVM keeps a program's data in memory that outlives it: persistent memory, CXL memory, or an
+//! ordinary file. Changes happen in transactions, and are whole after a power cut.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! # let path = dir.path().join("notes.pvm");
+//! let store = pvmem::Store::open(path)?;
+//! store.write(|tx| {
+//!     tx.put("greeting", "hello")?;
+//!     tx.append("greeting", ", world")
+//! })?;
+//! let greeting = store.read(|tx| Ok(tx.get("greeting")?.map(<[u8]>::to_vec)))?;
+//! assert_eq!(greeting.as_deref(), Some(&b"hello, world"[..]));
+//! # Ok::<(), pvmem::Error>(())
+//! ```
+
+mod bits;
+mod check;
+mod engine;
+mod error;
+mod format;
+mod heap;
+mod home;
+mod log;
+mod names;
+mod options;
+mod sites;
+mod stat;
+mod store;
+mod sync;
+mod tx;
+
+pub use check::{Problem, Report};
+pub use error::{Error, ErrorKind, Result};
+pub use format::{FORMAT_VERSION, MAX_NAME_LEN, MAX_OBJECT_SIZE};
+pub use names::{Metadata, Names, Pinned};
+pub use options::{Durability, Logging, Options, TxOptions};
+pub use sites::SITES;
+pub use stat::{Medium, Stat};
+pub use store::Store;
+pub use tx::{MAX_TRANSACTION_SIZE, RawRef, ReadTx, Tx};

@@ -1,0 +1,251 @@
+//! The log: lanes that append records to blocks of one shared space.
+//!
+//! A file has one lane. Its records are durable in no particular order until a sync, so recovery
+//! takes each lane's records up to the first gap. A direct medium has several lanes, and a record
+//! there is durable before its effects are visible, so no record depends on a lost one. Stamps
+//! order the lanes' records against each other, and a checkpoint retires all lanes at once.
+
+pub(crate) mod replay;
+pub(crate) mod scan;
+
+use std::collections::VecDeque;
+
+use crossbeam_utils::CachePadded;
+use pvmem_media::{Dirty, Ticket};
+
+use crate::format::record::{Header, Op, Record};
+use crate::format::{Span, Stamp, Tally};
+use crate::home::Home;
+use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::sync::{Mutex, MutexGuard};
+use crate::{Result, sites};
+
+/// How many threads commit at once on a direct medium.
+pub(crate) const LANES: usize = 16;
+
+pub(crate) struct Log {
+    lanes: Box<[CachePadded<Mutex<Lane>>]>,
+    space: Mutex<Space>,
+    /// Less than a quarter of the last segment is free.
+    low: AtomicBool,
+}
+
+/// What is left of the log's last segment.
+struct Space {
+    free: Span,
+    segment_len: u64,
+    /// The least that a lane takes at a time.
+    block: u64,
+    is_empty: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Lane {
+    id: u32,
+    lap: u64,
+    room: Span,
+    index: u32,
+    clock: Stamp,
+    /// The writes of the latest records, until they are known to be durable.
+    unconfirmed: VecDeque<Ticket>,
+    /// What this lane has applied and not written back.
+    pub dirty: Dirty,
+    /// The sum of this lap's `Count`s.
+    pub tally: Tally,
+    /// Open transactions with edits in place, each of which holds checkpoints off.
+    pub holds: usize,
+}
+
+/// A record that has been written, and may not be applied yet.
+#[must_use]
+pub(crate) struct Appended(Placed);
+
+/// A record that no crash can lose while keeping anything that depends on it.
+#[must_use]
+pub(crate) struct Ordered(Placed);
+
+/// Where a record stands among the others.
+#[derive(Clone, Copy)]
+pub(crate) struct Placed {
+    pub stamp: Stamp,
+    pub ticket: Ticket,
+}
+
+impl Log {
+    /// A log with no room, until [`Frozen::restart`] or [`Frozen::resume`].
+    pub(crate) fn new(lanes: usize, block: u64) -> Self {
+        assert!(lanes.is_power_of_two());
+        Self {
+            lanes: (0..lanes).map(|_| CachePadded::default()).collect(),
+            space: Mutex::new(Space {
+                free: Span::default(),
+                segment_len: 0,
+                block,
+                is_empty: true,
+            }),
+            low: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lane(&self, thread: usize) -> MutexGuard<'_, Lane> {
+        self.lanes[thread & (self.lanes.len() - 1)].lock()
+    }
+
+    pub(crate) fn is_low(&self) -> bool {
+        self.low.load(Relaxed)
+    }
+
+    /// Whether `lane` has, or could be given, `len` bytes of room.
+    #[inline]
+    pub(crate) fn provide(&self, lane: &mut Lane, len: u64) -> bool {
+        lane.room.len >= len || self.refill(lane, len)
+    }
+
+    fn refill(&self, lane: &mut Lane, len: u64) -> bool {
+        let mut space = self.space.lock();
+        let follows = lane.room.end() == space.free.at;
+        let mut room = if follows { lane.room } else { space.free.at.span(0) };
+        let lacking = len - room.len;
+        if lacking > space.free.len {
+            return false;
+        }
+        let taken = lacking.max(space.block).min(space.free.len);
+        room.len += taken;
+        lane.room = room;
+        space.free = room.end().to(space.free.end());
+        space.is_empty = false;
+        if space.free.len < space.segment_len / 4 && !self.is_low() {
+            self.low.store(true, Relaxed);
+        }
+        true
+    }
+
+    /// Waits for the commits in progress, and keeps others out.
+    pub(crate) fn freeze(&self) -> Frozen<'_> {
+        Frozen { log: self, lanes: self.lanes.iter().map(|lane| lane.lock()).collect() }
+    }
+}
+
+impl Lane {
+    /// Writes `record`, for which there is room, with a stamp greater than `after`.
+    #[inline]
+    pub(crate) fn append(
+        &mut self,
+        home: &Home,
+        record: &mut Record,
+        after: Stamp,
+    ) -> Result<Appended> {
+        while self.unconfirmed.front().is_some_and(|&write| write <= home.medium.synced()) {
+            self.unconfirmed.pop_front();
+        }
+        let stamp = Stamp(self.clock.max(after).0 + 1);
+        let (lane, index) = (self.id, self.index);
+        let confirmed = index - self.unconfirmed.len() as u32;
+        let header = Header { crc: 0, tag: 0, len: 0, lane, stamp, index, confirmed };
+        let bytes = record.seal(header, self.lap, self.room.at);
+        assert!(bytes.len() as u64 <= self.room.len);
+        // SAFETY: the room is log space that this lane alone was given.
+        let ticket = unsafe { home.medium.write(sites::RECORD_WRITE, self.room.at.0, bytes)? };
+        self.room = (self.room.at + bytes.len() as u64).to(self.room.end());
+        (self.clock, self.index) = (stamp, index + 1);
+        if !home.is_direct() {
+            self.unconfirmed.push_back(ticket);
+        }
+        Ok(Appended(Placed { stamp, ticket }))
+    }
+
+    /// Stores the record to its home, which a checkpoint writes back later.
+    ///
+    /// # Safety
+    /// The caller holds the write lock of everything that `record` changes.
+    #[inline]
+    pub(crate) unsafe fn apply(&mut self, home: &Home, record: &Record, proof: Ordered) -> Placed {
+        for op in record.ops() {
+            if let Op::Count(counter, by) = op {
+                self.tally[counter] += by;
+            }
+            home.targets(op, |span| home.medium.mark(&mut self.dirty, span.range()));
+            // SAFETY: the caller's promise.
+            unsafe { home.apply(op) };
+        }
+        proof.0
+    }
+}
+
+impl Appended {
+    /// On a direct medium, the fence that commits the record. On a file there is nothing to wait
+    /// for: the view is private, and whatever depends on the record follows it in the one lane.
+    #[inline]
+    pub(crate) fn order(self, home: &Home, site: pvmem_media::Site) -> Result<Ordered> {
+        if home.is_direct() {
+            home.medium.barrier(site)?;
+        }
+        Ok(Ordered(self.0))
+    }
+}
+
+impl Ordered {
+    /// For a record whose bytes are at their home already.
+    pub(crate) fn stamp(self) -> Stamp {
+        self.0.stamp
+    }
+}
+
+/// Every lane, locked.
+pub(crate) struct Frozen<'a> {
+    log: &'a Log,
+    pub lanes: Vec<MutexGuard<'a, Lane>>,
+}
+
+impl<'a> Frozen<'a> {
+    /// Whether nothing was appended in this lap.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.log.space.lock().is_empty
+    }
+
+    /// The sum of this lap's `Count`s.
+    pub(crate) fn tally(&self) -> Tally {
+        let mut sum = Tally::default();
+        self.lanes.iter().for_each(|lane| sum += lane.tally);
+        sum
+    }
+
+    /// Starts a lap.
+    pub(crate) fn restart(&mut self, lap: u64, segment: Span) {
+        for (id, lane) in (0..).zip(&mut self.lanes) {
+            (lane.id, lane.lap, lane.index) = (id, lap, 0);
+            (lane.room, lane.tally) = Default::default();
+            lane.unconfirmed.clear();
+        }
+        self.extend(segment);
+        self.log.space.lock().is_empty = true;
+    }
+
+    /// Goes on with the lap that `found` ends, in lanes that it has not used.
+    pub(crate) fn resume(&mut self, lap: u64, found: &scan::End) {
+        self.restart(lap, found.free);
+        for lane in &mut self.lanes {
+            (lane.id, lane.clock) = (lane.id.wrapping_add(found.lanes), found.clock);
+        }
+        self.log.space.lock().is_empty = false;
+    }
+
+    /// Gives the rest of the last segment up for `segment`.
+    pub(crate) fn extend(&mut self, segment: Span) {
+        let mut space = self.log.space.lock();
+        (space.free, space.segment_len) = (segment, segment.len);
+        self.log.low.store(false, Relaxed);
+    }
+
+    /// As [`Log::provide`], for the lane of `thread`.
+    pub(crate) fn provide(&mut self, thread: usize, len: u64) -> bool {
+        let lane = thread % self.lanes.len();
+        self.log.provide(&mut self.lanes[lane], len)
+    }
+
+    /// Unlocks all but the lane of `thread`.
+    pub(crate) fn into_lane(mut self, thread: usize) -> MutexGuard<'a, Lane> {
+        self.lanes.swap_remove(thread % self.lanes.len())
+    }
+}

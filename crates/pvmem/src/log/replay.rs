@@ -1,0 +1,143 @@
+//! Replays a lap's records into the view.
+//!
+//! Recovery needs no undo pass. An UNDO edit logs its old bytes as an ordinary write, and its commit
+//! voids that write, and any older one to the same bytes, with a `Keep`. Voided bytes are never
+//! stored, not even for a moment, so a crash during replay is like any other.
+
+use std::collections::BTreeMap;
+
+use super::scan::Found;
+use crate::format::geometry::{ANCHOR, Chunk};
+use crate::format::record::{Op, Ops};
+use crate::format::superblock::Superblock;
+use crate::format::{Offset, PAGE, SLAB, Span, Tally};
+use crate::home::Home;
+use crate::{Error, Result};
+
+/// Records whose operations are known to stay inside the store and off the log.
+pub(crate) struct Plan<'a> {
+    home: &'a Home,
+    /// Newest first, with voided bytes left out.
+    steps: Vec<Op<'a>>,
+    pub tally: Tally,
+    pub retired: Vec<Span>,
+}
+
+impl<'a> Plan<'a> {
+    pub(crate) fn new(home: &'a Home, superblock: &Superblock, records: &[Found]) -> Result<Self> {
+        let mut plan =
+            Self { home, steps: Vec::new(), tally: Tally::default(), retired: Vec::new() };
+        let (mut kept, mut formatted) = (Spans::default(), 0);
+        for record in records.iter().rev() {
+            let malformed =
+                || Error::damaged(format_args!("the log record at {} is malformed", record.at));
+            // SAFETY: the scan found the record inside the log, and no operation may change that.
+            let mut decoder = Ops::new(unsafe { home.bytes(record.span()) });
+            let ops: Vec<Op<'a>> = decoder.by_ref().collect();
+            if !decoder.is_finished() || !ops.iter().all(|&op| is_possible(home, superblock, op)) {
+                return Err(malformed());
+            }
+            for &op in ops.iter().rev() {
+                match op {
+                    Op::Write(at, bytes) => kept.outside(at.span(bytes.len() as u64), |part| {
+                        let part_bytes = &bytes[(part.at - at) as usize..][..part.len as usize];
+                        plan.steps.push(Op::Write(part.at, part_bytes));
+                    }),
+                    Op::FormatSlab(..) | Op::FormatChunk(_) => {
+                        // Pages are formatted once in a lap, which bounds the work.
+                        home.targets(op, |span| formatted += span.len);
+                        if formatted > home.length().0 {
+                            return Err(malformed());
+                        }
+                        plan.steps.push(op);
+                    }
+                    Op::Retire(span) => plan.retired.push(span),
+                    Op::Count(counter, by) => {
+                        plan.tally[counter] = plan.tally[counter].wrapping_add(by)
+                    }
+                    Op::Keep(_) => {}
+                }
+            }
+            for op in ops {
+                if let Op::Keep(span) = op {
+                    kept.insert(span);
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Stores every step to the view, telling `announce` of each span first.
+    ///
+    /// # Safety
+    /// No other thread uses the store.
+    pub(crate) unsafe fn run(&self, mut announce: impl FnMut(Span) -> Result<()>) -> Result<()> {
+        for &op in self.steps.iter().rev() {
+            let mut outcome = Ok(());
+            self.home.targets(op, |span| outcome = outcome.clone().and_then(|()| announce(span)));
+            outcome?;
+            // SAFETY: `new` checked the targets, and the caller promises the rest.
+            unsafe { self.home.apply(op) };
+        }
+        Ok(())
+    }
+}
+
+fn is_possible(home: &Home, superblock: &Superblock, op: Op<'_>) -> bool {
+    let geometry = &home.geometry;
+    let heap = geometry.base().to(home.length());
+    let placed = match op {
+        Op::Write(..) | Op::Count(..) => true,
+        Op::Keep(span) => span.is_within(heap),
+        Op::FormatSlab(at, ..) => at.span(SLAB).is_within(heap) && at.0.is_multiple_of(SLAB),
+        Op::FormatChunk(at) => {
+            at.span(1).is_within(heap) && geometry.chunk(geometry.chunk_of(at)).at == at
+        }
+        Op::Retire(span) => {
+            let chunks = geometry.chunk(Chunk(geometry.chunks_before(home.length())));
+            span.is_within(heap.at.to(chunks.at))
+                && span.len > 0
+                && (span.at.0 | span.len).is_multiple_of(PAGE)
+                && !superblock.segments().any(|log| log.overlaps(span))
+        }
+    };
+    let mut harmless = placed;
+    if placed {
+        home.targets(op, |span| {
+            harmless &= span.is_within(ANCHOR.at.to(home.length()))
+                && !superblock.segments().any(|log| log.overlaps(span));
+        });
+    }
+    harmless
+}
+
+/// A set of bytes, as disjoint spans from start to end.
+#[derive(Default)]
+struct Spans(BTreeMap<Offset, Offset>);
+
+impl Spans {
+    fn insert(&mut self, span: Span) {
+        let (mut start, mut end) = (span.at, span.end());
+        while let Some((&from, &to)) =
+            self.0.range(..=end).next_back().filter(|(_, to)| **to >= start)
+        {
+            self.0.remove(&from);
+            (start, end) = (start.min(from), end.max(to));
+        }
+        self.0.insert(start, end);
+    }
+
+    /// Visits the parts of `span` that are not in the set.
+    fn outside(&self, span: Span, mut visit: impl FnMut(Span)) {
+        let mut end = span.end();
+        for (&from, &to) in self.0.range(..end).rev().take_while(|(_, to)| **to > span.at) {
+            if to < end {
+                visit(to.to(end));
+            }
+            end = from;
+        }
+        if span.at < end {
+            visit(span.at.to(end));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Finds the records of a lap, and tells a torn end from damage.
+
+use pvmem_media::Medium;
+
+use crate::format::record::{HEADER, Header, LINE};
+use crate::format::superblock::Superblock;
+use crate::format::{Offset, Span, Stamp};
+use crate::{Error, Result};
+
+/// A whole record.
+#[derive(Clone, Copy)]
+pub(crate) struct Found {
+    pub at: Offset,
+    pub header: Header,
+}
+
+impl Found {
+    pub(crate) fn span(&self) -> Span {
+        self.at.span(self.header.len.into())
+    }
+}
+
+/// Where a lap stopped, counting the records that follow a gap too.
+#[derive(Default)]
+pub(crate) struct End {
+    /// The part of the last segment after every record.
+    pub free: Span,
+    /// One more than the greatest lane.
+    pub lanes: u32,
+    pub clock: Stamp,
+}
+
+/// A record that a later one says was durable, and that is not there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Gap {
+    lane: u32,
+    index: u32,
+}
+
+impl From<Gap> for Error {
+    fn from(Gap { lane, index }: Gap) -> Self {
+        Self::damaged(format_args!(
+            "record {index} of log lane {lane} was durable, and now fails its checksum"
+        ))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Scan {
+    /// Each lane's records up to its first gap, in the order of their stamps.
+    pub records: Vec<Found>,
+    pub end: End,
+    pub gap: Option<Gap>,
+}
+
+/// The medium is at least as long as `superblock` says.
+pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
+    let mut scan = Scan::default();
+    let mut found = Vec::new();
+    for segment in superblock.segments() {
+        scan.end.free = scan_segment(medium, segment, superblock.lap, &mut found)?;
+    }
+    found.sort_by_key(|record| (record.header.lane, record.header.index));
+    for lane in found.chunk_by(|one, next| one.header.lane == next.header.lane) {
+        let whole = (0..).zip(lane).take_while(|(n, record)| record.header.index == *n).count();
+        let (index, id) = (whole as u32, lane[0].header.lane);
+        if lane[whole..].iter().any(|record| record.header.confirmed > index) {
+            scan.gap.get_or_insert(Gap { lane: id, index });
+        }
+        scan.records.extend(&lane[..whole]);
+        scan.end.lanes = id.wrapping_add(1);
+    }
+    scan.records.sort_by_key(|record| record.header.stamp);
+    scan.end.clock = scan.records.last().map_or(Stamp(0), |record| record.header.stamp);
+    if scan.end.clock > Stamp(u64::MAX / 2) {
+        return Err(Error::damaged("a log record has an impossible stamp"));
+    }
+    Ok(scan)
+}
+
+/// Returns the part of `segment` after its last record.
+fn scan_segment(medium: &Medium, segment: Span, lap: u64, found: &mut Vec<Found>) -> Result<Span> {
+    assert!(segment.end().0 <= medium.size());
+    let address = |at: Offset| medium.base().wrapping_add(at.0 as usize);
+    let (mut at, mut free, mut torn_bytes) = (segment.at, segment.at, 0);
+    while at < segment.end() {
+        // SAFETY: the line is mapped, and any bytes are a header. A writer in another process may
+        // be appending here, so the header is copied once, and trusted only under its checksum.
+        let header = unsafe { address(at).cast::<Header>().read_volatile() };
+        let record = Found { at, header };
+        let len = u64::from(header.len);
+        if header.tag == Header::tag(lap, at)
+            && len >= HEADER as u64
+            && record.span().is_within(segment)
+        {
+            // SAFETY: the record is inside the segment.
+            let bytes = unsafe { std::slice::from_raw_parts(address(at), len as usize) };
+            if header.seals(bytes, lap) && bytes[..HEADER] == *bytemuck::bytes_of(&header) {
+                found.push(record);
+                at = record.span().end().round_up(LINE);
+                free = at;
+                continue;
+            }
+            // Torn records never overlap. Without this bound, a crafted log could take hours.
+            torn_bytes += len;
+            if torn_bytes > 64 * segment.len {
+                return Err(Error::damaged("its log is full of false records"));
+            }
+        }
+        at = at + LINE;
+    }
+    Ok(free.to(segment.end()))
+}

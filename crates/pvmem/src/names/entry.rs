@@ -1,0 +1,231 @@
+//! Reading entries, and writing new ones.
+
+use std::time::SystemTime;
+
+use super::index::Path;
+use crate::error::quoted;
+use crate::format::checksum::crc;
+use crate::format::class::MAX_SMALL;
+use crate::format::entry::{HEADER, Header, inline_at};
+use crate::format::{Counter, Kind, MAX_NAME_LEN, Offset, Tree};
+use crate::tx::{Fill, Target};
+use crate::{Error, ErrorKind, ReadTx, Result, Tx};
+
+/// An entry whose header and name have passed their checksum.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub at: Offset,
+    pub header: Header,
+    /// The length of the entry itself.
+    len: usize,
+}
+
+impl Entry {
+    /// Checks the entry at `at`, whose bytes are `bytes`, and returns it with its name.
+    #[inline]
+    pub(crate) fn parse(at: Offset, bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let header: Header = bytemuck::pod_read_unaligned(bytes.get(..HEADER)?);
+        let name_len = usize::from(header.name_len);
+        let padded =
+            bytes.get(HEADER..inline_at(name_len)).filter(|padded| header.seals(padded))?;
+        let fits = header.size <= crate::MAX_OBJECT_SIZE;
+        fits.then_some((Self { at, header, len: bytes.len() }, &padded[..name_len]))
+    }
+
+    #[inline]
+    pub(super) fn target(&self) -> Target {
+        Target::new(Kind::Entry, self.at)
+    }
+
+    #[inline]
+    pub(crate) fn body(&self) -> Option<Target> {
+        (self.header.body != Offset(0)).then(|| Target::new(Kind::Body, self.header.body))
+    }
+
+    /// The object that holds the bytes, and where in it they start.
+    #[inline]
+    pub(super) fn holder(&self) -> (Target, usize) {
+        self.body().map_or((self.target(), self.inline_at()), |body| (body, 0))
+    }
+
+    #[inline]
+    pub(super) fn inline_at(&self) -> usize {
+        inline_at(self.header.name_len.into())
+    }
+
+    /// How many bytes the entry could hold inline.
+    pub(super) fn inline_room(&self) -> usize {
+        self.len - self.inline_at()
+    }
+}
+
+pub(super) fn fits_inline(name: &[u8], len: u64) -> bool {
+    inline_at(name.len()) as u64 + len <= MAX_SMALL
+}
+
+#[inline]
+pub(super) fn check_name(name: &[u8]) -> Result<()> {
+    let (kind, message) = match name.len() {
+        0 => (ErrorKind::InvalidInput, "a name cannot be empty".to_owned()),
+        len if len > MAX_NAME_LEN => (
+            ErrorKind::TooLarge,
+            format!("a name of {len} bytes is over the limit of {MAX_NAME_LEN}"),
+        ),
+        _ if name.contains(&0) => {
+            (ErrorKind::InvalidInput, format!("the name {} contains a NUL byte", quoted(name)))
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::new(kind, message))
+}
+
+#[cold]
+pub(super) fn not_found(name: &[u8]) -> Error {
+    Error::of_store(ErrorKind::NotFound, format!("has no object named {}", quoted(name)))
+}
+
+/// Says which object `error` is about, if it reports damage.
+#[cold]
+pub(super) fn about(name: &[u8], error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Damaged => {
+            Error::damaged(format_args!("the object {}: {}", quoted(name), error.damage()))
+        }
+        _ => error,
+    }
+}
+
+impl Header {
+    /// The header after one more change, which leaves `size` bytes whose checksum is `crc`.
+    pub(super) fn changed(self, size: u64, crc: u32) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self {
+            size,
+            crc,
+            version: self.version.wrapping_add(1),
+            modified: now.as_nanos() as u64,
+            ..self
+        }
+    }
+}
+
+impl ReadTx<'_> {
+    /// The entry at `at`, which the index of `tree` gives for `name`.
+    #[inline]
+    pub(crate) fn entry_at(&self, tree: Tree, name: &[u8], at: Offset) -> Result<(Entry, &[u8])> {
+        let bytes =
+            self.load_target(Target::new(Kind::Entry, at), ..).map_err(|e| about(name, e))?;
+        match Entry::parse(at, bytes) {
+            Some((entry, own)) if own == name && entry.header.tree == tree as u8 => {
+                Ok((entry, bytes))
+            }
+            _ => Err(about(name, Error::damaged("its entry fails its checksum"))),
+        }
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, tree: Tree, name: &[u8]) -> Result<Option<(Entry, &[u8])>> {
+        check_name(name)?;
+        self.lookup(tree, name)?.map(|at| self.entry_at(tree, name, at)).transpose()
+    }
+
+    /// The way to `name`, and its entry if it has one.
+    pub(super) fn locate(&self, tree: Tree, name: &[u8]) -> Result<(Path, Option<Entry>)> {
+        let path = self.seek(tree, name)?;
+        let entry = path.found.map(|at| self.entry_at(tree, name, at)).transpose()?;
+        Ok((path, entry.map(|(entry, _)| entry)))
+    }
+
+    /// An object's bytes, unverified.
+    pub(super) fn content(&self, name: &[u8], entry: &Entry) -> Result<&[u8]> {
+        let (holder, start) = entry.holder();
+        self.load_target(holder, start..start + entry.header.size as usize)
+            .map_err(|e| about(name, e))
+    }
+
+    /// An object's bytes, verified. `bytes` are those of the entry.
+    #[inline]
+    pub(crate) fn verified<'t>(
+        &'t self,
+        name: &[u8],
+        entry: &Entry,
+        bytes: &'t [u8],
+    ) -> Result<&'t [u8]> {
+        let inline = bytes[entry.inline_at()..].get(..entry.header.size as usize);
+        let content = match inline.filter(|_| entry.body().is_none()) {
+            Some(inline) => inline,
+            None => self.content(name, entry)?,
+        };
+        if crc(content) == entry.header.crc || cfg!(fuzzing) {
+            return Ok(content);
+        }
+        Err(about(name, Error::damaged("its bytes fail their checksum")))
+    }
+}
+
+impl Tx<'_> {
+    /// Makes an entry with `room` bytes for inline content, which starts with `content`.
+    pub(super) fn new_entry(
+        &self,
+        name: &[u8],
+        header: Header,
+        content: &[Fill<'_>],
+        room: u64,
+    ) -> Result<Offset> {
+        let start = inline_at(name.len());
+        let mut padded = [0; 256];
+        let long;
+        let padded = match padded.get_mut(..start - HEADER) {
+            Some(padded) => {
+                padded[..name.len()].copy_from_slice(name);
+                &*padded
+            }
+            None => {
+                long = [name, &[0; 16][..start - HEADER - name.len()]].concat();
+                &long
+            }
+        };
+        let header = Header { name_len: name.len() as u16, ..header }.sealed(padded);
+        let mut fills = [Fill::Zeros(0); 6];
+        fills[..2]
+            .copy_from_slice(&[Fill::Bytes(bytemuck::bytes_of(&header)), Fill::Bytes(padded)]);
+        fills[2..][..content.len()].copy_from_slice(content);
+        Ok(self.create(Kind::Entry, start as u64 + room, &fills[..2 + content.len()])?.at)
+    }
+
+    /// Replaces the header of `entry`, and returns the first `inline` bytes of its content to edit.
+    pub(super) fn rewrite_header(
+        &mut self,
+        entry: &Entry,
+        header: Header,
+        inline: usize,
+    ) -> Result<&mut [u8]> {
+        let start = entry.inline_at();
+        let (head, content) =
+            self.edit_target(entry.target(), ..start + inline)?.split_at_mut(start);
+        let header = Header { name_len: entry.header.name_len, ..header }.sealed(&head[HEADER..]);
+        head[..HEADER].copy_from_slice(bytemuck::bytes_of(&header));
+        Ok(content)
+    }
+
+    pub(super) fn free_body(&mut self, entry: &Entry) -> Result<()> {
+        entry.body().map_or(Ok(()), |body| self.session().free(body))
+    }
+
+    /// Frees an entry that no index lists any more, and its bytes.
+    pub(super) fn free_entry(&mut self, entry: &Entry) -> Result<()> {
+        self.free_body(entry)?;
+        self.session().free(entry.target())
+    }
+
+    /// Counts a name of `tree` that had the size `before`, if it existed, and now has `after`.
+    pub(super) fn count(&mut self, tree: Tree, before: Option<u64>, after: Option<u64>) {
+        if tree == Tree::Names {
+            let mut session = self.session();
+            let tally = session.tally();
+            tally[Counter::NamedObjects] +=
+                i64::from(after.is_some()) - i64::from(before.is_some());
+            tally[Counter::NamedBytes] += after.unwrap_or(0) as i64 - before.unwrap_or(0) as i64;
+        }
+    }
+}

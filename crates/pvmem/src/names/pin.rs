@@ -1,0 +1,71 @@
+//! Long reads, which outlive their transaction.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::engine::Engine;
+use crate::format::{Span, Tree};
+use crate::{ReadTx, Result};
+
+/// The bytes that a named object had when it was pinned. They never change, and hold up no writer:
+/// one that overwrites them copies the object, and deleting it frees the space once this is dropped.
+pub struct Pinned(Bytes);
+
+enum Bytes {
+    /// A small object, or one that its transaction was changing.
+    Copied(Box<[u8]>),
+    InPlace(Arc<Engine>, Span),
+}
+
+impl ReadTx<'_> {
+    /// The bytes of the object `name`, verified, in a handle that outlives the transaction.
+    pub fn pin(&self, name: impl AsRef<[u8]>) -> Result<Option<Pinned>> {
+        let name = name.as_ref();
+        let Some((entry, bytes)) = self.entry(Tree::Names, name)? else { return Ok(None) };
+        let content = self.verified(name, &entry, bytes)?;
+        let mut session = self.session();
+        Ok(Some(Pinned(match entry.body() {
+            Some(body) if !session.object(body)?.is_small() && session.is_untouched(body)? => {
+                self.engine().pins.add(body.at, entry.header.size);
+                Bytes::InPlace(self.store.engine.clone(), body.at.span(entry.header.size))
+            }
+            _ => Bytes::Copied(content.into()),
+        })))
+    }
+}
+
+impl Deref for Pinned {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Bytes::Copied(bytes) => bytes,
+            // SAFETY: the engine keeps the view mapped, and neither changes nor reuses pinned bytes.
+            Bytes::InPlace(engine, span) => unsafe { engine.home.bytes(*span) },
+        }
+    }
+}
+
+impl AsRef<[u8]> for Pinned {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        match &self.0 {
+            Bytes::InPlace(engine, span) if !engine.home.medium.is_inherited() => {
+                engine.pins.remove(span.at)
+            }
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Debug for Pinned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pinned").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

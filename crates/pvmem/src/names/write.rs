@@ -1,0 +1,159 @@
+//! Putting, renaming and deleting named objects.
+
+use super::Entry;
+use super::entry::{check_name, fits_inline, not_found};
+use super::index::Path;
+use crate::error::quoted;
+use crate::format::checksum::crc;
+use crate::format::entry::Header;
+use crate::format::{Kind, Offset, Tree};
+use crate::tx::Fill;
+use crate::{Error, ErrorKind, Result, Tx};
+
+/// Where the new bytes of a name are.
+#[derive(Clone, Copy)]
+pub(super) enum Content<'a> {
+    Inline(&'a [u8]),
+    /// A new `Body` object.
+    Body(Offset),
+}
+
+impl Tx<'_> {
+    /// Makes `data` the bytes of the object `name`, which may exist. A name has 1 to
+    /// [`MAX_NAME_LEN`](crate::MAX_NAME_LEN) bytes, none of them NUL.
+    #[inline]
+    pub fn put(&mut self, name: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Result<()> {
+        self.put_in(Tree::Names, name.as_ref(), data.as_ref())
+    }
+
+    pub(super) fn put_in(&mut self, tree: Tree, name: &[u8], data: &[u8]) -> Result<()> {
+        check_name(name)?;
+        self.session().check_writable()?;
+        self.atomic(|tx| {
+            let content = tx.place(name, data)?;
+            tx.bind(tree, name, content, |header| header.changed(data.len() as u64, crc(data)))
+        })
+    }
+
+    /// Gives `data` a body if it does not fit in the entry of `name`.
+    pub(super) fn place<'a>(&self, name: &[u8], data: &'a [u8]) -> Result<Content<'a>> {
+        if fits_inline(name, data.len() as u64) {
+            return Ok(Content::Inline(data));
+        }
+        Ok(Content::Body(self.create(Kind::Body, data.len() as u64, &[Fill::Bytes(data)])?.at))
+    }
+
+    /// Makes `name` hold `content`, under the header that `describe` makes of its present one.
+    pub(super) fn bind(
+        &mut self,
+        tree: Tree,
+        name: &[u8],
+        content: Content<'_>,
+        describe: impl FnOnce(Header) -> Header,
+    ) -> Result<()> {
+        let (path, old) = self.locate(tree, name)?;
+        let header = describe(old.map_or(Header::new(tree), |old| old.header));
+        let (body, inline) = match content {
+            Content::Inline(data) => (Offset(0), data),
+            Content::Body(body) => (body, &[][..]),
+        };
+        let header = Header { body, ..header };
+        match old {
+            // An entry of about the right size stays, and the index with it.
+            Some(old) if (inline.len()..=2 * inline.len() + 64).contains(&old.inline_room()) => {
+                self.rewrite_header(&old, header, inline.len())?.copy_from_slice(inline);
+                self.free_body(&old)?;
+            }
+            _ => {
+                let entry =
+                    self.new_entry(name, header, &[Fill::Bytes(inline)], inline.len() as u64)?;
+                self.install(&path, name, entry, old)?;
+            }
+        }
+        self.count(tree, old.map(|old| old.header.size), Some(header.size));
+        Ok(())
+    }
+
+    /// Lists `entry` for `name`, in the place of `old`.
+    pub(super) fn install(
+        &mut self,
+        path: &Path,
+        name: &[u8],
+        entry: Offset,
+        old: Option<Entry>,
+    ) -> Result<()> {
+        self.index_set(path, name, entry)?;
+        old.map_or(Ok(()), |old| self.free_entry(&old))
+    }
+
+    /// Deletes the object `name`, and says whether it existed. It works in a full store.
+    pub fn delete(&mut self, name: impl AsRef<[u8]>) -> Result<bool> {
+        self.delete_in(Tree::Names, name.as_ref())
+    }
+
+    pub(super) fn delete_in(&mut self, tree: Tree, name: &[u8]) -> Result<bool> {
+        check_name(name)?;
+        self.session().check_writable()?;
+        let (path, Some(old)) = self.locate(tree, name)? else { return Ok(false) };
+        self.atomic(|tx| {
+            tx.index_remove(&path)?;
+            tx.free_entry(&old)?;
+            tx.count(tree, Some(old.header.size), None);
+            Ok(true)
+        })
+    }
+
+    /// Gives the object `from` the name `to`, and deletes any object that had it. The object keeps
+    /// its version and its time, and large bytes are not copied.
+    pub fn rename(&mut self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
+        self.rename_in(from.as_ref(), to.as_ref(), true)
+    }
+
+    /// As [`rename`](Tx::rename), but fails with [`Exists`](ErrorKind::Exists) if `to` is taken.
+    pub fn rename_new(&mut self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
+        self.rename_in(from.as_ref(), to.as_ref(), false)
+    }
+
+    fn rename_in(&mut self, from: &[u8], to: &[u8], replace: bool) -> Result<()> {
+        check_name(to)?;
+        self.session().check_writable()?;
+        let (moving, _) = self.entry(Tree::Names, from)?.ok_or_else(|| not_found(from))?;
+        let (path, old) = self.locate(Tree::Names, to)?;
+        if old.is_some() && !replace {
+            let predicate = format!("already has an object named {}", quoted(to));
+            return Err(Error::of_store(ErrorKind::Exists, predicate));
+        }
+        if from == to {
+            return Ok(());
+        }
+        self.atomic(|tx| {
+            tx.move_entry(from, &moving, (&path, to, old), moving.header)?;
+            tx.index_remove(&tx.seek(Tree::Names, from)?)?;
+            tx.count(Tree::Names, old.map(|old| old.header.size), None);
+            Ok(())
+        })
+    }
+
+    /// Lists the bytes of `moving`, whose name is `from`, under another name with `header`, and
+    /// frees its entry. The caller removes `from` from its index.
+    pub(super) fn move_entry(
+        &mut self,
+        from: &[u8],
+        moving: &Entry,
+        (path, to, old): (&Path, &[u8], Option<Entry>),
+        header: Header,
+    ) -> Result<()> {
+        let content = match moving.body() {
+            Some(body) => Content::Body(body.at),
+            None => self.place(to, self.content(from, moving)?)?,
+        };
+        let entry = match content {
+            Content::Body(body) => self.new_entry(to, Header { body, ..header }, &[], 0)?,
+            Content::Inline(data) => {
+                self.new_entry(to, header, &[Fill::Bytes(data)], header.size)?
+            }
+        };
+        self.install(path, to, entry, old)?;
+        self.session().free(moving.target())
+    }
+}

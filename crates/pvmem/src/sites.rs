@@ -1,0 +1,65 @@
+//! Every place where the engine asks for a flush or a barrier. On a direct medium a streamed write
+//! is its own flush. The crash tests leave each out in turn, and must then find a violation.
+
+use pvmem_media::Site;
+
+macro_rules! sites {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        $($(#[$doc])* pub(crate) const $name: Site = Site(stringify!($name));)*
+
+        #[doc(hidden)]
+        pub const SITES: &[Site] = &[$($name),*];
+    };
+}
+
+sites! {
+    /// The word that says "being created", and later the magic number in its place.
+    CREATE_MARK,
+    /// The word is durable before the file grows, and the magic number before the store is used.
+    CREATE_MARK_BARRIER,
+    /// The first structures.
+    CREATE_WRITE,
+    /// They are durable before the magic number.
+    CREATE_BARRIER,
+    /// So is the file's length,
+    CREATE_SIZE,
+    /// and its name.
+    CREATE_NAME,
+    /// Directory words for new chunks.
+    GROW_WRITE,
+    /// They and the new length are durable before the superblock names it.
+    GROW_SIZE,
+    /// One step of rewriting a superblock.
+    SUPERBLOCK_WRITE,
+    /// It is durable before the next.
+    SUPERBLOCK_BARRIER,
+    /// A large new object, written once to its home.
+    UNLOGGED_WRITE,
+    /// Bytes edited in place.
+    IN_PLACE_FLUSH,
+    /// Both are durable before the record that relies on them.
+    HOME_BARRIER,
+    /// A log record.
+    RECORD_WRITE,
+    /// The commit point.
+    COMMIT_BARRIER,
+    /// An old image is durable before its bytes are edited in place.
+    UNDO_BARRIER,
+    /// Buffered commits become durable on request.
+    SYNC_BARRIER,
+    /// A lane writes its applied bytes back early, so that checkpoints stay short.
+    EARLY_FLUSH,
+    /// Buffered records are durable before a checkpoint writes their bytes home.
+    CHECKPOINT_LOG_BARRIER,
+    /// Applied bytes, on their way home.
+    CHECKPOINT_FLUSH,
+    /// They are durable before their records are retired.
+    CHECKPOINT_BARRIER,
+    /// Recovery writes again what it read, which may never have become durable.
+    RECOVERY_WRITE,
+    /// That is durable before recovery acts on it.
+    RECOVERY_BARRIER,
+}
+
+/// Zeros over new log space only make later syncs cheaper, so no promise rests on them.
+pub(crate) const LOG_ZEROS: Site = Site("LOG_ZEROS");

@@ -1,0 +1,186 @@
+//! The handle of an open store.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
+
+use crate::engine::Engine;
+use crate::sync::PerThread;
+use crate::tx::{Context, Mode, forked};
+use crate::{Durability, Error, Logging, Options, ReadTx, Result, Tx, TxOptions};
+
+/// An open store, which any number of threads can share.
+///
+/// Transactions are serializable. Those that use different objects run in parallel; one that
+/// conflicts with another is run again, and never starves. Dropping the handle closes the store.
+pub struct Store {
+    pub(crate) engine: Arc<Engine>,
+    contexts: PerThread<CachePadded<RefCell<Context>>>,
+    threads: AtomicUsize,
+    durability: AtomicCell<Durability>,
+    logging: AtomicCell<Logging>,
+    closed: bool,
+}
+
+// A panic in a transaction aborts it, which leaves the store as it was.
+impl std::panic::RefUnwindSafe for Store {}
+impl std::panic::UnwindSafe for Store {}
+
+impl Store {
+    /// Opens the store at `path`, creating it if it is absent. [`Options`] has the other ways.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open(path)
+    }
+
+    pub(crate) fn open_with(path: &Path, options: &Options) -> Result<Self> {
+        let engine = Engine::open(path, options).map_err(|error| error.in_store(path))?;
+        Ok(Self::new(engine, options))
+    }
+
+    pub(crate) fn new(engine: Engine, options: &Options) -> Self {
+        Self {
+            engine: Arc::new(engine),
+            contexts: PerThread::new(),
+            threads: AtomicUsize::new(0),
+            durability: options.durability.into(),
+            logging: options.logging.into(),
+            closed: false,
+        }
+    }
+
+    /// The path that was opened.
+    pub fn path(&self) -> &Path {
+        self.engine.home.medium.path()
+    }
+
+    /// Runs `body` in a transaction that only reads, and so writes nothing to the medium. After a
+    /// conflict `body` runs again.
+    #[inline]
+    pub fn read<T>(&self, mut body: impl FnMut(&ReadTx<'_>) -> Result<T>) -> Result<T> {
+        let outcome = self.write_with(TxOptions::new().read_only(true), |tx| body(tx));
+        outcome.map_err(|error| self.named(error))
+    }
+
+    /// Runs `body` in a transaction, which commits if `body` returns `Ok` and aborts if it returns
+    /// `Err` or panics. After a conflict `body` runs again.
+    #[inline]
+    pub fn write<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        self.write_with(TxOptions::new(), body).map_err(|error| self.named(error))
+    }
+
+    /// As [`write`](Store::write), with options, and with an error type of the caller's.
+    #[inline]
+    pub fn write_with<T, E: From<Error>>(
+        &self,
+        options: TxOptions,
+        mut body: impl FnMut(&mut Tx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        loop {
+            let mut tx = self.begin(options)?;
+            let outcome = body(&mut tx);
+            if !tx.session().has_conflict() {
+                let value = outcome?;
+                tx.commit()?;
+                return Ok(value);
+            }
+        }
+    }
+
+    /// Runs `body` once, in a transaction that wins every conflict. It is for work with side
+    /// effects, such as reading a stream.
+    pub fn exclusive<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce(&mut Tx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut tx = self.begin(TxOptions::new().exclusive(true))?;
+        let value = body(&mut tx)?;
+        tx.commit()?;
+        Ok(value)
+    }
+
+    /// Begins a transaction that the caller commits. After a
+    /// [`Conflict`](crate::ErrorKind::Conflict), drop it and begin again: the thread keeps its
+    /// priority.
+    #[inline]
+    pub fn begin(&self, options: TxOptions) -> Result<Tx<'_>> {
+        self.check_owner()?;
+        let context = self.contexts.get_or(|| self.new_context());
+        let mode = Mode {
+            durability: options.durability.unwrap_or_else(|| self.durability.load()),
+            logging: options.logging.unwrap_or_else(|| self.logging.load()),
+            exclusive: options.exclusive,
+            read_only: options.read_only,
+        };
+        Tx::begin(self, context, mode)
+    }
+
+    #[cold]
+    fn new_context(&self) -> CachePadded<RefCell<Context>> {
+        Context::new(&self.engine, self.threads.fetch_add(1, Relaxed)).into()
+    }
+
+    /// Sets the logging of later transactions that do not choose one.
+    pub fn set_logging(&self, logging: Logging) {
+        self.logging.store(logging);
+    }
+
+    /// Sets the durability of later transactions that do not choose one.
+    pub fn set_durability(&self, durability: Durability) {
+        self.durability.store(durability);
+    }
+
+    /// Makes every commit so far durable.
+    pub fn sync(&self) -> Result<()> {
+        self.check_owner()?;
+        self.engine.sync().map_err(|error| self.named(error))
+    }
+
+    /// Syncs, empties the log and returns freed space to the file system. The store does this by
+    /// itself from time to time. While a reader in another handle or an UNDO transaction is open,
+    /// it only syncs.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.sync()?;
+        if !self.engine.read_only {
+            self.engine.reclaim(false).map_err(|error| self.named(error))?;
+        }
+        Ok(())
+    }
+
+    /// Closes the store, as dropping it does, and reports a failure. The file stays locked until
+    /// the last [`Pinned`](crate::Pinned) is dropped too.
+    pub fn close(mut self) -> Result<()> {
+        self.closed = true;
+        self.check_owner()?;
+        self.engine.close().map_err(|error| self.named(error))
+    }
+
+    #[inline]
+    pub(crate) fn check_owner(&self) -> Result<()> {
+        if self.engine.home.medium.is_inherited() { Err(self.named(forked())) } else { Ok(()) }
+    }
+
+    #[cold]
+    pub(crate) fn named(&self, error: Error) -> Error {
+        error.in_store(self.path())
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if !self.closed {
+            // Every commit is in the log, so a failure here loses nothing durable.
+            let _ = self.engine.close();
+        }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("path", &self.path()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,323 @@
+//! Loading and editing ranges of objects.
+//!
+//! Every pointer returned is to initialized bytes that stay in place until the transaction ends.
+//! They are at the object's home, under its lock, or in the transaction's arena.
+
+use std::ops::{Bound, Range};
+use std::ptr::slice_from_raw_parts_mut;
+
+use super::arena::ALIGN;
+use super::granules::Granules;
+use super::pieces::{Piece, Pieces};
+use super::reference::Target;
+use super::session::{Birth, Edits, Found, Place, Saved, Session, Undo};
+use crate::error::size;
+use crate::format::Kind;
+use crate::format::record::Op;
+use crate::heap::Object;
+use crate::{Error, ErrorKind, Result};
+
+/// The most bytes that a transaction logs. New large objects are not logged, and do not count.
+pub const MAX_TRANSACTION_SIZE: u64 = 1 << 30;
+
+/// A range whose end may be that of its object.
+#[derive(Clone, Copy)]
+pub(crate) struct Part {
+    start: usize,
+    end: Option<usize>,
+}
+
+impl Part {
+    #[inline(always)]
+    pub(crate) fn new(bounds: impl std::ops::RangeBounds<usize>) -> Self {
+        let start = match bounds.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match bounds.end_bound() {
+            Bound::Included(&last) => Some(last.saturating_add(1)),
+            Bound::Excluded(&end) => Some(end),
+            Bound::Unbounded => None,
+        };
+        Self { start, end }
+    }
+
+    #[inline(always)]
+    fn within(self, object: &Object) -> Result<Range<usize>> {
+        let range = self.start..self.end.unwrap_or(object.len as usize);
+        if range.start <= range.end && range.end as u64 <= object.len {
+            return Ok(range);
+        }
+        Err(out_of_range(range, *object))
+    }
+}
+
+#[cold]
+fn out_of_range(range: Range<usize>, object: Object) -> Error {
+    let len = object.len;
+    match object.kind {
+        Kind::User => Error::new(
+            ErrorKind::OutOfRange,
+            format!("the range {range:?} is outside the object, which has {len} bytes"),
+        ),
+        _ => Error::damaged(format_args!(
+            "the {len} bytes at {} should include {range:?}",
+            object.at
+        )),
+    }
+}
+
+impl Session<'_> {
+    /// The bytes of `part`, with this transaction's edits.
+    #[inline(always)]
+    pub(crate) fn load(&mut self, target: Target, part: Part) -> Result<*const [u8]> {
+        let home = self.engine.home.address(target.at);
+        pvmem_media::prefetch(home.wrapping_add(part.start));
+        match self.find(target)? {
+            Found::Home(object) => {
+                let range = part.within(&object)?;
+                Ok(slice_from_raw_parts_mut(home.wrapping_add(range.start), range.len()))
+            }
+            Found::Touched(index) => self.load_touched(index, part),
+        }
+    }
+
+    fn load_touched(&mut self, index: usize, part: Part) -> Result<*const [u8]> {
+        let cx = &mut *self.cx;
+        let touched = &mut cx.objects[index];
+        let (home, range) =
+            (self.engine.home.address(touched.object.at), part.within(&touched.object)?);
+        let at_home = home.wrapping_add(range.start);
+        let start = match &mut touched.edits {
+            Edits::Copy { data, present, dirty } => {
+                let granules = Granules::of(touched.object.len);
+                let mask = granules.mask(&range);
+                if mask & *dirty == 0 {
+                    at_home
+                } else {
+                    // SAFETY: both have the object's length, and nothing borrows absent granules.
+                    unsafe { fill(*data, home, granules, mask & !*present) };
+                    *present |= mask;
+                    data.wrapping_add(range.start)
+                }
+            }
+            Edits::Pieces { index, place: Place::Private } => {
+                let pieces = &cx.pieces[*index];
+                match pieces.last_in(&range) {
+                    None => at_home,
+                    Some(piece) if holds(&piece, &range) => piece.clip(&range).data,
+                    Some(_) => compose(cx.arena.alloc(range.len() + ALIGN)?, pieces, home, &range),
+                }
+            }
+            Edits::None | Edits::InPlace { .. } | Edits::Pieces { .. } => at_home,
+        };
+        Ok(slice_from_raw_parts_mut(start, range.len()))
+    }
+
+    /// The bytes of `part`, which the commit stores as they are then.
+    #[inline(always)]
+    pub(crate) fn edit(&mut self, target: Target, part: Part) -> Result<*mut [u8]> {
+        let home = self.engine.home.address(target.at);
+        pvmem_media::prefetch(home.wrapping_add(part.start));
+        let index = self.touch(target)?;
+        let object = self.cx.objects[index].object;
+        let range = part.within(&object)?;
+        if matches!(self.cx.objects[index].edits, Edits::None) {
+            self.cx.objects[index].edits = self.first_edit(index)?;
+        }
+        let granules = Granules::of(object.len);
+        let start = match self.cx.objects[index].edits {
+            Edits::Copy { data, present, dirty } => {
+                let mask = granules.mask(&range);
+                if mask & !dirty != 0 {
+                    self.charge(range.len() as u64)?;
+                }
+                // SAFETY: both have the object's length, and nothing borrows absent granules.
+                unsafe { fill(data, home, granules, mask & !present) };
+                self.cx.objects[index].edits =
+                    Edits::Copy { data, present: present | mask, dirty: dirty | mask };
+                data.wrapping_add(range.start)
+            }
+            Edits::InPlace { saved } => {
+                let mask = granules.mask(&range);
+                self.save(&object, granules.ranges(mask & !saved))?;
+                self.cx.objects[index].edits = Edits::InPlace { saved: saved | mask };
+                home.wrapping_add(range.start)
+            }
+            Edits::Pieces { index: pieces, place } => {
+                self.edit_large(index, pieces, place, &range)?
+            }
+            Edits::None => unreachable!("`first_edit` chose a place"),
+        };
+        self.cx.oldest_changed = self.cx.oldest_changed.min(self.age(index));
+        Ok(slice_from_raw_parts_mut(start, range.len()))
+    }
+
+    /// Chooses where the edits of an object go.
+    #[inline(always)]
+    fn first_edit(&mut self, index: usize) -> Result<Edits> {
+        let (object, birth) = (self.cx.objects[index].object, self.cx.objects[index].birth);
+        let in_place = self.cx.undo != Undo::No
+            && matches!((birth, object.kind), (Birth::Earlier { .. }, Kind::User | Kind::Body))
+            && self.start_undo()?;
+        Ok(match (object.is_small(), in_place) {
+            (true, false) => Edits::Copy {
+                data: self.cx.arena.alloc(object.len as usize)?,
+                present: 0,
+                dirty: 0,
+            },
+            (true, true) => Edits::InPlace { saved: 0 },
+            (false, true) => self.new_pieces(Place::Undo),
+            (false, false) if birth == Birth::Extent && self.engine.home.is_direct() => {
+                self.new_pieces(Place::Unlogged)
+            }
+            (false, false) => self.new_pieces(Place::Private),
+        })
+    }
+
+    /// Private copies are always a correct stand-in, so an UNDO transaction that may not hold
+    /// checkpoints off uses them.
+    fn start_undo(&mut self) -> Result<bool> {
+        if self.cx.undo == Undo::Wanted {
+            self.cx.undo =
+                if self.engine.try_hold(self.cx.thread)? { Undo::Holding } else { Undo::No };
+        }
+        Ok(self.cx.undo == Undo::Holding)
+    }
+
+    #[inline]
+    pub(super) fn new_pieces(&mut self, place: Place) -> Edits {
+        let cx = &mut *self.cx;
+        if cx.pieces_used == cx.pieces.len() {
+            cx.pieces.push(Pieces::default());
+        }
+        cx.pieces_used += 1;
+        Edits::Pieces { index: cx.pieces_used - 1, place }
+    }
+
+    #[inline]
+    fn edit_large(
+        &mut self,
+        index: usize,
+        pieces: usize,
+        place: Place,
+        range: &Range<usize>,
+    ) -> Result<*mut u8> {
+        let (object, birth) = (self.cx.objects[index].object, self.cx.objects[index].birth);
+        let home = self.engine.home.address(object.at);
+        let mut data = home.wrapping_add(range.start);
+        match self.cx.pieces[pieces].last_in(range) {
+            Some(piece) if holds(&piece, range) => return Ok(piece.clip(range).data),
+            _ if range.is_empty() => return Ok(data),
+            _ => {}
+        }
+        match place {
+            Place::Private => {
+                if birth != Birth::Extent {
+                    self.charge(range.len() as u64)?;
+                }
+                let buffer = self.cx.arena.alloc(range.len() + range.start % ALIGN)?;
+                data = compose(buffer, &self.cx.pieces[pieces], home, range);
+            }
+            Place::Undo => {
+                let mut unsaved = Vec::new();
+                self.cx.pieces[pieces].walk(range.clone(), |part, piece| {
+                    unsaved.extend(piece.is_none().then_some(part));
+                });
+                self.save(&object, unsaved.into_iter())?;
+            }
+            Place::Unlogged => {}
+        }
+        self.cx.pieces[pieces].cover(Piece { start: range.start, end: range.end, data });
+        Ok(data)
+    }
+
+    /// Keeps the old bytes of `ranges`, none of which is saved yet. On a direct medium they are
+    /// durable before this returns; on a file the view is private, so memory is enough.
+    fn save(&mut self, object: &Object, ranges: impl Iterator<Item = Range<usize>>) -> Result<()> {
+        let (engine, first) = (self.engine, self.cx.saved.len());
+        let home = &engine.home;
+        let outcome = ranges.into_iter().try_for_each(|range| {
+            self.charge(range.len() as u64)?;
+            let span = (object.at + range.start as u64).span(range.len() as u64);
+            let data = self.cx.arena.alloc(range.len())?;
+            // SAFETY: the span is inside the object, which is locked, and the copy is as long.
+            let old = unsafe {
+                data.copy_from_nonoverlapping(home.address(span.at), range.len());
+                home.bytes(span)
+            };
+            if home.is_direct() {
+                self.cx.record.push(Op::Write(span.at, old));
+            } else {
+                home.medium.mark(&mut Default::default(), span.range());
+            }
+            self.cx.saved.push(Saved { span, data });
+            Ok(())
+        });
+        let cx = &mut *self.cx;
+        let outcome = outcome.and_then(|()| {
+            if !cx.record.is_empty() {
+                let after = cx.held.seen.max(cx.undo_stamp.unwrap_or_default());
+                cx.undo_stamp = Some(engine.log_old_image(cx.thread, &mut cx.record, after)?);
+            }
+            Ok(())
+        });
+        cx.record.clear();
+        outcome.inspect_err(|_| cx.saved.truncate(first))
+    }
+
+    /// Counts `len` more bytes for the record.
+    #[inline]
+    pub(super) fn charge(&mut self, len: u64) -> Result<()> {
+        const OVERHEAD: u64 = 16;
+        let logged = self.cx.logged + len + OVERHEAD;
+        if logged > MAX_TRANSACTION_SIZE {
+            return Err(too_large(logged));
+        }
+        self.cx.logged = logged;
+        Ok(())
+    }
+}
+
+#[cold]
+pub(super) fn too_large(logged: u64) -> Error {
+    let (logged, limit) = (size(logged), size(MAX_TRANSACTION_SIZE));
+    Error::new(
+        ErrorKind::TooLarge,
+        format!("the transaction would log {logged}, and the limit is {limit}"),
+    )
+    .with_help("split it, or put large data in new objects, which are not logged")
+}
+
+#[inline]
+fn holds(piece: &Piece, range: &Range<usize>) -> bool {
+    piece.start <= range.start && range.end <= piece.end
+}
+
+/// Copies the granules in `mask` from `home` to `copy`.
+///
+/// # Safety
+/// Both have the length of `granules`, and nothing else uses those granules of `copy`.
+#[inline(always)]
+unsafe fn fill(copy: *mut u8, home: *const u8, granules: Granules, mask: u64) {
+    for range in granules.ranges(mask) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            copy.add(range.start).copy_from_nonoverlapping(home.add(range.start), range.len())
+        };
+    }
+}
+
+/// Fills a new `buffer` with `range` of the object at `home`, aligned as it is there. The buffer
+/// has room for the range and for its distance from alignment.
+#[inline]
+fn compose(buffer: *mut u8, pieces: &Pieces, home: *mut u8, range: &Range<usize>) -> *mut u8 {
+    let start = buffer.wrapping_add(range.start % ALIGN);
+    pieces.walk(range.clone(), |part, piece| {
+        let from = piece.unwrap_or(home.wrapping_add(part.start));
+        // SAFETY: the part is inside the range, and its source is a piece or the locked object.
+        unsafe { start.add(part.start - range.start).copy_from_nonoverlapping(from, part.len()) };
+    });
+    start
+}

@@ -1,0 +1,244 @@
+//! Ending a transaction.
+
+use super::access::{MAX_TRANSACTION_SIZE, too_large};
+use super::alloc::write_unlogged;
+use super::granules::Granules;
+use super::session::{Birth, Context, Edits, Place, Session, Touched, Undo};
+use crate::engine::{Claim, Engine};
+use crate::format::record::Op;
+use crate::format::{Counter, Kind, PAGE, SLAB, Stamp, Tally};
+use crate::{Result, sites};
+
+impl Session<'_> {
+    /// Commits. After an error the transaction may still be open, for the caller to abort.
+    #[inline]
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        self.check_usable()?;
+        let (engine, cx) = (self.engine, &mut *self.cx);
+        let mut seen = cx.held.seen;
+        let mut stamp = None;
+        if !cx.objects.is_empty() || cx.uses_heap {
+            cx.encode(engine)?;
+            if !cx.record.is_empty() {
+                seen = cx.log(engine)?;
+                stamp = Some(seen);
+            }
+        }
+        cx.end(engine, stamp, true);
+        engine.settle(seen)?;
+        if stamp.is_some() && engine.needs_upkeep() {
+            engine.upkeep();
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub(super) fn abort(&mut self) {
+        let (engine, cx) = (self.engine, &mut *self.cx);
+        if !engine.home.medium.is_inherited() {
+            let (seen, wrote) = (cx.held.seen, cx.undo_stamp);
+            cx.end(engine, wrote, false);
+            // The caller may act on what it read. A failure is the next commit's to report.
+            let _ = engine.settle(seen);
+        }
+    }
+}
+
+impl Context {
+    /// Builds the record, and sends the bytes that it leaves out on their way home.
+    #[inline]
+    fn encode(&mut self, engine: &Engine) -> Result<()> {
+        let home = &engine.home;
+        if self.takes_pages {
+            for slab in self.slabs.iter().chain(&self.full_slabs) {
+                self.record.push(Op::FormatSlab(slab.at, slab.shelf.kind, slab.shelf.class));
+                self.tally[Counter::HeapBytes] += SLAB as i64;
+            }
+        }
+        for saved in &self.saved {
+            if home.is_direct() {
+                home.medium.flush(sites::IN_PLACE_FLUSH, saved.span.range());
+                self.record.push(Op::Keep(saved.span));
+                self.wrote_home = true;
+            } else {
+                // SAFETY: the span is inside an object that is locked.
+                self.record.push(Op::Write(saved.span.at, unsafe { home.bytes(saved.span) }));
+            }
+        }
+        for index in 0..self.objects.len() {
+            let touched = self.objects[index];
+            if !touched.freed {
+                self.encode_edits(engine, &touched)?;
+            }
+            if self.uses_heap {
+                self.encode_life(engine, &touched);
+            }
+        }
+        if self.tally != Tally::default() {
+            self.record.push_counts(&self.tally);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn encode_edits(&mut self, engine: &Engine, touched: &Touched) -> Result<()> {
+        let at = touched.object.at;
+        match touched.edits {
+            Edits::Copy { data, dirty, .. } => {
+                for range in Granules::of(touched.object.len).ranges(dirty) {
+                    // SAFETY: dirty granules are present in the copy.
+                    let bytes =
+                        unsafe { std::slice::from_raw_parts(data.add(range.start), range.len()) };
+                    self.record.push(Op::Write(at + range.start as u64, bytes));
+                }
+            }
+            Edits::Pieces { index, place: place @ (Place::Private | Place::Unlogged) } => {
+                for piece in self.pieces[index].iter() {
+                    let span = (at + piece.start as u64).span((piece.end - piece.start) as u64);
+                    // SAFETY: a piece's bytes are initialized, and live as long as the transaction.
+                    let bytes =
+                        unsafe { std::slice::from_raw_parts(piece.data, span.len as usize) };
+                    let is_bulk = || {
+                        self.wrote_home
+                            || self.logged_extents.max(span.len) > engine.tuning.logged_extents
+                    };
+                    if place == Place::Unlogged {
+                        engine.home.medium.flush(sites::IN_PLACE_FLUSH, span.range());
+                    } else if touched.birth == Birth::Extent && is_bulk() {
+                        write_unlogged(&engine.home, span.at, bytes)?;
+                        self.wrote_home = true;
+                    } else {
+                        self.record.push(Op::Write(span.at, bytes));
+                    }
+                }
+            }
+            Edits::None | Edits::InPlace { .. } | Edits::Pieces { .. } => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn encode_life(&mut self, engine: &Engine, touched: &Touched) {
+        let (object, geometry) = (&touched.object, &engine.home.geometry);
+        let before = match touched.birth {
+            Birth::Earlier { len } => Some(len),
+            _ => None,
+        };
+        let after = (!touched.freed).then_some(object.len);
+        match after {
+            _ if after == before => return,
+            Some(_) => self.record.push_birth(geometry, object),
+            None => self.record.push_death(geometry, object),
+        }
+        let mut count = |counter, of: fn(u64) -> u64| {
+            self.tally[counter] += after.map_or(0, of) as i64 - before.map_or(0, of) as i64;
+        };
+        if !object.is_small() {
+            count(Counter::HeapBytes, |len| len.next_multiple_of(PAGE));
+        }
+        if object.kind == Kind::User {
+            count(Counter::UnnamedObjects, |_| 1);
+            count(Counter::UnnamedBytes, |len| len);
+        }
+    }
+
+    #[inline]
+    fn log(&mut self, engine: &Engine) -> Result<Stamp> {
+        // Granules and operations add to what `charge` counted.
+        if self.record.padded_len() > 3 * MAX_TRANSACTION_SIZE {
+            return Err(too_large(self.record.padded_len()));
+        }
+        let mut after = self.held.seen.max(self.undo_stamp.unwrap_or_default());
+        if self.uses_heap {
+            after = after.max(engine.layout_stamp());
+        }
+        if self.takes_pages {
+            engine.keep_log_in_step()?;
+        }
+        if self.wrote_home {
+            engine.home.medium.barrier(sites::HOME_BARRIER)?;
+        }
+        // SAFETY: the record changes only objects that this transaction has locked for writing,
+        // their own allocation words, and slabs that it alone has.
+        unsafe { engine.commit(self.thread, &mut self.record, after, self.durability) }
+    }
+
+    /// Releases everything. `stamp` is that of the last record written.
+    #[inline(always)]
+    fn end(&mut self, engine: &Engine, stamp: Option<Stamp>, committed: bool) {
+        if self.undo == Undo::Holding {
+            self.end_undo(engine, committed);
+        }
+        if let Some(stamp) = stamp.filter(|_| self.takes_pages && committed) {
+            engine.raise_layout_stamp(stamp);
+        }
+        engine.locks.release(&mut self.held, stamp);
+        self.open = false;
+        if self.uses_heap {
+            self.return_space(engine, committed);
+        }
+        if !self.objects.is_empty() || self.doomed.is_some() || self.logged > 0 {
+            self.reset();
+        }
+    }
+
+    fn end_undo(&mut self, engine: &Engine, committed: bool) {
+        let restored = self.saved.iter().filter(|_| !committed).map(|saved| {
+            let (home, len) = (engine.home.address(saved.span.at), saved.span.len as usize);
+            // SAFETY: the span is still locked, and its old bytes are in the arena.
+            unsafe { home.copy_from_nonoverlapping(saved.data, len) };
+            saved.span
+        });
+        engine.end_hold(self.thread, restored);
+        self.saved.clear();
+        self.undo_stamp = None;
+    }
+
+    /// Gives the heap what a commit freed, or what an abort did not use.
+    fn return_space(&mut self, engine: &Engine, committed: bool) {
+        let dead_slots = self.objects.iter().filter(|touched| match touched.birth {
+            _ if !touched.object.is_small() => false,
+            _ if committed => touched.freed,
+            birth => birth == Birth::Slot,
+        });
+        engine.give_slots(self.thread, dead_slots.map(|touched| touched.object));
+
+        for slab in self.slabs.drain(..).chain(self.full_slabs.drain(..)) {
+            if committed { engine.share_slab(slab) } else { engine.abandon_slab(slab) }
+        }
+        for touched in self.objects.iter().filter(|touched| !touched.object.is_small()) {
+            let pages = touched.object.pages();
+            match touched.birth {
+                Birth::Earlier { .. } if committed && touched.freed => {
+                    engine.retire([pages].into_iter())
+                }
+                Birth::Earlier { len } if !committed => {
+                    drop(Claim::resume(engine, (pages.at + len).round_up(PAGE).to(pages.end())));
+                }
+                Birth::Extent if !committed => drop(Claim::resume(engine, pages)),
+                _ => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        /// A huge transaction's lists are not worth keeping.
+        const KEPT: usize = 8192;
+        self.objects.clear();
+        if self.objects.capacity() > KEPT {
+            self.objects.shrink_to(KEPT);
+            self.saved.shrink_to(KEPT);
+            self.pieces.truncate(KEPT);
+        }
+        self.pieces.iter_mut().take(self.pieces_used).for_each(|pieces| pieces.clear());
+        self.arena.reset();
+        self.record.clear();
+        (self.pieces_used, self.logged, self.logged_extents) = (0, 0, 0);
+        (self.uses_heap, self.takes_pages, self.wrote_home) = (false, false, false);
+        self.tally = Tally::default();
+        if self.doomed.is_some() {
+            self.doomed = None;
+        }
+    }
+}

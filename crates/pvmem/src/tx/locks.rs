@@ -1,0 +1,305 @@
+//! Two-phase locks, in DRAM, with neither deadlock nor starvation.
+//!
+//! Objects hash to stripes. An ordinary transaction waits for a stripe only briefly, then gives up
+//! with a conflict. At most one transaction has *priority*, taken in order of arrival by exclusive
+//! transactions and by those that have lost several times. It waits for as long as it takes, and
+//! marks the stripe as wanted so that nobody else gets in first. With one such waiter there is no
+//! cycle, and every transaction either ends or gets its turn.
+//!
+//! A stripe also carries the stamp of its last writer, which is how commits in different lanes of
+//! the log are ordered without a shared counter.
+
+use std::time::Duration;
+
+use crate::format::{Offset, Stamp};
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicU32, AtomicU64};
+use crate::sync::{Condvar, Mutex, yield_now};
+
+const WRITER: u32 = 1 << 31;
+const WANTED: u32 = 1 << 30;
+/// Someone sleeps until this stripe's next release.
+const PARKED: u32 = 1 << 29;
+const READERS: u32 = PARKED - 1;
+
+/// After this many conflicts in a row, a thread's next transaction has priority.
+const PATIENCE: u32 = 3;
+
+#[derive(Default, bytemuck::Zeroable)]
+#[repr(C, align(16))]
+struct Stripe {
+    state: AtomicU32,
+    /// Where the writer lists this stripe in [`Held::writes`].
+    position: AtomicU32,
+    stamp: AtomicU64,
+}
+
+pub(crate) struct Locks {
+    stripes: Box<[Stripe]>,
+    shift: u32,
+    /// The next ticket for priority, and the one being served.
+    queue: Mutex<(u64, u64)>,
+    turn: Condvar,
+    parked: Mutex<()>,
+    released: Condvar,
+}
+
+/// The locks of one thread's transaction.
+#[derive(Default)]
+pub(crate) struct Held {
+    writes: Vec<WriteLock>,
+    /// Stripes that were locked for reading. One that was upgraded since has lost its bit.
+    reads: Vec<u32>,
+    read_bits: Box<[u64]>,
+    priority: bool,
+    /// The greatest stamp of any stripe locked.
+    pub seen: Stamp,
+    /// The stripe on which this thread's last transaction lost, and how many have lost in a row.
+    lost: Option<(u32, u32)>,
+    losing: bool,
+}
+
+pub(crate) struct WriteLock {
+    stripe: u32,
+    /// For the transaction's use: the newest of its objects under this lock.
+    pub newest: u32,
+}
+
+/// The transaction must abort.
+#[derive(Debug)]
+pub(crate) struct Conflict;
+
+/// [`WriteLock::newest`] at first.
+pub(crate) const NONE: u32 = u32::MAX;
+
+impl Held {
+    #[inline]
+    fn reads(&self, stripe: u32) -> bool {
+        self.read_bits[stripe as usize / 64] >> (stripe % 64) & 1 == 1
+    }
+
+    #[inline]
+    fn toggle_read(&mut self, stripe: u32) {
+        self.read_bits[stripe as usize / 64] ^= 1 << (stripe % 64);
+    }
+
+    /// Whether the open transaction has had a conflict.
+    #[inline]
+    pub(crate) fn is_losing(&self) -> bool {
+        self.losing
+    }
+}
+
+impl Locks {
+    pub(crate) fn new(bits: u32) -> Self {
+        Self {
+            stripes: bytemuck::zeroed_slice_box(1 << bits),
+            shift: 64 - bits,
+            queue: Mutex::default(),
+            turn: Condvar::default(),
+            parked: Mutex::default(),
+            released: Condvar::default(),
+        }
+    }
+
+    pub(crate) fn new_held(&self) -> Held {
+        Held { read_bits: vec![0; self.stripes.len().div_ceil(64)].into(), ..Held::default() }
+    }
+
+    #[inline]
+    fn stripe_of(&self, at: Offset) -> u32 {
+        ((at.0 >> 4).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> self.shift) as u32
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self, at: Offset) {
+        pvmem_media::prefetch(
+            std::ptr::from_ref(&self.stripes[self.stripe_of(at) as usize]).cast(),
+        );
+    }
+
+    /// Starts a transaction, which holds nothing yet and so may wait.
+    #[inline]
+    pub(crate) fn begin(&self, held: &mut Held, exclusive: bool) {
+        if exclusive || held.lost.is_some() {
+            self.begin_contended(held, exclusive);
+        }
+    }
+
+    #[cold]
+    fn begin_contended(&self, held: &mut Held, exclusive: bool) {
+        match held.lost {
+            Some((stripe, losses)) if !exclusive && losses < PATIENCE => {
+                // The caller may have given up on that object, so this wait has a limit.
+                let limit = Duration::from_micros(500) * losses;
+                self.park(&self.stripes[stripe as usize], !PARKED, 0, Some(limit));
+            }
+            _ => {
+                let mut queue = self.queue.lock();
+                let ticket = queue.0;
+                queue.0 += 1;
+                while queue.1 != ticket {
+                    queue = self.turn.wait(queue, None);
+                }
+                held.priority = true;
+            }
+        }
+    }
+
+    #[inline]
+    fn position(&self, held: &Held, stripe: u32) -> Option<usize> {
+        let position = self.stripes[stripe as usize].position.load(Relaxed) as usize;
+        held.writes.get(position).is_some_and(|lock| lock.stripe == stripe).then_some(position)
+    }
+
+    /// Locks `at` for reading. Returns [`WriteLock::newest`] if it is locked for writing already,
+    /// and else [`NONE`].
+    #[inline]
+    pub(crate) fn read(&self, held: &mut Held, at: Offset) -> Result<u32, Conflict> {
+        self.read_stripe(held, self.stripe_of(at))
+    }
+
+    #[inline]
+    fn read_stripe(&self, held: &mut Held, index: u32) -> Result<u32, Conflict> {
+        if held.reads(index) {
+            return Ok(NONE);
+        }
+        if !held.writes.is_empty()
+            && let Some(position) = self.position(held, index)
+        {
+            return Ok(held.writes[position].newest);
+        }
+        let stripe = &self.stripes[index as usize];
+        if stripe.state.compare_exchange(0, 1, Acquire, Relaxed).is_err() {
+            self.acquire(held, index, WRITER, 0, 1)?;
+        }
+        held.toggle_read(index);
+        held.reads.push(index);
+        held.seen = held.seen.max(Stamp(stripe.stamp.load(Relaxed)));
+        Ok(NONE)
+    }
+
+    /// Locks everything for reading. The transaction has priority.
+    pub(crate) fn read_all(&self, held: &mut Held) -> Result<(), Conflict> {
+        (0..self.stripes.len() as u32).try_for_each(|index| self.read_stripe(held, index).map(drop))
+    }
+
+    /// Locks `at` for writing.
+    #[inline]
+    pub(crate) fn write<'a>(
+        &self,
+        held: &'a mut Held,
+        at: Offset,
+    ) -> Result<&'a mut WriteLock, Conflict> {
+        let index = self.stripe_of(at);
+        let position = match held.writes.is_empty() {
+            true => None,
+            false => self.position(held, index),
+        };
+        if let Some(position) = position {
+            return Ok(&mut held.writes[position]);
+        }
+        let stripe = &self.stripes[index as usize];
+        let own = u32::from(!held.reads.is_empty() && held.reads(index));
+        if stripe.state.compare_exchange(own, WRITER, Acquire, Relaxed).is_err() {
+            self.acquire(held, index, WRITER | READERS, own, WRITER - own)?;
+        }
+        if own == 1 {
+            held.toggle_read(index);
+        }
+        let position = held.writes.len();
+        stripe.position.store(position as u32, Relaxed);
+        held.seen = held.seen.max(Stamp(stripe.stamp.load(Relaxed)));
+        held.writes.push(WriteLock { stripe: index, newest: NONE });
+        Ok(&mut held.writes[position])
+    }
+
+    /// Adds `claim` to the state once its bits under `mask` equal `free`.
+    fn acquire(
+        &self,
+        held: &mut Held,
+        index: u32,
+        mask: u32,
+        free: u32,
+        claim: u32,
+    ) -> Result<(), Conflict> {
+        const SPINS: u32 = 64;
+        const YIELDS: u32 = 2;
+        let stripe = &self.stripes[index as usize];
+        let blocking = if held.priority { mask } else { mask | WANTED };
+        let take = |state| (state & blocking == free).then(|| (state + claim) & !WANTED);
+        let mut tries = 0;
+        while stripe.state.fetch_update(Acquire, Relaxed, take).is_err() {
+            tries += 1;
+            if tries <= SPINS {
+                std::hint::spin_loop();
+            } else if held.priority {
+                stripe.state.fetch_or(WANTED, Relaxed);
+                self.park(stripe, mask, free, None);
+            } else if tries <= SPINS + YIELDS {
+                yield_now();
+            } else {
+                held.lost = Some((index, held.lost.map_or(1, |(_, losses)| losses + 1)));
+                held.losing = true;
+                return Err(Conflict);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sleeps until some release, unless the bits under `mask` equal `free`.
+    fn park(&self, stripe: &Stripe, mask: u32, free: u32, limit: Option<Duration>) {
+        let guard = self.parked.lock();
+        if stripe.state.fetch_or(PARKED, AcqRel) & mask != free {
+            drop(self.released.wait(guard, limit));
+        }
+    }
+
+    /// Ends the transaction. `stamp` is that of its last record, if it wrote one.
+    #[inline]
+    pub(crate) fn release(&self, held: &mut Held, stamp: Option<Stamp>) {
+        for lock in held.writes.drain(..) {
+            let stripe = &self.stripes[lock.stripe as usize];
+            if let Some(stamp) = stamp {
+                stripe.stamp.store(stamp.0, Relaxed);
+            }
+            self.unlock(stripe, WRITER);
+        }
+        while let Some(index) = held.reads.pop() {
+            if held.reads(index) {
+                held.toggle_read(index);
+                self.unlock(&self.stripes[index as usize], 1);
+            }
+        }
+        if std::mem::take(&mut held.priority) {
+            self.pass_priority();
+        }
+        if !std::mem::take(&mut held.losing) {
+            held.lost = None;
+        }
+        held.seen = Stamp::default();
+    }
+
+    #[inline]
+    fn unlock(&self, stripe: &Stripe, claim: u32) {
+        if stripe.state.fetch_sub(claim, Release) & PARKED != 0 {
+            self.wake(stripe);
+        }
+    }
+
+    #[cold]
+    fn wake(&self, stripe: &Stripe) {
+        let _guard = self.parked.lock();
+        stripe.state.fetch_and(!PARKED, Relaxed);
+        self.released.notify_all();
+    }
+
+    #[cold]
+    fn pass_priority(&self) {
+        let mut queue = self.queue.lock();
+        queue.1 += 1;
+        if queue.0 != queue.1 {
+            self.turn.notify_all();
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Transactions: the public types, over a [`Session`] that holds the state.
+
+mod access;
+mod alloc;
+mod arena;
+mod commit;
+mod granules;
+mod locks;
+mod pieces;
+mod reference;
+mod session;
+
+use std::cell::RefCell;
+use std::fmt;
+use std::ops::{Deref, RangeBounds};
+
+pub use access::MAX_TRANSACTION_SIZE;
+use access::Part;
+pub(crate) use alloc::{Fill, check_size, write_unlogged};
+pub(crate) use locks::Locks;
+pub use reference::RawRef;
+pub(crate) use reference::Target;
+pub(crate) use session::{Context, Mode, Session, forked};
+
+use crate::engine::Engine;
+use crate::format::Kind;
+use crate::heap::Object;
+use crate::{Result, Store};
+
+/// A transaction, as far as it reads. What it has read cannot change until it ends.
+///
+/// It stays on the thread that began it, and a thread has one transaction on a store at a time.
+pub struct ReadTx<'s> {
+    pub(crate) store: &'s Store,
+    context: &'s RefCell<Context>,
+}
+
+/// A transaction that reads and writes. Nothing that it does is visible to others before it
+/// commits, and dropping it aborts it.
+///
+/// A call that fails changes nothing, and the transaction can go on. The exception is
+/// [`Conflict`](crate::ErrorKind::Conflict), after which every call fails.
+pub struct Tx<'s>(ReadTx<'s>);
+
+impl<'s> ReadTx<'s> {
+    /// The bytes of `range` in an unnamed object, with this transaction's edits. `..` is all of it.
+    #[inline]
+    pub fn load(&self, object: RawRef, range: impl RangeBounds<usize>) -> Result<&[u8]> {
+        self.load_target(object.target(), range)
+    }
+
+    /// The length of an unnamed object.
+    #[inline]
+    pub fn size_of(&self, object: RawRef) -> Result<usize> {
+        Ok(self.session().object(object.target())?.len as usize)
+    }
+
+    /// Hints that `object` is about to be used, so that waits for memory overlap.
+    #[inline]
+    pub fn prefetch(&self, object: RawRef) {
+        let (engine, at) = (self.engine(), object.target().at);
+        pvmem_media::prefetch(engine.home.address(at));
+        engine.locks.prefetch(at);
+    }
+
+    /// The store's hash seed.
+    #[allow(dead_code)]
+    pub(crate) fn seed(&self) -> u64 {
+        self.engine().seed
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &'s Engine {
+        &self.store.engine
+    }
+
+    #[inline]
+    pub(crate) fn session(&self) -> Session<'s> {
+        Session { engine: self.engine(), cx: self.context.borrow_mut() }
+    }
+
+    #[inline]
+    pub(crate) fn load_target(
+        &self,
+        target: Target,
+        range: impl RangeBounds<usize>,
+    ) -> Result<&[u8]> {
+        // SAFETY: the bytes stay in place until the transaction ends, and only an edit or a free
+        // changes them. All three need the transaction mutably, so the borrow ends first.
+        self.load_part(target, Part::new(range)).map(|bytes| unsafe { &*bytes })
+    }
+
+    fn load_part(&self, target: Target, part: Part) -> Result<*const [u8]> {
+        self.session().load(target, part)
+    }
+}
+
+impl<'s> Tx<'s> {
+    #[inline]
+    pub(crate) fn begin(
+        store: &'s Store,
+        context: &'s RefCell<Context>,
+        mode: Mode,
+    ) -> Result<Self> {
+        Session { engine: &store.engine, cx: context.borrow_mut() }.begin(mode)?;
+        Ok(Self(ReadTx { store, context }))
+    }
+
+    /// Makes an unnamed object of `len` zeros, aligned to 16 bytes. It never moves.
+    pub fn alloc(&mut self, len: usize) -> Result<RawRef> {
+        self.create(Kind::User, len as u64, &[Fill::Zeros(len)]).map(|object| RawRef::to(&object))
+    }
+
+    /// Makes an unnamed object that holds `bytes`.
+    pub fn alloc_from(&mut self, bytes: &[u8]) -> Result<RawRef> {
+        let object = self.create(Kind::User, bytes.len() as u64, &[Fill::Bytes(bytes)])?;
+        Ok(RawRef::to(&object))
+    }
+
+    /// The bytes of `range` in an unnamed object, to change. Only this range is copied and logged.
+    #[inline]
+    pub fn edit(&mut self, object: RawRef, range: impl RangeBounds<usize>) -> Result<&mut [u8]> {
+        self.edit_target(object.target(), range)
+    }
+
+    /// Frees an unnamed object. Every reference to it is stale from then on.
+    pub fn free(&mut self, object: RawRef) -> Result<()> {
+        self.session().free(object.target())
+    }
+
+    /// Runs the steps of one operation, so that a failure never leaves it half done.
+    ///
+    /// If `steps` fails having only made new objects, they are freed and the transaction can go on.
+    /// If it had changed older ones, the transaction can only abort. So allocate first.
+    #[inline]
+    pub fn atomic<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mark = self.session().mark();
+        let outcome = steps(self);
+        self.session().conclude(mark, outcome.as_ref().err());
+        outcome
+    }
+
+    /// Ends the transaction and keeps its changes. After an error none is kept, unless the error is
+    /// [`Io`](crate::ErrorKind::Io) or [`Failed`](crate::ErrorKind::Failed): then the next open
+    /// shows all of them or none.
+    #[inline]
+    pub fn commit(self) -> Result<()> {
+        self.finish()
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.session().commit().map_err(|error| self.store.named(error))
+    }
+
+    /// A new object disturbs no borrow, so its content may come from this transaction's loads.
+    pub(crate) fn create(&self, kind: Kind, len: u64, content: &[Fill<'_>]) -> Result<Object> {
+        self.session().create(kind, len, content)
+    }
+
+    #[inline]
+    pub(crate) fn edit_target(
+        &mut self,
+        target: Target,
+        range: impl RangeBounds<usize>,
+    ) -> Result<&mut [u8]> {
+        // SAFETY: the bytes are a private copy, or under this transaction's write lock, and no
+        // other borrow from the transaction is live.
+        self.edit_part(target, Part::new(range)).map(|bytes| unsafe { &mut *bytes })
+    }
+
+    fn edit_part(&mut self, target: Target, part: Part) -> Result<*mut [u8]> {
+        self.session().edit(target, part)
+    }
+}
+
+impl Drop for ReadTx<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let mut session = self.session();
+        if session.cx.open {
+            session.abort();
+        }
+    }
+}
+
+impl<'s> Deref for Tx<'s> {
+    type Target = ReadTx<'s>;
+
+    #[inline]
+    fn deref(&self) -> &ReadTx<'s> {
+        &self.0
+    }
+}
+
+impl fmt::Debug for ReadTx<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadTx").field("store", &self.store.path()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Tx<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tx").field("store", &self.store.path()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,111 @@
+//! The edited ranges of a large object, and where their bytes are.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    pub start: usize,
+    pub end: usize,
+    /// The byte at `start`.
+    pub data: *mut u8,
+}
+
+impl Piece {
+    /// The part of this piece inside `range`, which overlaps it.
+    #[inline]
+    pub(super) fn clip(self, range: &Range<usize>) -> Self {
+        let start = self.start.max(range.start);
+        Self {
+            start,
+            end: self.end.min(range.end),
+            data: self.data.wrapping_add(start - self.start),
+        }
+    }
+}
+
+/// Disjoint pieces. A new one cuts older ones short and moves no byte, so that addresses that were
+/// handed out for other ranges stay good.
+#[derive(Default)]
+pub(super) struct Pieces {
+    /// In order. They all move to `many` once there are more than [`FEW`].
+    few: Vec<Piece>,
+    many: BTreeMap<usize, Piece>,
+}
+
+const FEW: usize = 64;
+
+impl Pieces {
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.few.clear();
+        if !self.many.is_empty() {
+            self.many.clear();
+        }
+    }
+
+    #[inline]
+    pub(super) fn iter(&self) -> impl Iterator<Item = Piece> {
+        self.few.iter().chain(self.many.values()).copied()
+    }
+
+    /// The last piece that overlaps `range`.
+    #[inline]
+    pub(super) fn last_in(&self, range: &Range<usize>) -> Option<Piece> {
+        let last = match self.many.is_empty() {
+            true => self.few[..self.position(range.end)].last(),
+            false => self.many.range(..range.end).next_back().map(|(_, piece)| piece),
+        };
+        last.copied().filter(|piece| piece.end > range.start && !range.is_empty())
+    }
+
+    /// Visits `range` from its end, in parts that are each one piece or no piece.
+    #[inline]
+    pub(super) fn walk(
+        &self,
+        mut range: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, Option<*mut u8>),
+    ) {
+        while let Some(piece) = self.last_in(&range).map(|piece| piece.clip(&range)) {
+            if piece.end < range.end {
+                visit(piece.end..range.end, None);
+            }
+            visit(piece.start..piece.end, Some(piece.data));
+            range.end = piece.start;
+        }
+        if !range.is_empty() {
+            visit(range, None);
+        }
+    }
+
+    /// Adds `new` over whatever was there.
+    #[inline]
+    pub(super) fn cover(&mut self, new: Piece) {
+        while let Some(old) = self.last_in(&(new.start..new.end)) {
+            if self.many.remove(&old.start).is_none() {
+                self.few.remove(self.position(old.start));
+            }
+            for rest in [old.start..new.start, new.end..old.end] {
+                if !rest.is_empty() {
+                    self.insert(old.clip(&rest));
+                }
+            }
+        }
+        self.insert(new);
+    }
+
+    /// How many of `few` start before `start`.
+    #[inline]
+    fn position(&self, start: usize) -> usize {
+        self.few.partition_point(|piece| piece.start < start)
+    }
+
+    #[inline]
+    fn insert(&mut self, piece: Piece) {
+        if self.many.is_empty() && self.few.len() < FEW {
+            self.few.insert(self.position(piece.start), piece);
+        } else {
+            self.many.extend(self.few.drain(..).chain([piece]).map(|piece| (piece.start, piece)));
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! The state of an open transaction, and how it finds objects.
+
+use std::cell::{RefCell, RefMut};
+
+use super::arena::Arena;
+use super::locks::{Conflict, Held, NONE};
+use super::pieces::Pieces;
+use super::reference::Target;
+use crate::engine::{Engine, NewSlab};
+use crate::format::record::Record;
+use crate::format::word::Generation;
+use crate::format::{Span, Stamp, Tally};
+use crate::heap::Object;
+use crate::{Durability, Error, ErrorKind, Logging, Result};
+
+/// An object that the transaction has locked for writing.
+#[derive(Clone, Copy)]
+pub(super) struct Touched {
+    pub object: Object,
+    /// The next older object under the same lock.
+    pub older: u32,
+    pub birth: Birth,
+    pub freed: bool,
+    pub edits: Edits,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Birth {
+    /// It was committed with this length, and may have grown since.
+    Earlier {
+        len: u64,
+    },
+    /// In a shared slab,
+    Slot,
+    /// or in one of [`Context::slabs`].
+    OwnSlot,
+    Extent,
+    /// A new extent that was freed, and whose pages are given back.
+    Undone,
+}
+
+/// Where an object's edited bytes are.
+#[derive(Clone, Copy)]
+pub(super) enum Edits {
+    None,
+    /// A small object's private copy, of which the `present` granules are filled in.
+    Copy {
+        data: *mut u8,
+        present: u64,
+        dirty: u64,
+    },
+    /// A small object's home, of which the old bytes of the `saved` granules are kept.
+    InPlace {
+        saved: u64,
+    },
+    /// A large object's pieces, by their index in [`Context::pieces`].
+    Pieces {
+        index: usize,
+        place: Place,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Private,
+    /// At home, with the old bytes kept.
+    Undo,
+    /// At the home of a new extent on a direct medium, which has no old bytes.
+    Unlogged,
+}
+
+/// The old bytes of a span that is edited in place.
+#[derive(Clone, Copy)]
+pub(super) struct Saved {
+    pub span: Span,
+    pub data: *const u8,
+}
+
+/// Whether edits happen in place.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Undo {
+    #[default]
+    No,
+    /// From the first edit on, if checkpoints can be held off then.
+    Wanted,
+    Holding,
+}
+
+/// One thread's transaction. It outlives the transaction, so that its buffers are reused.
+#[derive(Default)]
+pub(crate) struct Context {
+    pub(super) open: bool,
+    pub(super) thread: usize,
+    pub(super) held: Held,
+    pub(super) durability: Durability,
+    pub(super) undo: Undo,
+    pub(super) read_only: bool,
+    /// The transaction may act on what it reads before it ends.
+    pub(super) settles_early: bool,
+    /// Why the transaction can only abort.
+    pub(super) doomed: Option<Error>,
+
+    pub(super) objects: Vec<Touched>,
+    pub(super) arena: Arena,
+    /// The first `pieces_used` are in use.
+    pub(super) pieces: Vec<Pieces>,
+    pub(super) pieces_used: usize,
+    pub(super) saved: Vec<Saved>,
+    /// Slabs that this transaction made: those with room, and those without.
+    pub(super) slabs: Vec<NewSlab>,
+    pub(super) full_slabs: Vec<NewSlab>,
+    pub(super) tally: Tally,
+    pub(super) record: Record,
+    /// The stamp of the last old image logged.
+    pub(super) undo_stamp: Option<Stamp>,
+
+    /// An object was allocated, grown or freed.
+    pub(super) uses_heap: bool,
+    /// Pages were taken.
+    pub(super) takes_pages: bool,
+    /// Bytes were written to their home, and need a barrier before the record.
+    pub(super) wrote_home: bool,
+    /// Roughly the bytes that the record will hold, and how many of them are new extents.
+    pub(super) logged: u64,
+    pub(super) logged_extents: u64,
+    /// The least [`Session::age`] of an object that was edited or freed.
+    pub(super) oldest_changed: usize,
+    pub(super) generation: Generation,
+}
+
+// SAFETY: the pointers lead into the context's own arena or into the store's view, and are used
+// only while a transaction is open, which never leaves its thread.
+unsafe impl Send for Context {}
+
+impl Context {
+    pub(crate) fn new(engine: &Engine, thread: usize) -> RefCell<Self> {
+        let seed =
+            engine.tuning.seed.map(|seed| seed ^ thread as u64 ^ engine.header.lock().current.lap);
+        let generation = seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed).u16(..);
+        RefCell::new(Self { thread, generation, held: engine.locks.new_held(), ..Self::default() })
+    }
+}
+
+/// How a transaction runs.
+pub(crate) struct Mode {
+    pub durability: Durability,
+    pub logging: Logging,
+    pub exclusive: bool,
+    pub read_only: bool,
+}
+
+/// The open transaction of a thread, for the length of one call.
+pub(crate) struct Session<'s> {
+    pub(super) engine: &'s Engine,
+    pub(super) cx: RefMut<'s, Context>,
+}
+
+/// Where a lookup found an object.
+#[derive(Clone, Copy)]
+pub(super) enum Found {
+    Home(Object),
+    /// In [`Context::objects`].
+    Touched(usize),
+}
+
+impl<'s> Session<'s> {
+    #[inline]
+    pub(crate) fn begin(&mut self, mode: Mode) -> Result<()> {
+        let (engine, cx) = (self.engine, &mut *self.cx);
+        if std::mem::replace(&mut cx.open, true) {
+            return Err(nested());
+        }
+        cx.durability = mode.durability;
+        cx.undo = if mode.logging == Logging::Undo { Undo::Wanted } else { Undo::No };
+        cx.read_only = mode.read_only || engine.read_only;
+        cx.settles_early = (mode.read_only || mode.exclusive) && !engine.home.is_direct();
+        engine.locks.begin(&mut cx.held, mode.exclusive);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn check_usable(&self) -> Result<()> {
+        match &self.cx.doomed {
+            Some(error) => Err(error.clone()),
+            None if self.engine.home.medium.is_inherited() => Err(forked()),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        self.check_usable()?;
+        match (self.cx.read_only, self.engine.read_only) {
+            (false, _) => Ok(()),
+            (true, true) => Err(Error::of_store(ErrorKind::ReadOnly, "is open read-only")),
+            (true, false) => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),
+        }
+    }
+
+    /// Whether the transaction must run again.
+    #[inline]
+    pub(crate) fn has_conflict(&self) -> bool {
+        self.cx.held.is_losing()
+    }
+
+    #[cold]
+    pub(super) fn doom(&mut self, error: Error) -> Error {
+        self.cx.doomed.get_or_insert(error).clone()
+    }
+
+    #[cold]
+    pub(super) fn conflict(&mut self, _: Conflict) -> Error {
+        let conflict = Error::new(
+            ErrorKind::Conflict,
+            "another transaction holds an object that this one needs",
+        );
+        self.doom(conflict.with_help("abort this transaction and run it again"))
+    }
+
+    /// Locks everything for reading, which waits for every writer to end.
+    pub(crate) fn lock_everything(&mut self) -> Result<()> {
+        self.engine.locks.read_all(&mut self.cx.held).map_err(|lost| self.conflict(lost))?;
+        self.engine.settle(self.cx.held.seen)
+    }
+
+    /// Locks `target` for reading, and finds it.
+    #[inline(always)]
+    pub(super) fn find(&mut self, target: Target) -> Result<Found> {
+        self.check_usable()?;
+        let newest = match self.engine.locks.read(&mut self.cx.held, target.at) {
+            Ok(newest) => newest,
+            Err(lost) => return Err(self.conflict(lost)),
+        };
+        self.identify(target, newest)
+    }
+
+    /// Locks `target` for writing, and returns its index in [`Context::objects`].
+    #[inline(always)]
+    pub(super) fn touch(&mut self, target: Target) -> Result<usize> {
+        self.check_writable()?;
+        let engine = self.engine;
+        let newest = match engine.locks.write(&mut self.cx.held, target.at) {
+            Ok(lock) => lock.newest,
+            Err(lost) => return Err(self.conflict(lost)),
+        };
+        match self.identify(target, newest)? {
+            Found::Touched(index) => Ok(index),
+            Found::Home(object) => {
+                self.enlist(object, Birth::Earlier { len: object.len }, Edits::None)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn identify(&self, target: Target, mut index: u32) -> Result<Found> {
+        if self.cx.settles_early {
+            self.engine.settle(self.cx.held.seen)?;
+        }
+        while index != NONE {
+            let touched = &self.cx.objects[index as usize];
+            if touched.object.at == target.at {
+                let live = !touched.freed && target.matches(&touched.object);
+                return if live {
+                    Ok(Found::Touched(index as usize))
+                } else {
+                    Err(target.missing())
+                };
+            }
+            index = touched.older;
+        }
+        match self.engine.home.object_at(target.at)? {
+            Some(object) if target.matches(&object) => Ok(Found::Home(object)),
+            _ => Err(target.missing()),
+        }
+    }
+
+    /// Adds `object` to [`Context::objects`], so that an abort finds it even if locking it fails.
+    #[inline(always)]
+    pub(super) fn enlist(&mut self, object: Object, birth: Birth, edits: Edits) -> Result<usize> {
+        let cx = &mut *self.cx;
+        let index = cx.objects.len();
+        let locked = self.engine.locks.write(&mut cx.held, object.at);
+        let older = locked.map(|lock| std::mem::replace(&mut lock.newest, index as u32));
+        let touched =
+            Touched { object, older: *older.as_ref().unwrap_or(&NONE), birth, freed: false, edits };
+        cx.objects.push(touched);
+        older.map(|_| index).map_err(|lost| self.conflict(lost))
+    }
+
+    /// The live object that `target` names.
+    #[inline]
+    pub(crate) fn object(&mut self, target: Target) -> Result<Object> {
+        Ok(match self.find(target)? {
+            Found::Home(object) => object,
+            Found::Touched(index) => self.cx.objects[index].object,
+        })
+    }
+
+    /// As [`Session::object`], with the write lock.
+    pub(crate) fn lock_for_writing(&mut self, target: Target) -> Result<Object> {
+        self.touch(target).map(|index| self.cx.objects[index].object)
+    }
+
+    /// Whether the transaction has neither made `target` nor locked it for writing.
+    pub(crate) fn is_untouched(&mut self, target: Target) -> Result<bool> {
+        Ok(matches!(self.find(target)?, Found::Home(_)))
+    }
+
+    /// Zero for an object that was committed, and one more than its index for a new one.
+    #[inline]
+    pub(super) fn age(&self, index: usize) -> usize {
+        if matches!(self.cx.objects[index].birth, Birth::Earlier { .. }) { 0 } else { index + 1 }
+    }
+
+    /// The changes to the store's totals.
+    #[inline]
+    pub(crate) fn tally(&mut self) -> &mut Tally {
+        &mut self.cx.tally
+    }
+}
+
+#[cold]
+fn nested() -> Error {
+    Error::new(ErrorKind::Nested, "this thread already has a transaction open on the store")
+        .with_help("use the open transaction, or end it first")
+}
+
+#[cold]
+pub(crate) fn forked() -> Error {
+    Error::of_store(ErrorKind::Forked, "was opened by the parent of this forked process")
+        .with_help("open the store after the fork, once the parent has closed it")
+}

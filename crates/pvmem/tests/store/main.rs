@@ -1,0 +1,4 @@
+//! The store through its public interface, with no crash.
+
+mod model;
+mod support;
