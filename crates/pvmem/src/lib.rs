@@ -24,6 +24,7 @@ mod home;
 mod log;
 mod names;
 mod options;
+pub mod sim;
 mod sites;
 mod stat;
 mod store;
