@@ -1,0 +1,93 @@
+//! Importing a directory: one thread reads files while another commits them.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek};
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
+
+use pvmem::{Result, Tx};
+
+use super::walk::{Batch, Contents, Tree};
+use super::{put_if_changed, stored};
+use crate::file_id::FileId;
+use crate::input;
+use crate::progress::Tally;
+use crate::report::Context;
+use crate::store::{self, NewStoreArgs};
+
+/// Imports the tree under `root`.
+pub fn import(target: &NewStoreArgs, root: &Path) -> Result<()> {
+    std::fs::read_dir(root).cannot("read", root.display()).map_err(|error| {
+        match root.is_file() {
+            true => error.with_help("`pvmem put` stores one file, and `--tar` imports an archive"),
+            false => error,
+        }
+    })?;
+    let store = target.store.open(&target.options())?;
+    let tally = Tally::new("import", Some(0));
+    let tree = Tree { root, store: FileId::at(&target.store.path), tally: &tally };
+
+    thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(1);
+        let (tree, spawn) = (&tree, thread::Builder::new);
+        let read = move || tree.read(|batch| sender.send(batch).is_ok());
+        spawn().spawn_scoped(scope, read).cannot("start", "a thread")?;
+        if !tally.bar.is_hidden() {
+            spawn().spawn_scoped(scope, || tree.measure(&tally.bar)).cannot("start", "a thread")?;
+        }
+        let commit = |batch| store::commit(&store, |tx| put_batch(tx, batch, &tally));
+        batches.into_iter().try_for_each(commit).inspect_err(|_| tally.bar.finish_and_clear())
+    })?;
+    tally.bar.suspend(|| store::close(store));
+    tally.finish()
+}
+
+fn put_batch(tx: &mut Tx<'_>, batch: Batch, tally: &Tally) -> Result<()> {
+    for (name, contents) in batch.files {
+        match contents {
+            Contents::Small(range) => {
+                tally.bar.inc(range.len() as u64);
+                put_if_changed(tx, &name, &batch.bytes[range])?;
+                tally.done();
+            }
+            Contents::Large(file, size) => match put_large(tx, &name, &file, size, tally)? {
+                Ok(_) => tally.done(),
+                Err(why) => tally.fail(&name, why),
+            },
+        }
+    }
+    Ok(())
+}
+
+/// The inner error is the file's.
+fn put_large(
+    tx: &mut Tx<'_>,
+    name: &[u8],
+    mut file: &File,
+    size: u64,
+    tally: &Tally,
+) -> Result<io::Result<u64>> {
+    if stored(tx, name, size)?.is_some_and(|old| holds(file, old).unwrap_or(false)) {
+        tally.bar.inc(size);
+        return Ok(Ok(size));
+    }
+    match file.rewind() {
+        Ok(()) => input::stream(tx, name, tally.bar.wrap_read(file), Some(size)),
+        Err(why) => Ok(Err(why)),
+    }
+}
+
+fn holds(mut file: &File, mut expected: &[u8]) -> io::Result<bool> {
+    file.rewind()?;
+    let mut file = BufReader::with_capacity(256 << 10, file);
+    loop {
+        let piece = file.fill_buf()?;
+        let len = piece.len();
+        match expected.strip_prefix(piece) {
+            Some(rest) if len > 0 => expected = rest,
+            _ => return Ok(len == 0 && expected.is_empty()),
+        }
+        file.consume(len);
+    }
+}

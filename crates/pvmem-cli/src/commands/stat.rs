@@ -1,0 +1,56 @@
+//! `pvmem stat`.
+
+use indicatif::HumanBytes;
+use pvmem::{Result, Stat};
+
+use crate::output;
+use crate::store::StoreArgs;
+
+/// Show a store's medium, what it holds and the space it takes
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    store: StoreArgs,
+    /// Print one JSON object, with sizes in bytes
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let stat = args.store.open_read_only()?.stat()?;
+    output::print(&args.store.path, &if args.json { json(&stat) } else { table(&stat) })
+}
+
+fn json(stat: &Stat) -> String {
+    let object = serde_json::json!({
+        "medium": stat.medium.to_string(),
+        "format_version": stat.format_version,
+        "named_objects": stat.named_objects,
+        "named_bytes": stat.named_bytes,
+        "unnamed_objects": stat.unnamed_objects,
+        "unnamed_bytes": stat.unnamed_bytes,
+        "used_bytes": stat.used_bytes,
+        "max_size": stat.max_size,
+        "log_bytes": stat.log_bytes,
+        "file_bytes": stat.file_bytes,
+        "disk_bytes": stat.disk_bytes,
+    });
+    format!("{object:#}\n")
+}
+
+fn table(stat: &Stat) -> String {
+    let size = |bytes| HumanBytes(bytes).to_string();
+    let objects = |count, bytes| format!("{count} ({})", size(bytes));
+    let rows = [
+        ("medium", stat.medium.to_string()),
+        ("format version", stat.format_version.to_string()),
+        ("named objects", objects(stat.named_objects, stat.named_bytes)),
+        ("unnamed objects", objects(stat.unnamed_objects, stat.unnamed_bytes)),
+        ("used", size(stat.used_bytes)),
+        ("maximum size", stat.max_size.map_or("none".into(), size)),
+        ("log", size(stat.log_bytes)),
+        ("file length", size(stat.file_bytes)),
+        ("on disk", size(stat.disk_bytes)),
+    ];
+    rows.map(|(label, value)| format!("{label:<17}{value}\n")).concat()
+}

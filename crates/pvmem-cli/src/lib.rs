@@ -1,0 +1,45 @@
+//! The `pvmem` command. It is a library only so that its man pages and completions can be
+//! generated from [`Cli`]; programs should use the `pvmem` crate.
+
+mod commands;
+mod file_id;
+mod input;
+mod output;
+mod progress;
+mod report;
+mod store;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Keep named objects in a crash-safe store: one file, or persistent memory
+#[derive(Parser)]
+#[command(name = "pvmem", version, max_term_width = 100, after_long_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+const AFTER_HELP: &str = "\
+The exit status is 0 on success, 1 on failure and 2 for a wrong command line.
+
+PVMEM_FORCE_PMEM=1 treats a store on tmpfs or PMFS as persistent memory.";
+
+/// Runs the process's command line.
+pub fn main() -> ExitCode {
+    // SAFETY: neither call installs a handler, so no code of ours runs in a signal's context.
+    unsafe {
+        // A closed pipe ends the command without a message, as it does any Unix filter.
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        // A write past `ulimit -f` then fails like one to a full disk.
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
+    match Cli::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            report::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `pvmem` command.
+
+fn main() -> std::process::ExitCode {
+    pvmem_cli::main()
+}

@@ -1,0 +1,57 @@
+//! Messages on standard error, and the errors that several commands share.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use pvmem::{Error, ErrorKind, Result};
+
+/// Writes one line to standard error. If that fails, there is nowhere left to say so.
+pub fn line(message: impl Display) {
+    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// Prints the cause, then the way out.
+pub fn error(error: &Error) {
+    line(format_args!("error: {error}"));
+    if let Some(help) = error.help() {
+        line(format_args!("help: {help}"));
+    }
+}
+
+/// Prints something that the user should know, but that fails nothing.
+pub fn warning(message: impl Display) {
+    line(format_args!("warning: {message}"));
+}
+
+/// A name in quotes, with control characters and bytes that are not UTF-8 escaped.
+pub fn quoted(name: &[u8]) -> String {
+    format!("{:?}", OsStr::from_bytes(name))
+}
+
+/// "1 file", "2 files".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The error for a name that `store` does not hold.
+pub fn no_such_object(store: &Path, name: &[u8]) -> Error {
+    let store = store.display();
+    Error::new(ErrorKind::NotFound, format!("{store} has no object named {}", quoted(name)))
+        .with_help(format!("`pvmem ls {store}` lists its names"))
+}
+
+/// Says what a failed system call was for.
+pub trait Context<T> {
+    /// Turns an error into "cannot VERB OBJECT: REASON".
+    fn cannot(self, verb: &str, object: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn cannot(self, verb: &str, object: impl Display) -> Result<T> {
+        let describe = |reason: io::Error| format!("cannot {verb} {object}: {reason}");
+        self.map_err(|reason| Error::new(ErrorKind::Io, describe(reason.into())))
+    }
+}

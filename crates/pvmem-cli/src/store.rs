@@ -1,0 +1,132 @@
+//! The arguments that name a store, and the ways to open it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueHint;
+use pvmem::{Error, ErrorKind, MAX_NAME_LEN, Options, ReadTx, Result, Store, Tx, TxOptions};
+
+use crate::report;
+
+/// A store that must exist.
+#[derive(clap::Args)]
+pub struct StoreArgs {
+    /// The store's file or device
+    #[arg(value_name = "STORE", value_hint = ValueHint::FilePath)]
+    pub path: PathBuf,
+    /// Wait this long for another process to let go of the store; `inf` sets no limit
+    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = parse_seconds)]
+    pub wait: Duration,
+}
+
+impl StoreArgs {
+    /// Options that create nothing.
+    pub fn options(&self) -> Options {
+        Options::new().create(false).wait(self.wait)
+    }
+
+    /// Opens the store with `options`.
+    pub fn open(&self, options: &Options) -> Result<Store> {
+        options.open(&self.path).map_err(|error| match error.kind() {
+            ErrorKind::InUse => error.with_help("`--wait SECONDS` waits for it to finish"),
+            _ => error,
+        })
+    }
+
+    /// Opens the store so that nothing is written to it.
+    pub fn open_read_only(&self) -> Result<Store> {
+        self.open(&self.options().read_only(true))
+    }
+
+    /// Runs `work` once, on one state of the store, which is closed on return.
+    pub fn read<T>(&self, work: impl FnOnce(&Store, &ReadTx<'_>) -> Result<T>) -> Result<T> {
+        let store = self.open_read_only()?;
+        // No other thread has this handle, so the transaction cannot conflict.
+        let tx = store.begin(TxOptions::new().read_only(true))?;
+        work(&store, &tx)
+    }
+
+    /// Commits `change` durably if `allowed` succeeds, and otherwise none of it.
+    pub fn change(
+        &self,
+        allowed: impl Fn(&ReadTx<'_>) -> Result<()>,
+        change: impl FnOnce(&mut Tx<'_>) -> Result<()>,
+    ) -> Result<()> {
+        // Opening for writing rewrites the header, so a refusal is found first by only looking.
+        // But a writer that is being waited for may yet change the answer.
+        if self.wait.is_zero() {
+            self.read(|_, tx| allowed(tx))?;
+        }
+        let store = self.open(&self.options())?;
+        store.exclusive(|tx| allowed(tx).and_then(|()| change(tx)))?;
+        close(store);
+        Ok(())
+    }
+
+    /// Fails unless `tx` sees an object called `name`.
+    pub fn require(&self, tx: &ReadTx<'_>, name: &[u8]) -> Result<()> {
+        tx.metadata(name)?.map(drop).ok_or_else(|| report::no_such_object(&self.path, name))
+    }
+}
+
+/// A store that is created if it is absent.
+#[derive(clap::Args)]
+pub struct NewStoreArgs {
+    #[command(flatten)]
+    pub store: StoreArgs,
+    /// Limit the store to SIZE from now on, such as 512M or 20G; 0 removes the limit
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
+}
+
+impl NewStoreArgs {
+    /// Options that create the store and set its limit.
+    pub fn options(&self) -> Options {
+        let options = self.store.options().create(true);
+        match self.max_size {
+            Some(bytes) => options.max_size(bytes),
+            None => options,
+        }
+    }
+}
+
+/// Runs `work` once, and commits it durably or not at all.
+pub fn commit<T>(store: &Store, work: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+    store.exclusive(work).map_err(|error| match error.help() {
+        Some(help) if error.kind() == ErrorKind::Full && help.contains("maximum") => {
+            error.with_help("`pvmem rm` frees space, and `--max-size SIZE` changes the limit")
+        }
+        _ => error,
+    })
+}
+
+/// Closes a store whose changes are all durable. A failure cannot undo them, and a failing exit
+/// status would claim that it had, so it is only a warning.
+pub fn close(store: Store) {
+    if let Err(error) = store.close() {
+        report::warning(format_args!("the change is stored, but {error}"));
+    }
+}
+
+/// Refuses what cannot be a name, for use before a store is created or a batch begun.
+pub fn check_name(name: &[u8]) -> Result<()> {
+    let refuse = |why: String| Err(Error::new(ErrorKind::InvalidInput, why));
+    match name.len() {
+        1..=MAX_NAME_LEN if name.contains(&0) => refuse("a name cannot hold a NUL byte".into()),
+        1..=MAX_NAME_LEN => Ok(()),
+        len => refuse(format!("a name takes 1 to {MAX_NAME_LEN} bytes, and this one has {len}")),
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, parse_size::Error> {
+    parse_size::Config::new().with_binary().parse_size(text)
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    match text.parse() {
+        Ok(seconds @ 0.0..=f64::INFINITY) => {
+            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        }
+        _ => Err("expected a number of seconds, such as 10, 0.5 or inf"),
+    }
+}
