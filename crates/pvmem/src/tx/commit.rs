@@ -213,7 +213,15 @@ impl Context {
                     engine.retire([pages].into_iter())
                 }
                 Birth::Earlier { len } if !committed => {
-                    drop(Claim::resume(engine, (pages.at + len).round_up(PAGE).to(pages.end())));
+                    let grown = (pages.at + len).round_up(PAGE).to(pages.end());
+                    // An edit in place left old images in the log, or private pages, over these.
+                    if matches!(touched.edits, Edits::Pieces { place: Place::Undo, .. })
+                        && grown.len > 0
+                    {
+                        engine.retire([grown].into_iter());
+                    } else {
+                        drop(Claim::resume(engine, grown));
+                    }
                 }
                 Birth::Extent if !committed => drop(Claim::resume(engine, pages)),
                 _ => {}
