@@ -29,6 +29,8 @@ sites! {
     GROW_WRITE,
     /// They and the new length are durable before the superblock names it.
     GROW_SIZE,
+    /// The record that gave a chunk its table is durable before the superblock names log space there.
+    SEGMENT_BARRIER,
     /// One step of rewriting a superblock.
     SUPERBLOCK_WRITE,
     /// It is durable before the next.

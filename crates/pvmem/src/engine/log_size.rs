@@ -121,6 +121,9 @@ impl Engine {
             // SAFETY: the segment is claimed, and no lane has it yet.
             unsafe { medium.write_zeros(sites::LOG_ZEROS, segment.range())? };
         }
+        if !self.home.is_direct() {
+            medium.barrier(sites::SEGMENT_BARRIER)?;
+        }
         self.header.lock().publish(medium, |superblock| {
             superblock.segments[superblock.segments().count()] = segment;
         })?;
