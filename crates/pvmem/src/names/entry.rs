@@ -190,7 +190,7 @@ impl Tx<'_> {
         fills[..2]
             .copy_from_slice(&[Fill::Bytes(bytemuck::bytes_of(&header)), Fill::Bytes(padded)]);
         fills[2..][..content.len()].copy_from_slice(content);
-        Ok(self.create(Kind::Entry, start as u64 + room, &fills[..2 + content.len()])?.at)
+        Ok(self.create_object(Kind::Entry, start as u64 + room, &fills[..2 + content.len()])?.at)
     }
 
     /// Replaces the header of `entry`, and returns the first `inline` bytes of its content to edit.

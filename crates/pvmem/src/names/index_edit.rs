@@ -97,7 +97,7 @@ impl Tx<'_> {
     pub(super) fn index_set(&mut self, path: &Path, key: &[u8], value: Offset) -> Result<()> {
         let Some((&leaf, above)) = path.steps().split_last() else {
             let root = self.new_node(0, Offset(0), &[(key, value)])?;
-            return self.set_root(path.tree, Some(root));
+            return self.set_index_root(path.tree, Some(root));
         };
         if path.found.is_some() {
             let node = self.node(leaf.node)?;
@@ -119,7 +119,7 @@ impl Tx<'_> {
             if let Some((key, right)) = cell {
                 root = self.new_node(self.node(root)?.header.level + 1, root, &[(&key, right)])?;
             }
-            self.set_root(path.tree, Some(root))?;
+            self.set_index_root(path.tree, Some(root))?;
         }
         replaced.into_iter().try_for_each(|node| self.free_node(node))
     }
@@ -239,20 +239,20 @@ impl Tx<'_> {
             let first = if step.position == 0 { node.value(0) } else { header.first };
             if depth == 0 && header.count == 1 {
                 self.free_node(step.node)?;
-                return self.set_root(tree, Some(first));
+                return self.set_index_root(tree, Some(first));
             }
             let mut patch = Patch::new(self, step.node, header);
             patch.point(None, first)?;
             patch.remove(position, slot)?;
             return patch.finish();
         }
-        self.set_root(tree, None)
+        self.set_index_root(tree, None)
     }
 
     fn new_node(&self, level: u8, first: Offset, cells: &[Cell<'_>]) -> Result<Offset> {
         let len = node::packed_len(cells).next_multiple_of(NODE);
         let bytes = node::build(len, level, first, cells);
-        let node = self.create(Kind::Node, len as u64, &[Fill::Bytes(&bytes)])?;
+        let node = self.create_object(Kind::Node, len as u64, &[Fill::Bytes(&bytes)])?;
         self.engine().sound_nodes.insert(node.at.0 / PAGE);
         Ok(node.at)
     }
@@ -266,7 +266,7 @@ impl Tx<'_> {
         self.session().free(node_target(node))
     }
 
-    fn set_root(&mut self, tree: Tree, root: Option<Offset>) -> Result<()> {
+    fn set_index_root(&mut self, tree: Tree, root: Option<Offset>) -> Result<()> {
         let word = root.map_or(TableWord::Empty, |root| TableWord::Number(root.0));
         let word = word.encode(anchor_word_at(tree));
         self.edit_target(node_target(ANCHOR.at), anchor_range(tree))?.copy_from_slice(&word);

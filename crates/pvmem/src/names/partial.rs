@@ -122,9 +122,10 @@ impl Tx<'_> {
             let room = roomy.min(MAX_SMALL - inline_at(name.len()) as u64);
             self.new_entry(name, Header { body: Offset(0), ..header }, &content, room)?
         } else {
-            let body = match self.create(Kind::Body, roomy.next_multiple_of(PAGE), &content) {
+            let body = match self.create_object(Kind::Body, roomy.next_multiple_of(PAGE), &content)
+            {
                 Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge) => {
-                    self.create(Kind::Body, size, &content)?
+                    self.create_object(Kind::Body, size, &content)?
                 }
                 outcome => outcome?,
             };

@@ -40,7 +40,9 @@ impl Tx<'_> {
         if fits_inline(name, data.len() as u64) {
             return Ok(Content::Inline(data));
         }
-        Ok(Content::Body(self.create(Kind::Body, data.len() as u64, &[Fill::Bytes(data)])?.at))
+        Ok(Content::Body(
+            self.create_object(Kind::Body, data.len() as u64, &[Fill::Bytes(data)])?.at,
+        ))
     }
 
     /// Makes `name` hold `content`, under the header that `describe` makes of its present one.

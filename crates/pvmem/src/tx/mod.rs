@@ -64,7 +64,6 @@ impl<'s> ReadTx<'s> {
     }
 
     /// The store's hash seed.
-    #[allow(dead_code)]
     pub(crate) fn seed(&self) -> u64 {
         self.engine().seed
     }
@@ -108,12 +107,13 @@ impl<'s> Tx<'s> {
 
     /// Makes an unnamed object of `len` zeros, aligned to 16 bytes. It never moves.
     pub fn alloc(&mut self, len: usize) -> Result<RawRef> {
-        self.create(Kind::User, len as u64, &[Fill::Zeros(len)]).map(|object| RawRef::to(&object))
+        self.create_object(Kind::User, len as u64, &[Fill::Zeros(len)])
+            .map(|object| RawRef::to(&object))
     }
 
     /// Makes an unnamed object that holds `bytes`.
     pub fn alloc_from(&mut self, bytes: &[u8]) -> Result<RawRef> {
-        let object = self.create(Kind::User, bytes.len() as u64, &[Fill::Bytes(bytes)])?;
+        let object = self.create_object(Kind::User, bytes.len() as u64, &[Fill::Bytes(bytes)])?;
         Ok(RawRef::to(&object))
     }
 
@@ -153,7 +153,12 @@ impl<'s> Tx<'s> {
     }
 
     /// A new object disturbs no borrow, so its content may come from this transaction's loads.
-    pub(crate) fn create(&self, kind: Kind, len: u64, content: &[Fill<'_>]) -> Result<Object> {
+    pub(crate) fn create_object(
+        &self,
+        kind: Kind,
+        len: u64,
+        content: &[Fill<'_>],
+    ) -> Result<Object> {
         self.session().create(kind, len, content)
     }
 
