@@ -14,8 +14,12 @@
 //! # Ok::<(), pvmem::Error>(())
 //! ```
 
+// `#[derive(Persist)]` names this crate from outside.
+extern crate self as pvmem;
+
 mod bits;
 mod check;
+pub mod collections;
 mod engine;
 mod error;
 mod format;
@@ -30,13 +34,18 @@ mod stat;
 mod store;
 mod sync;
 mod tx;
+mod typed;
 
 pub use check::{Problem, Report};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{FORMAT_VERSION, MAX_NAME_LEN, MAX_OBJECT_SIZE};
 pub use names::{Metadata, Names, Pinned};
 pub use options::{Durability, Logging, Options, TxOptions};
+pub use pvmem_derive::Persist;
 pub use sites::SITES;
 pub use stat::{Medium, Stat};
 pub use store::Store;
 pub use tx::{MAX_TRANSACTION_SIZE, RawRef, ReadTx, Tx};
+#[doc(hidden)]
+pub use typed::derive as __derive;
+pub use typed::{Field, Persist, Ref, fingerprint};

@@ -1,0 +1,166 @@
+//! What the two maps have in common.
+
+/// Defines a map's shared methods on top of its own `new`, `iter`, `remove`, `find`, `place` and
+/// `discard_all`. `$iterator` is the trait that its iterators have.
+macro_rules! map {
+    ($name:ident, $stored_as:literal, $iterator:ident) => {
+        handle!($name [K: ?Sized, V] [K, V]);
+
+        // SAFETY: a transparent `Ref`, which is any eight bytes.
+        unsafe impl<K: Key + ?Sized, V: Persist> Persist for $name<K, V> {
+            const OWNS: bool = true;
+
+            fn describe(shape: &mut $crate::typed::derive::Shape) {
+                K::describe_key(shape.name($stored_as)).target::<V>();
+            }
+
+            fn initialize(tx: &mut Tx<'_>, object: RawRef, offset: usize) -> Result<()> {
+                let map = Self::new(tx)?;
+                $crate::typed::derive::overwrite(tx, object, offset, &map)
+            }
+
+            fn disown(&self, garbage: &mut Garbage) {
+                garbage.add(self.header.raw(), |tx, header, garbage| {
+                    Self::from_header(header).discard_all(tx, garbage)?;
+                    tx.free(header)
+                });
+            }
+        }
+
+        impl<K: Key + ?Sized, V: Persist> $name<K, V> {
+            /// The number of keys. The transaction then conflicts with any that adds or removes one.
+            pub fn len(self, tx: &ReadTx<'_>) -> Result<usize> {
+                tx.read(self.header)?.count.total(tx)
+            }
+
+            /// Whether there are no keys.
+            pub fn is_empty(self, tx: &ReadTx<'_>) -> Result<bool> {
+                Ok(self.len(tx)? == 0)
+            }
+
+            /// Whether `key` is present.
+            pub fn contains_key(self, tx: &ReadTx<'_>, key: &K) -> Result<bool> {
+                Ok(self.find(tx, key)?.is_some())
+            }
+
+            /// Borrows the value of `key`.
+            #[inline]
+            pub fn get<'t>(self, tx: &'t ReadTx<'_>, key: &K) -> Result<Option<&'t V>> {
+                self.find(tx, key)?.map(|record| record.value()).transpose()
+            }
+
+            /// Borrows the stored key and its value.
+            pub fn get_key_value<'t>(
+                self,
+                tx: &'t ReadTx<'_>,
+                key: &K,
+            ) -> Result<Option<(&'t K, &'t V)>> {
+                self.find(tx, key)?.map(|record| record.pair()).transpose()
+            }
+
+            /// Borrows the value of `key` to change it. Only that value is locked for writing.
+            pub fn get_mut<'t>(self, tx: &'t mut Tx<'_>, key: &K) -> Result<Option<&'t mut V>> {
+                let record = self.find(tx, key)?.map(|record| record.id);
+                record.map(|record| Record::<K, V>::value_mut(tx, record)).transpose()
+            }
+
+            /// Sets the value of `key`, and returns the one that it replaces.
+            pub fn insert(self, tx: &mut Tx<'_>, key: K::Arg<'_>, value: V) -> Result<Option<V>> {
+                match self.place(tx, std::borrow::Borrow::borrow(&key), &value)? {
+                    Placed::Inserted(_) => Ok(None),
+                    Placed::Found(record) => {
+                        Ok(Some(std::mem::replace(Record::<K, V>::value_mut(tx, record)?, value)))
+                    }
+                }
+            }
+
+            /// The place of `key`, to fill in or change: `*map.entry(tx, key)?.or_insert(0)? += 1`.
+            pub fn entry<'t, 's, 'k>(
+                self,
+                tx: &'t mut Tx<'s>,
+                key: K::Arg<'k>,
+            ) -> Result<super::Entry<'t, 's, 'k, K, V>> {
+                let record = self.find(tx, std::borrow::Borrow::borrow(&key))?;
+                Ok(super::Entry {
+                    record: record.map(|record| record.id),
+                    tx,
+                    key,
+                    header: self.header.raw(),
+                    place: |header, tx, key, value| Self::from_header(header).place(tx, key, value),
+                })
+            }
+
+            /// The keys, in the order of [`iter`](Self::iter).
+            pub fn keys<'t>(
+                self,
+                tx: &'t ReadTx<'_>,
+            ) -> Result<impl $iterator<Item = Result<&'t K>>> {
+                Ok(self.iter(tx)?.map(|pair| Ok(pair?.0)))
+            }
+
+            /// The values, in the order of [`iter`](Self::iter).
+            pub fn values<'t>(
+                self,
+                tx: &'t ReadTx<'_>,
+            ) -> Result<impl $iterator<Item = Result<&'t V>>> {
+                Ok(self.iter(tx)?.map(|pair| Ok(pair?.1)))
+            }
+
+            /// Calls `change` on every value, in the order of [`iter`](Self::iter). It stands in
+            /// for `iter_mut`, as a transaction lends one object for writing at a time.
+            pub fn for_each_mut(
+                self,
+                tx: &mut Tx<'_>,
+                mut change: impl FnMut(&K, &mut V),
+            ) -> Result<()> {
+                let mut records = self.iter(tx)?;
+                let records = std::iter::from_fn(|| records.next_record().transpose())
+                    .map(|record| Ok(record?.id))
+                    .collect::<Result<Vec<_>>>()?;
+                tx.atomic(|tx| {
+                    for record in records {
+                        let (key, value) = Record::<K, V>::pair_mut(tx, record)?;
+                        change(key, value);
+                    }
+                    Ok(())
+                })
+            }
+
+            /// Removes the keys that `keep` rejects, and frees their values' collections.
+            pub fn retain(
+                self,
+                tx: &mut Tx<'_>,
+                mut keep: impl FnMut(&K, &V) -> bool,
+            ) -> Result<()> {
+                let mut rejected = Vec::new();
+                for pair in self.iter(tx)? {
+                    let (key, value) = pair?;
+                    if !keep(key, value) {
+                        rejected.push(key.to_owned());
+                    }
+                }
+                Garbage::collect(tx, |tx, garbage| {
+                    for key in &rejected {
+                        let value = self.remove(tx, std::borrow::Borrow::borrow(key))?;
+                        garbage.add_all(value.as_slice());
+                    }
+                    Ok(())
+                })
+            }
+
+            /// Removes every key, frees the values' collections, and gives the map's space back.
+            pub fn clear(self, tx: &mut Tx<'_>) -> Result<()> {
+                Garbage::collect(tx, |tx, garbage| self.discard_all(tx, garbage))
+            }
+
+            /// Frees the map, and the collections in its values.
+            pub fn free(self, tx: &mut Tx<'_>) -> Result<()> {
+                tx.dispose(self)
+            }
+
+            fn from_header(header: RawRef) -> Self {
+                Self { header: Ref::from_raw(header), marker: PhantomData }
+            }
+        }
+    };
+}

@@ -1,0 +1,93 @@
+//! A transaction's typed calls.
+
+use std::any::type_name;
+
+use super::derive::Garbage;
+use super::{Field, Persist, Ref, cast};
+use crate::{RawRef, ReadTx, Result, Tx};
+
+impl ReadTx<'_> {
+    /// Borrows the value behind a [`Ref`] or a [`Field`], without copying it.
+    ///
+    /// # Errors
+    ///
+    /// `BadRef` for a null, stale or foreign reference, `WrongType` for an object of another size,
+    /// and `Damaged` for bytes that are not a `T`.
+    #[inline]
+    pub fn read<T: Persist>(&self, place: impl Into<Field<T>>) -> Result<&T> {
+        let place = place.into();
+        if place.object_size == size_of::<T>() {
+            return cast::value(self.load(place.object, ..)?);
+        }
+        check_size(place, self.size_of(place.object)?)?;
+        cast::value(self.load(place.object, place.range())?)
+    }
+}
+
+impl Tx<'_> {
+    /// Stores `value` in a new object.
+    #[inline]
+    pub fn create<T: Persist>(&mut self, value: T) -> Result<Ref<T>> {
+        self.alloc_from(cast::bytes_of(&value)).map(Ref::from_raw)
+    }
+
+    /// Borrows the value behind a [`Ref`] or a [`Field`] to change it. All of it is logged, so
+    /// narrow a large struct with [`field!`](crate::field). Fails as [`read`](ReadTx::read) does.
+    #[inline]
+    pub fn write<T: Persist>(&mut self, place: impl Into<Field<T>>) -> Result<&mut T> {
+        let place = place.into();
+        self.lock_whole(place)?;
+        cast::value_mut(self.edit(place.object, place.range())?)
+    }
+
+    /// Frees an object and the collections that it holds, but not the targets of its [`Ref`]s.
+    /// [`free`](Tx::free) frees the object alone.
+    pub fn destroy<T: Persist>(&mut self, object: Ref<T>) -> Result<()> {
+        if !T::OWNS {
+            self.lock_whole(object.into())?;
+            return self.free(object.raw());
+        }
+        Garbage::collect(self, |tx, garbage| {
+            tx.read(object)?.disown(garbage);
+            tx.free(object.raw())
+        })
+    }
+
+    /// Frees the collections that `value` holds: what dropping it would do, were it not `Copy`.
+    /// Call it on a value that you took out of a collection or overwrote, and no longer want.
+    pub fn dispose<T: Persist>(&mut self, value: T) -> Result<()> {
+        Garbage::collect(self, |_, garbage| {
+            value.disown(garbage);
+            Ok(())
+        })
+    }
+
+    /// Checks the size under the write lock, as two readers that both upgrade must conflict.
+    #[inline]
+    fn lock_whole<T>(&mut self, place: Field<T>) -> Result<()> {
+        check_size(place, self.session().lock_for_writing(place.object.target())?.len as usize)
+    }
+}
+
+/// Writes `value` at `offset`, whatever bytes were there.
+#[inline]
+pub fn overwrite<T: Persist>(
+    tx: &mut Tx<'_>,
+    object: RawRef,
+    offset: usize,
+    value: &T,
+) -> Result<()> {
+    tx.edit(object, offset..offset + size_of::<T>())?.copy_from_slice(cast::bytes_of(value));
+    Ok(())
+}
+
+#[inline]
+fn check_size<T>(place: Field<T>, size: usize) -> Result<()> {
+    if size == place.object_size { Ok(()) } else { Err(wrong_object(place, size)) }
+}
+
+#[cold]
+fn wrong_object<T>(place: Field<T>, size: usize) -> crate::Error {
+    let holder = if place.object_size == size_of::<T>() { "" } else { "a type that holds " };
+    cast::wrong_size(&format!("{holder}{}", type_name::<T>()), place.object_size, size)
+}

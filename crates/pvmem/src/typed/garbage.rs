@@ -1,0 +1,38 @@
+//! Frees nested collections from a work list, so that no depth of nesting overflows the stack.
+//! A cycle ends in an error, because each step frees the object that led to it.
+
+use super::Persist;
+use crate::{RawRef, Result, Tx};
+
+/// Frees the collection with this header, and adds those in its values to the list.
+pub(crate) type Free = fn(&mut Tx<'_>, RawRef, &mut Garbage) -> Result<()>;
+
+/// Collections that have lost their owner.
+pub struct Garbage(Vec<(RawRef, Free)>);
+
+impl Garbage {
+    /// Runs `unlink`, then frees what it disowned, all or nothing.
+    pub(crate) fn collect(
+        tx: &mut Tx<'_>,
+        unlink: impl FnOnce(&mut Tx<'_>, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        tx.atomic(|tx| {
+            let mut garbage = Self(Vec::new());
+            unlink(tx, &mut garbage)?;
+            while let Some((header, free)) = garbage.0.pop() {
+                free(tx, header, &mut garbage)?;
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn add(&mut self, header: RawRef, free: Free) {
+        self.0.push((header, free));
+    }
+
+    pub(crate) fn add_all<T: Persist>(&mut self, values: &[T]) {
+        if T::OWNS {
+            values.iter().for_each(|value| value.disown(self));
+        }
+    }
+}

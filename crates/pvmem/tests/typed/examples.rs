@@ -1,0 +1,30 @@
+//! Runs the examples as their first lines say to.
+
+use std::process::Command;
+
+/// What two runs in one directory print.
+fn run_twice(example: &str) -> [String; 2] {
+    let dir = tempfile::tempdir().unwrap();
+    let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/../../Cargo.toml");
+    [(); 2].map(|()| {
+        let output = Command::new(env!("CARGO"))
+            .args(["run", "--quiet", "--manifest-path", manifest, "--example", example])
+            .current_dir(&dir)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    })
+}
+
+#[test]
+fn the_counter_counts_its_runs() {
+    assert_eq!(run_twice("counter"), ["run number 1\n", "run number 2\n"]);
+}
+
+#[test]
+fn the_bank_keeps_its_total_and_every_payment() {
+    let expected =
+        [400, 800].map(|payments| format!("6000 in the bank after {payments} payments\n"));
+    assert_eq!(run_twice("bank"), expected);
+}

@@ -1,0 +1,14 @@
+//! Typed references, roots and collections, through the public API.
+
+mod damage;
+mod examples;
+mod fingerprints;
+mod limits;
+mod maps;
+mod model;
+mod ownership;
+mod references;
+mod roots;
+mod sequences;
+mod support;
+mod threads;
