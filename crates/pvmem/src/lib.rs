@@ -20,6 +20,8 @@ extern crate self as pvmem;
 mod bits;
 mod check;
 pub mod collections;
+mod compact;
+mod copy;
 mod engine;
 mod error;
 mod format;
@@ -29,6 +31,8 @@ mod log;
 mod names;
 mod options;
 pub mod sim;
+#[cfg(test)]
+mod schedules;
 mod sites;
 mod stat;
 mod store;
@@ -37,6 +41,7 @@ mod tx;
 mod typed;
 
 pub use check::{Problem, Report};
+pub use copy::salvage;
 pub use error::{Error, ErrorKind, Result};
 pub use format::{FORMAT_VERSION, MAX_NAME_LEN, MAX_OBJECT_SIZE};
 pub use names::{Metadata, Names, Pinned};

@@ -111,7 +111,12 @@ impl Engine {
         Err(Error::of_store(kind, predicate).with_help("commit again once that has ended"))
     }
 
-    fn add_segment(&self, frozen: &mut Frozen<'_>, len: u64, within_max: bool) -> Result<()> {
+    pub(super) fn add_segment(
+        &self,
+        frozen: &mut Frozen<'_>,
+        len: u64,
+        within_max: bool,
+    ) -> Result<()> {
         let medium = &self.home.medium;
         let claim = self.reserve_unlisted(len, within_max)?;
         let segment = claim.span();
@@ -134,7 +139,7 @@ impl Engine {
 }
 
 /// Whether `outcome` is a success, where "full" is no error.
-fn unless_full(outcome: Result<()>) -> Result<bool> {
+pub(super) fn unless_full(outcome: Result<()>) -> Result<bool> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::Full => Ok(false),
         outcome => outcome.map(|()| true),

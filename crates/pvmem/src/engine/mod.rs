@@ -6,6 +6,7 @@
 mod append;
 mod checkpoint;
 mod create;
+mod evacuate;
 mod header;
 mod log_size;
 mod open;
@@ -24,7 +25,10 @@ use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::tx::Locks;
 
-pub(crate) use header::{Copies, Header};
+pub(crate) use create::Template;
+pub(crate) use evacuate::Evacuation;
+pub(crate) use header::{Copies, Header, check_length};
+pub(crate) use open::open_medium;
 pub(crate) use pins::Pins;
 pub(crate) use slots::NewSlab;
 pub(crate) use space::{Claim, Space};

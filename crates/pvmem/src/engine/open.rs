@@ -1,12 +1,11 @@
 //! Opening and recovering. Everything is checked before anything is written.
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use pvmem_media::{Access, Config, Medium};
 
 use super::header::check_length;
-use super::{Copies, Engine, Header, Pins, Space, create};
+use super::{Copies, Engine, Header, Pins, Space, Template, create};
 use crate::bits::SharedBits;
 use crate::error::size;
 use crate::format::geometry::SUPERBLOCKS;
@@ -23,7 +22,7 @@ use crate::{Error, ErrorKind, Options, Result, sites};
 const LEAST_MAX_SIZE: u64 = 1 << 20;
 
 /// A store's superblock and the records that follow it, as found.
-pub(crate) struct Recovered {
+struct Recovered {
     pub home: Home,
     pub copies: Copies,
     pub superblock: Superblock,
@@ -95,7 +94,7 @@ impl Engine {
             let message = format!("a maximum size of {asked} is too small: the least is {least}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let seed = options.tuning.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
+        let seed = options.tuning.random_seed();
         let medium = open_medium(path, options)?;
         if create::is_blank(&medium) {
             if options.read_only || !(options.create || options.create_new) {
@@ -103,20 +102,50 @@ impl Engine {
                 return Err(Error::of_store(ErrorKind::NotAStore, predicate));
             }
             let max_size = options.max_size.unwrap_or(0);
-            create::create(&medium, &options.tuning, seed, max_size).inspect_err(|_| {
-                if medium.is_new() {
-                    let _ = std::fs::remove_file(path);
-                }
-            })?;
+            Template { max_size, ..Template::new(&options.tuning, seed) }
+                .create(&medium, &|_| Ok(()))?;
         } else if options.create_new {
             return Err(Error::of_store(ErrorKind::Exists, "already exists"));
         }
-        Self::start(Recovered::read(medium, !options.read_only)?, options, seed)
+        let found = Recovered::read(medium, !options.read_only)?;
+        if found.superblock.unfinished != 0 {
+            let predicate =
+                "is not a whole store: the backup or salvage that wrote it did not finish";
+            return Err(
+                Error::of_store(ErrorKind::NotAStore, predicate).with_help("run that again")
+            );
+        }
+        Self::start(found, options, seed)
+    }
+
+    /// Creates a store for a backup or a salvage, where there is nothing or an unfinished one.
+    pub(crate) fn create_copy(
+        path: &Path,
+        options: &Options,
+        template: &Template<'_>,
+        fill: create::Fill<'_>,
+    ) -> Result<Self> {
+        let exists = || Error::of_store(ErrorKind::Exists, "already exists");
+        let medium = open_medium(path, options)
+            .map_err(|error| if error.kind() == ErrorKind::InUse { exists() } else { error })?;
+        let is_unfinished =
+            || Copies::read(&medium).best(&medium).is_ok_and(|old| old.unfinished != 0);
+        if !create::is_blank(&medium) && !is_unfinished() {
+            return Err(exists());
+        }
+        template.create(&medium, fill)?;
+        Self::start(Recovered::read(medium, true)?, options, options.tuning.random_seed())
+    }
+
+    /// Lets others open a copy, whose commits are all durable.
+    pub(crate) fn finish_copy(&self, max_size: u64) -> Result<()> {
+        self.set_max_size(max_size)?;
+        self.header.lock().publish(&self.home.medium, |superblock| superblock.unfinished = 0)
     }
 
     /// Replays the log into the view. A writer then starts a new lap, or goes on with this one if
     /// a reader holds the checkpoint off.
-    pub(crate) fn start(found: Recovered, options: &Options, seed: u64) -> Result<Self> {
+    fn start(found: Recovered, options: &Options, seed: u64) -> Result<Self> {
         let (home, superblock) = (&found.home, found.superblock);
         let tuning = options.tuning;
         let log = Log::new(if home.is_direct() { LANES } else { 1 }, tuning.log_block);

@@ -1,5 +1,6 @@
 //! Sizes and thresholds. Only the geometry is stored.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use crate::format::geometry::Geometry;
@@ -53,6 +54,10 @@ impl Tuning {
         growth: 1 << 20,
         stream_buffer: 1 << 20,
     };
+
+    pub(crate) fn random_seed(&self) -> u64 {
+        self.seed.unwrap_or_else(|| RandomState::new().hash_one(()))
+    }
 
     pub(crate) fn miniature(seed: u64) -> Self {
         Self {

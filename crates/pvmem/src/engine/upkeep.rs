@@ -54,11 +54,7 @@ impl Engine {
             Err(error) if error.kind() == ErrorKind::Full => {}
             outcome => return outcome,
         }
-        let mut space = self.space.lock();
-        space.heap().read_more(&self.home, usize::MAX)?;
-        space.heap().slabs.read_all(&self.home)?;
-        space.sweep(&self.home, usize::MAX)?;
-        drop(space);
+        self.survey_all()?;
         match self.reclaim(true)? {
             None => attempt(),
             Some(Holder::Transaction) => {
@@ -72,6 +68,14 @@ impl Engine {
             }),
             Some(_) => attempt(),
         }
+    }
+
+    /// Reads every table and slab, so that the heap knows of all free space.
+    pub(super) fn survey_all(&self) -> Result<()> {
+        let mut space = self.space.lock();
+        space.heap().read_more(&self.home, usize::MAX)?;
+        space.heap().slabs.read_all(&self.home)?;
+        space.sweep(&self.home, usize::MAX)
     }
 
     /// Commits the end of the empty slabs and chunks, and says whether there were any.

@@ -30,6 +30,9 @@ pub(crate) struct Header {
 pub(crate) const HEADER: usize = size_of::<Header>();
 const _: () = assert!(HEADER == 48);
 
+/// The bit of `flags` that refuses every change.
+pub(crate) const PROTECTED: u8 = 1;
+
 /// Where inline bytes start, after a name of `name_len` bytes.
 #[inline]
 pub(crate) fn inline_at(name_len: usize) -> usize {

@@ -1,11 +1,13 @@
 //! Where the fixed structures are: the front of the store, and the table at the start of a chunk.
 
+use super::word::TableWord;
 use super::{Offset, PAGE, SLAB, Span, Tree};
 
 /// The two copies of the superblock.
 pub(crate) const SUPERBLOCKS: [Offset; 2] = [Offset(0), Offset(PAGE)];
 
-/// One word for each index, which finds its root. The rest are spare.
+/// One word for each index, which finds its root. Two are spare, and the last three hold the
+/// [`Identity`].
 pub(crate) const ANCHOR: Span = Span { at: Offset(2 * PAGE), len: 64 };
 
 /// One 2-byte word for each chunk.
@@ -116,5 +118,35 @@ impl Geometry {
     /// The bytes before the heap that have blocks, in a store of `length` bytes.
     pub(crate) fn front_len(&self, length: Offset) -> u64 {
         self.directory_word_at(Chunk(self.chunks_before(length))).round_up(PAGE).0
+    }
+}
+
+/// What never changes about a store. The anchor repeats it, for a salvage that has no superblock.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity {
+    pub geometry: Geometry,
+    pub seed: u64,
+}
+
+impl Identity {
+    const PLACES: [Offset; 3] =
+        [Offset(ANCHOR.at.0 + 40), Offset(ANCHOR.at.0 + 48), Offset(ANCHOR.at.0 + 56)];
+
+    pub(crate) fn encode(&self) -> [(Offset, TableWord); 3] {
+        let sizes = u64::from(self.geometry.max_chunks) << 8 | u64::from(self.geometry.chunk_shift);
+        let numbers = [sizes, self.seed & 0xFFFF_FFFF, self.seed >> 32];
+        [0, 1, 2].map(|n| (Self::PLACES[n], TableWord::Number(numbers[n])))
+    }
+
+    pub(crate) fn decode(word: impl Fn(Offset) -> Option<TableWord>) -> Option<Self> {
+        use TableWord::Number;
+        let [Some(Number(sizes)), Some(Number(low)), Some(Number(high))] = Self::PLACES.map(word)
+        else {
+            return None;
+        };
+        Some(Self {
+            geometry: Geometry::new(sizes as u32 & 0xFF, (sizes >> 8) as u32)?,
+            seed: high << 32 | low,
+        })
     }
 }

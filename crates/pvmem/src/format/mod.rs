@@ -60,4 +60,14 @@ pub(crate) enum Tree {
 
 impl Tree {
     pub(crate) const ALL: [Self; 3] = [Self::Names, Self::Roots, Self::History];
+
+    /// Whether `key` could be in this index.
+    pub(crate) fn admits(self, key: &[u8]) -> bool {
+        let name = match (self, key.split_last_chunk::<9>()) {
+            (Self::History, Some((name, [0, ..]))) => name,
+            (Self::History, _) => return false,
+            _ => key,
+        };
+        (1..=MAX_NAME_LEN).contains(&name.len()) && !name.contains(&0)
+    }
 }

@@ -46,7 +46,9 @@ pub(crate) struct Superblock {
     pub unswept: u32,
     /// The totals before the log's records.
     pub tally: Tally,
-    pub reserved: [u8; 120],
+    /// 1 while a backup or a salvage is still writing this store.
+    pub unfinished: u32,
+    pub reserved: [u8; 116],
     /// The log, followed by empty spans.
     pub segments: [Span; MAX_SEGMENTS],
 }

@@ -2,7 +2,7 @@
 //! word is checked, and every span that comes out lies below the store's length.
 
 use crate::format::class::{Class, MAX_SMALL, slot_word_at};
-use crate::format::geometry::{ANCHOR, Chunk};
+use crate::format::geometry::{ANCHOR, Chunk, Geometry};
 use crate::format::word::{ChunkWord, Generation, SlotWord, TableWord};
 use crate::format::{Kind, Offset, PAGE, SLAB, Span};
 use crate::home::Home;
@@ -26,6 +26,15 @@ impl Object {
     #[inline]
     pub(crate) fn is_small(&self) -> bool {
         self.len <= MAX_SMALL
+    }
+
+    /// The words that list an extent. The one that publishes it is last.
+    pub(crate) fn table_words(&self, geometry: &Geometry) -> [(Offset, TableWord); 2] {
+        let head = geometry.page_word_at(self.at);
+        [
+            (head + 8, TableWord::Number(self.len)),
+            (head, TableWord::Head(self.kind, self.generation)),
+        ]
     }
 
     /// The pages of an extent.

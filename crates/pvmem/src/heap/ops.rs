@@ -11,14 +11,13 @@ impl Record {
     /// `object` exists from now on, or has grown. This follows the writes of its bytes.
     #[inline]
     pub(crate) fn push_birth(&mut self, geometry: &Geometry, object: &Object) {
-        let &Object { at, len, kind, generation } = object;
+        let &Object { len, generation, .. } = object;
         if object.is_small() {
             let slack = (Class::of(len).size() - len) as u8;
             return self.push_slot(object, SlotWord::Live { generation, slack });
         }
         self.push_chunks(geometry, object.pages(), ChunkWord::Covered);
-        self.push_table(geometry.page_word_at(at) + 8, TableWord::Number(len));
-        self.push_table(geometry.page_word_at(at), TableWord::Head(kind, generation));
+        object.table_words(geometry).into_iter().for_each(|(at, word)| self.push_table(at, word));
     }
 
     #[inline]

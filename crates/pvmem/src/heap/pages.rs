@@ -30,6 +30,8 @@ pub(crate) struct Heap {
     /// Free space in the chunks below this may still have blocks, after a crash.
     unswept: usize,
     rng: fastrand::Rng,
+    /// Pages come from the lowest place that fits, and not from the tightest.
+    pub lowest_first: bool,
 }
 
 impl Heap {
@@ -59,7 +61,16 @@ impl Heap {
             rng.shuffle(others);
         }
         let (runs, slabs) = Default::default();
-        Ok(Self { chunks, unread, runs, slabs, unlisted, unswept: unswept.min(count), rng })
+        Ok(Self {
+            chunks,
+            unread,
+            runs,
+            slabs,
+            unlisted,
+            unswept: unswept.min(count),
+            rng,
+            lowest_first: false,
+        })
     }
 
     fn state(&self, chunk: Chunk) -> State {
@@ -120,6 +131,11 @@ impl Heap {
         len: u64,
         align: u64,
     ) -> Result<Option<Span>> {
+        if self.lowest_first {
+            let span = self.lowest_fit(home, len, align).map(|at| at.span(len));
+            let span = span.filter(|&span| self.runs.contains(span));
+            return Ok(span.inspect(|&span| self.runs.remove(span)));
+        }
         match self.runs.take(len, align) {
             None if self.read_more(home, 4)? => Ok(self.runs.take(len, align)),
             taken => Ok(taken),
@@ -133,7 +149,7 @@ impl Heap {
         }
         // What is left of its last chunk is lost to an extent that leaves its first, so only one
         // that fills no less than half a chunk may do so.
-        if len >= home.geometry.chunk_len() / 2 {
+        if len >= home.geometry.chunk_len() / 2 && !self.lowest_first {
             for chunk in (0..self.chunks.len()).map(Chunk) {
                 let usable = usable(home, chunk);
                 let tail = self.runs.last_in(usable).filter(|run| run.end() == usable.end());
@@ -149,19 +165,28 @@ impl Heap {
 
     /// Takes unused chunks that hold `len` bytes, `skip` bytes into the first.
     pub(crate) fn take_chunks(&mut self, home: &Home, skip: u64, len: u64) -> Result<Option<Span>> {
+        let Some(span) = self.find_chunks(home, skip, len) else { return Ok(None) };
+        let chunks = home.geometry.chunks_starting_in(Offset(span.at.0 - skip).to(span.end()));
+        chunks.into_iter().try_for_each(|chunk| self.cover(home, chunk))?;
+        Ok(Some(span))
+    }
+
+    fn find_chunks(&self, home: &Home, skip: u64, len: u64) -> Option<Span> {
         let wanted = (skip + len).div_ceil(home.geometry.chunk_len()) as usize;
+        let is_taken = |&chunk: &usize| self.state(Chunk(chunk)) != State::Unused;
         let mut first = 0;
-        while let Some(taken) =
-            (first..first + wanted).rfind(|&n| self.state(Chunk(n)) != State::Unused)
-        {
+        while let Some(taken) = (first..self.chunks.len().min(first + wanted)).rfind(is_taken) {
             first = taken + 1;
         }
         let span = (home.geometry.chunk(Chunk(first)).at + skip).span(len);
-        if span.end() > home.limit() {
-            return Ok(None);
-        }
-        (first..first + wanted).try_for_each(|chunk| self.cover(home, Chunk(chunk)))?;
-        Ok(Some(span))
+        (span.end() <= home.limit()).then_some(span)
+    }
+
+    /// The lowest place for `len` bytes, in a chunk that was read or in unused ones.
+    pub(crate) fn lowest_fit(&self, home: &Home, len: u64, align: u64) -> Option<Offset> {
+        let skip = home.geometry.table(Chunk(0)).len.next_multiple_of(align);
+        let unused = self.find_chunks(home, skip, len).map(|span| span.at);
+        self.runs.lowest_fit(len, align).into_iter().chain(unused).min()
     }
 
     fn cover(&mut self, home: &Home, chunk: Chunk) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::format::{Offset, Span};
+use crate::format::{Offset, PAGE, Span};
 
 /// Invariant: no two runs touch, and both indexes hold the same runs.
 #[derive(Default)]
@@ -61,6 +61,16 @@ impl Runs {
             })?;
         self.remove(span);
         Some(span)
+    }
+
+    /// The lowest place with `len` aligned bytes, or nearly the lowest.
+    pub(crate) fn lowest_fit(&self, len: u64, align: u64) -> Option<Offset> {
+        let from = |least| self.by_size.range((least, Offset(0))..);
+        let next_size = |least| from(least).next().map(|&(size, _)| size);
+        let sizes = std::iter::successors(next_size(len), |size| next_size(size + 1));
+        let fits = sizes.flat_map(|size| from(size).take(if align > PAGE { 32 } else { 1 }));
+        let fits = fits.map(|&(size, at)| (at.round_up(align), at + size));
+        fits.filter(|&(at, end)| at + len <= end).map(|(at, _)| at).min()
     }
 
     fn remember(&mut self, run: Span) {

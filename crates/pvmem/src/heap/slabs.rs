@@ -42,6 +42,8 @@ pub(crate) struct Slabs {
     read: HashMap<Offset, Slab>,
     shelves: BTreeMap<usize, Lists>,
     empty: BTreeSet<Offset>,
+    /// Slabs that compaction is emptying, whose slots are not handed out.
+    closed: BTreeSet<Offset>,
 }
 
 impl Slabs {
@@ -61,6 +63,7 @@ impl Slabs {
     /// Removes a slab that was added and has no slot to hand out.
     pub(crate) fn remove(&mut self, slab: Offset) {
         self.read.remove(&slab);
+        self.closed.remove(&slab);
     }
 
     /// Reads the slot words of `slab`, unless that is done.
@@ -151,7 +154,37 @@ impl Slabs {
             if u64::from(slab.free_count) == shelf.class.slots() {
                 self.empty.insert(at);
             }
-            if was_full {
+            if was_full && !self.closed.contains(&at) {
+                self.lists(shelf).with_room.insert(at);
+            }
+        }
+    }
+
+    /// Closes the slabs of names that lie beyond `end`, and those that the lower ones have room for.
+    pub(crate) fn close_surplus(&mut self, end: Offset) {
+        let movable = self.read.iter().filter(|(_, slab)| slab.shelf.kind != Kind::User);
+        let mut slabs: Vec<_> =
+            movable.map(|(&at, slab)| (slab.shelf, at, slab.free_count)).collect();
+        slabs.sort_unstable_by_key(|&(shelf, at, _)| (shelf.index(), at));
+        for alike in slabs.chunk_by(|one, next| one.0 == next.0) {
+            let free: u64 = alike.iter().map(|&(_, _, free)| u64::from(free)).sum();
+            let needed = alike.len() - (free / alike[0].0.class.slots()) as usize;
+            for (rank, &(shelf, at, _)) in alike.iter().enumerate() {
+                if rank >= needed || at >= end {
+                    self.lists(shelf).with_room.remove(&at);
+                    self.closed.insert(at);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn is_closed(&self, slab: Offset) -> bool {
+        self.closed.contains(&slab)
+    }
+
+    pub(crate) fn reopen(&mut self) {
+        for at in std::mem::take(&mut self.closed) {
+            if let Some(&Slab { shelf, free_count: 1.., .. }) = self.read.get(&at) {
                 self.lists(shelf).with_room.insert(at);
             }
         }
@@ -167,6 +200,7 @@ impl Slabs {
         for at in &empty {
             let slab = self.read.remove(at).expect("an empty slab was read");
             self.lists(slab.shelf).with_room.remove(at);
+            self.closed.remove(at);
         }
         empty
     }

@@ -25,6 +25,24 @@ pub(crate) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub(crate) fn new(home: &'a Home, superblock: &Superblock, records: &[Found]) -> Result<Self> {
+        Self::build(home, superblock, records, true)
+    }
+
+    /// Leaves out the operations that cannot be replayed, as those beyond a truncation cannot.
+    pub(crate) fn lenient(
+        home: &'a Home,
+        superblock: &Superblock,
+        records: &[Found],
+    ) -> Result<Self> {
+        Self::build(home, superblock, records, false)
+    }
+
+    fn build(
+        home: &'a Home,
+        superblock: &Superblock,
+        records: &[Found],
+        strict: bool,
+    ) -> Result<Self> {
         let mut plan =
             Self { home, steps: Vec::new(), tally: Tally::default(), retired: Vec::new() };
         let (mut kept, mut formatted) = (Spans::default(), 0);
@@ -33,8 +51,10 @@ impl<'a> Plan<'a> {
                 || Error::damaged(format_args!("the log record at {} is malformed", record.at));
             // SAFETY: the scan found the record inside the log, and no operation may change that.
             let mut decoder = Ops::new(unsafe { home.bytes(record.span()) });
-            let ops: Vec<Op<'a>> = decoder.by_ref().collect();
-            if !decoder.is_finished() || !ops.iter().all(|&op| is_possible(home, superblock, op)) {
+            let mut ops: Vec<Op<'a>> = decoder.by_ref().collect();
+            let decoded = ops.len();
+            ops.retain(|&op| is_possible(home, superblock, op));
+            if strict && (!decoder.is_finished() || ops.len() < decoded) {
                 return Err(malformed());
             }
             for &op in ops.iter().rev() {

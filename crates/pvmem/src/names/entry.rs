@@ -84,12 +84,24 @@ pub(super) fn not_found(name: &[u8]) -> Error {
     Error::of_store(ErrorKind::NotFound, format!("has no object named {}", quoted(name)))
 }
 
+/// What `key` is in `tree`, as messages say it.
+pub(crate) fn describe(tree: Tree, key: &[u8]) -> String {
+    match (tree, key.split_last_chunk()) {
+        (Tree::History, Some(([name @ .., 0], version))) => {
+            format!("version {} of the object {}", u64::from_be_bytes(*version), quoted(name))
+        }
+        (Tree::Roots, _) => format!("the root {}", quoted(key)),
+        _ => format!("the object {}", quoted(key)),
+    }
+}
+
 /// Says which object `error` is about, if it reports damage.
 #[cold]
 pub(super) fn about(name: &[u8], error: Error) -> Error {
     match error.kind() {
         ErrorKind::Damaged => {
-            Error::damaged(format_args!("the object {}: {}", quoted(name), error.damage()))
+            let tree = if name.contains(&0) { Tree::History } else { Tree::Names };
+            Error::damaged(format_args!("{}: {}", describe(tree, name), error.damage()))
         }
         _ => error,
     }

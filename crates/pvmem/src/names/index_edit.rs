@@ -266,7 +266,12 @@ impl Tx<'_> {
         self.session().free(node_target(node))
     }
 
-    fn set_index_root(&mut self, tree: Tree, root: Option<Offset>) -> Result<()> {
+    /// Makes `child` the one that `step` takes.
+    pub(super) fn set_child(&mut self, step: Step, child: Offset) -> Result<()> {
+        self.change(step, None, Some(child), &mut Vec::new()).map(drop)
+    }
+
+    pub(super) fn set_index_root(&mut self, tree: Tree, root: Option<Offset>) -> Result<()> {
         let word = root.map_or(TableWord::Empty, |root| TableWord::Number(root.0));
         let word = word.encode(anchor_word_at(tree));
         self.edit_target(node_target(ANCHOR.at), anchor_range(tree))?.copy_from_slice(&word);

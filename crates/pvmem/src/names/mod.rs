@@ -1,17 +1,19 @@
 //! Named objects: a flat, ordered namespace of byte strings, over the same transactions.
 
 mod entry;
+mod history;
 mod index;
 mod index_edit;
 mod list;
 mod partial;
 mod pin;
 mod read;
+mod relocate;
 mod roots;
 mod stream;
 mod write;
 
-pub(crate) use entry::Entry;
+pub(crate) use entry::{Entry, describe};
 pub(crate) use index::bad_node;
 pub use list::Names;
 pub use pin::Pinned;

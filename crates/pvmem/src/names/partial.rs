@@ -36,6 +36,7 @@ impl Tx<'_> {
             (_, None) => return self.put(name, data),
             (_, Some(_)) => return Err(not_found(name)),
         };
+        entry.check_unprotected(name)?;
         let (size, offset) = (entry.header.size, offset.unwrap_or(entry.header.size));
         let end = offset.saturating_add(data.len() as u64);
         check_size(end)?;
@@ -45,7 +46,7 @@ impl Tx<'_> {
         self.atomic(|tx| {
             let crc = tx.crc_after(&entry, offset, data).map_err(|error| about(name, error))?;
             let header = entry.header.changed(size.max(end), crc);
-            if tx.make_room_in_place(&entry, offset, end)? {
+            if entry.header.history == 0 && tx.make_room_in_place(&entry, offset, end)? {
                 let ((holder, start), first) = (entry.holder(), offset.min(size) as usize);
                 let bytes = tx.edit_target(holder, start + first..start + end as usize)?;
                 let (gap, written) = bytes.split_at_mut(offset as usize - first);
@@ -117,7 +118,8 @@ impl Tx<'_> {
             Fill::Bytes(old.get(offset + data.len()..).unwrap_or_default()),
         ];
         let size = header.size;
-        let roomy = if size > entry.header.size { size + size / 2 } else { size };
+        let is_growing = size > entry.header.size && header.history == 0;
+        let roomy = if is_growing { size + size / 2 } else { size };
         let new = if fits_inline(name, size) {
             let room = roomy.min(MAX_SMALL - inline_at(name.len()) as u64);
             self.new_entry(name, Header { body: Offset(0), ..header }, &content, room)?
@@ -131,11 +133,13 @@ impl Tx<'_> {
             };
             let header = Header { body: body.at, ..header };
             if entry.body().is_some() {
-                self.rewrite_header(entry, header, 0)?;
-                return self.free_body(entry);
+                let old = self.supersede(name, *entry)?;
+                self.rewrite_header(&old, header, 0)?;
+                return self.free_body(&old);
             }
             self.new_entry(name, header, &[], 0)?
         };
-        self.install(path, name, new, Some(*entry))
+        let old = self.supersede(name, *entry)?;
+        self.install(path, name, new, Some(old))
     }
 }

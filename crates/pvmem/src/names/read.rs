@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Names;
 use crate::format::Tree;
-use crate::format::entry::Header;
+use crate::format::entry::{Header, PROTECTED};
 use crate::{ReadTx, Result};
 
 /// What the store records about a named object.
@@ -19,12 +19,23 @@ pub struct Metadata {
     pub modified: SystemTime,
     /// The CRC-32C of its bytes.
     pub checksum: u32,
+    /// Whether it is [write-protected](crate::Tx::set_protected).
+    pub protected: bool,
+    /// How many [earlier versions](crate::Tx::keep_versions) it keeps.
+    pub keep_versions: u32,
 }
 
 impl Metadata {
     pub(crate) fn of(header: &Header) -> Self {
         let modified = SystemTime::UNIX_EPOCH + Duration::from_nanos(header.modified);
-        Self { size: header.size, version: header.version, modified, checksum: header.crc }
+        Self {
+            size: header.size,
+            version: header.version,
+            modified,
+            checksum: header.crc,
+            protected: header.flags & PROTECTED != 0,
+            keep_versions: header.history,
+        }
     }
 }
 

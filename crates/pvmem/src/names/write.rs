@@ -1,5 +1,7 @@
 //! Putting, renaming and deleting named objects.
 
+use std::borrow::Cow;
+
 use super::Entry;
 use super::entry::{check_name, fits_inline, not_found};
 use super::index::Path;
@@ -11,11 +13,27 @@ use crate::tx::Fill;
 use crate::{Error, ErrorKind, Result, Tx};
 
 /// Where the new bytes of a name are.
-#[derive(Clone, Copy)]
 pub(super) enum Content<'a> {
-    Inline(&'a [u8]),
-    /// A new `Body` object.
+    Inline(Cow<'a, [u8]>),
+    /// A `Body` object that no entry owns.
     Body(Offset),
+}
+
+impl Content<'_> {
+    pub(super) fn into_owned(self) -> Content<'static> {
+        match self {
+            Self::Inline(data) => Content::Inline(data.into_owned().into()),
+            Self::Body(body) => Content::Body(body),
+        }
+    }
+
+    /// The `body` of a header, and the inline bytes.
+    fn parts(&self) -> (Offset, &[u8]) {
+        match self {
+            Self::Inline(data) => (Offset(0), data),
+            Self::Body(body) => (*body, &[]),
+        }
+    }
 }
 
 impl Tx<'_> {
@@ -35,10 +53,24 @@ impl Tx<'_> {
         })
     }
 
+    /// Puts an object from another store, with its `header`, unless the name is taken.
+    pub(crate) fn put_copy(
+        &mut self,
+        tree: Tree,
+        name: &[u8],
+        header: Header,
+        data: &[u8],
+    ) -> Result<()> {
+        if self.lookup(tree, name)?.is_some() {
+            return Ok(());
+        }
+        self.atomic(|tx| tx.bind(tree, name, tx.place(name, data)?, |_| header))
+    }
+
     /// Gives `data` a body if it does not fit in the entry of `name`.
     pub(super) fn place<'a>(&self, name: &[u8], data: &'a [u8]) -> Result<Content<'a>> {
         if fits_inline(name, data.len() as u64) {
-            return Ok(Content::Inline(data));
+            return Ok(Content::Inline(data.into()));
         }
         Ok(Content::Body(
             self.create_object(Kind::Body, data.len() as u64, &[Fill::Bytes(data)])?.at,
@@ -53,13 +85,13 @@ impl Tx<'_> {
         content: Content<'_>,
         describe: impl FnOnce(Header) -> Header,
     ) -> Result<()> {
-        let (path, old) = self.locate(tree, name)?;
-        let header = describe(old.map_or(Header::new(tree), |old| old.header));
-        let (body, inline) = match content {
-            Content::Inline(data) => (Offset(0), data),
-            Content::Body(body) => (body, &[][..]),
-        };
-        let header = Header { body, ..header };
+        let (path, mut old) = self.locate(tree, name)?;
+        if let Some(entry) = &mut old {
+            entry.check_unprotected(name)?;
+            *entry = self.supersede(name, *entry)?;
+        }
+        let (body, inline) = content.parts();
+        let header = Header { body, ..describe(old.map_or(Header::new(tree), |old| old.header)) };
         match old {
             // An entry of about the right size stays, and the index with it.
             Some(old) if (inline.len()..=2 * inline.len() + 64).contains(&old.inline_room()) => {
@@ -97,9 +129,13 @@ impl Tx<'_> {
         check_name(name)?;
         self.session().check_writable()?;
         let (path, Some(old)) = self.locate(tree, name)? else { return Ok(false) };
+        old.check_unprotected(name)?;
         self.atomic(|tx| {
             tx.index_remove(&path)?;
             tx.free_entry(&old)?;
+            if old.header.history > 0 {
+                tx.prune(name, 0)?;
+            }
             tx.count(tree, Some(old.header.size), None);
             Ok(true)
         })
@@ -128,34 +164,41 @@ impl Tx<'_> {
         if from == to {
             return Ok(());
         }
+        moving.check_unprotected(from)?;
+        old.map_or(Ok(()), |old| old.check_unprotected(to))?;
         self.atomic(|tx| {
-            tx.move_entry(from, &moving, (&path, to, old), moving.header)?;
+            tx.copy_entry(from, &moving, (&path, to, old), moving.header)?;
             tx.index_remove(&tx.seek(Tree::Names, from)?)?;
+            tx.session().free(moving.target())?;
+            if moving.header.history > 0 || old.is_some_and(|old| old.header.history > 0) {
+                tx.prune(to, 0)?;
+                tx.rename_versions(from, to)?;
+            }
             tx.count(Tree::Names, old.map(|old| old.header.size), None);
             Ok(())
         })
     }
 
-    /// Lists the bytes of `moving`, whose name is `from`, under another name with `header`, and
-    /// frees its entry. The caller removes `from` from its index.
-    pub(super) fn move_entry(
+    /// Lists the bytes of `entry`, whose name is `from`, under the name `to` with `header`. The new
+    /// entry takes the body over, if there is one.
+    pub(super) fn copy_entry(
         &mut self,
         from: &[u8],
-        moving: &Entry,
+        entry: &Entry,
         (path, to, old): (&Path, &[u8], Option<Entry>),
         header: Header,
     ) -> Result<()> {
-        let content = match moving.body() {
+        let content = match entry.body() {
             Some(body) => Content::Body(body.at),
-            None => self.place(to, self.content(from, moving)?)?,
+            None => self.place(to, self.content(from, entry)?)?,
         };
-        let entry = match content {
-            Content::Body(body) => self.new_entry(to, Header { body, ..header }, &[], 0)?,
-            Content::Inline(data) => {
-                self.new_entry(to, header, &[Fill::Bytes(data)], header.size)?
-            }
-        };
-        self.install(path, to, entry, old)?;
-        self.session().free(moving.target())
+        let (body, inline) = content.parts();
+        let copy = self.new_entry(
+            to,
+            Header { body, ..header },
+            &[Fill::Bytes(inline)],
+            inline.len() as u64,
+        )?;
+        self.install(path, to, copy, old)
     }
 }

@@ -1,0 +1,112 @@
+//! Copying a store into a new one: a backup, or a salvage of what is still whole.
+//!
+//! Unnamed objects keep their offsets, so references stay valid, and go in while the new store is
+//! created. Named objects are then put one by one. The new store is marked unfinished until the end.
+
+mod lenient;
+mod named;
+mod unnamed;
+
+use std::path::Path;
+
+use crate::engine::{Engine, Template};
+use crate::format::Counter;
+use crate::format::superblock::Superblock;
+use crate::home::Home;
+use crate::{Durability, Error, Options, Report, Result, Store, TxOptions};
+
+/// A store whose bytes do not change while it is copied.
+struct Source<'a> {
+    home: &'a Home,
+    /// With the totals after every commit.
+    superblock: Superblock,
+}
+
+impl Source<'_> {
+    /// Copies to `to`, and notes each loss in `report`. If `strict`, a loss is an error instead.
+    fn copy(&self, to: &Path, options: &Options, strict: bool, report: &mut Report) -> Result<()> {
+        let unnamed = unnamed::find(self, report);
+        let template = Template {
+            geometry: self.home.geometry,
+            seed: self.superblock.seed,
+            unfinished: true,
+            tally: unnamed.tally,
+            allocations: &unnamed.allocations,
+            ..Template::new(&options.tuning, 0)
+        };
+        let fill = |medium: &_| unnamed.write(self, medium);
+        let options = options.clone().durability(Durability::Buffered);
+        let engine = Engine::create_copy(to, &options, &template, &fill);
+        let copy = Store::new(engine.map_err(|error| error.in_store(to))?, &options);
+
+        let is_new = copy.engine.home.medium.is_new();
+        let outcome =
+            named::copy(self, &copy, report).and_then(|()| match report.problems.first() {
+                Some(problem) if strict => {
+                    Err(Error::damaged(problem).in_store(self.home.medium.path()))
+                }
+                _ => self.finish(copy, report),
+            });
+        if outcome.is_err() && is_new {
+            let _ = std::fs::remove_file(to);
+        }
+        outcome.map_err(|error| error.in_store(to))
+    }
+
+    fn finish(&self, copy: Store, report: &mut Report) -> Result<()> {
+        let stat = copy.stat()?;
+        (report.named_objects, report.unnamed_objects) = (stat.named_objects, stat.unnamed_objects);
+        for (counter, copied, what) in [
+            (Counter::NamedObjects, stat.named_objects, "named"),
+            (Counter::UnnamedObjects, stat.unnamed_objects, "unnamed"),
+        ] {
+            let had = self.superblock.tally.total(counter);
+            if copied < had {
+                report.add(None, format_args!("{} of {had} {what} objects are lost", had - copied));
+            }
+        }
+        copy.sync()?;
+        copy.engine.finish_copy(self.superblock.max_size)?;
+        copy.close()
+    }
+}
+
+/// A copy runs on whatever medium its path is, so forcing the direct one does not apply to it.
+fn copy_options() -> Options {
+    Options::new().force_pmem(false)
+}
+
+impl Store {
+    /// Copies the store, as it is at one moment, to a new store at `to`. The copy is verified and
+    /// durable, opens on any medium, and keeps references, versions and times. A path that holds
+    /// anything is refused.
+    ///
+    /// Writers on this handle wait until it ends. To let them go on, back up a
+    /// [read-only](Options::read_only) handle of the same file.
+    pub fn backup(&self, to: impl AsRef<Path>) -> Result<()> {
+        self.backup_with(to.as_ref(), &copy_options())
+    }
+
+    /// As [`backup`](Store::backup), opening the copy with `options`.
+    #[doc(hidden)]
+    pub fn backup_with(&self, to: &Path, options: &Options) -> Result<()> {
+        let tx = self.begin(TxOptions::new().exclusive(true).read_only(true))?;
+        tx.session().lock_everything()?;
+        let _layout = self.engine.layout.lock();
+        let source = Source { home: &self.engine.home, superblock: self.engine.totals() };
+        source.copy(to, options, true, &mut Report::default())
+    }
+}
+
+/// Copies all that is still whole in the damaged or truncated store at `from` to a new store at
+/// `to`, even if its header or its index is damaged. `from` is only read.
+///
+/// The report counts what was copied, and its problems are what was lost or found damaged. Unnamed
+/// objects carry no checksum, so their bytes are copied as they are.
+pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Report> {
+    let (from, mut report) = (from.as_ref(), Report::default());
+    let (home, superblock) =
+        lenient::open(from, &mut report).map_err(|error| error.in_store(from))?;
+    Source { home: &home, superblock }.copy(to.as_ref(), &copy_options(), false, &mut report)?;
+    Ok(report)
+}

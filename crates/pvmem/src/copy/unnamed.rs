@@ -1,0 +1,107 @@
+//! Finding and copying the slabs and extents of unnamed objects.
+
+use pvmem_media::Medium;
+
+use super::Source;
+use crate::format::class::slot_word_at;
+use crate::format::geometry::Chunk;
+use crate::format::word::{ChunkWord, SlotWord};
+use crate::format::{Counter, Kind, Offset, Tally};
+use crate::heap::Object;
+use crate::heap::map::Allocation;
+use crate::home::Home;
+use crate::{Report, Result, sites};
+
+#[derive(Default)]
+pub(super) struct Unnamed {
+    /// In order, and apart.
+    pub allocations: Vec<Allocation>,
+    pub tally: Tally,
+}
+
+/// The chunks that have a table.
+pub(super) fn tabled_chunks(home: &Home) -> impl Iterator<Item = Chunk> {
+    (0..home.geometry.chunks_before(home.length())).map(Chunk).filter(|&chunk| {
+        home.chunk_state(chunk)
+            .map_or_else(|_| home.looks_tabled(chunk), |state| state == ChunkWord::Tabled)
+    })
+}
+
+pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Unnamed {
+    let (home, mut found) = (source.home, Unnamed::default());
+    for chunk in tabled_chunks(home) {
+        let taken_to = found.allocations.last().map_or(Offset(0), |last| last.pages().end());
+        if home.geometry.chunk(chunk).at < taken_to {
+            continue;
+        }
+        let mut damage = None;
+        for allocation in home.allocations(chunk) {
+            let before = found.tally[Counter::UnnamedObjects];
+            match allocation {
+                Ok(Allocation::Extent(object)) if object.kind == Kind::User => found.count(object),
+                Ok(Allocation::Slab(at, Kind::User, class)) => {
+                    for slot in 0..class.slots() {
+                        match home.slot(at, Kind::User, class, slot) {
+                            Ok(object) => object.into_iter().for_each(|object| found.count(object)),
+                            Err(error) => damage = damage.or(Some(error)),
+                        }
+                    }
+                }
+                Ok(_) => {}
+                Err(ref error) => damage = damage.or(Some(error.clone())),
+            }
+            found
+                .allocations
+                .extend(allocation.ok().filter(|_| found.tally[Counter::UnnamedObjects] > before));
+        }
+        if let Some(error) = damage {
+            report.add(None, error.damage());
+        }
+    }
+    found
+}
+
+impl Unnamed {
+    fn count(&mut self, object: Object) {
+        self.tally[Counter::UnnamedObjects] += 1;
+        self.tally[Counter::UnnamedBytes] += object.len as i64;
+    }
+
+    /// Writes the objects to `copy`, which is being created and has blocks for them.
+    pub(super) fn write(&self, source: &Source<'_>, copy: &Medium) -> Result<()> {
+        let home = source.home;
+        let write = |at: Offset, bytes: &[u8]| {
+            // SAFETY: the creator alone has the copy, and has sized it for these allocations.
+            unsafe { copy.write(sites::CREATE_WRITE, at.0, bytes) }
+        };
+        for allocation in &self.allocations {
+            match *allocation {
+                Allocation::Extent(object) => {
+                    write(object.at, source.bytes(object.at, object.len).unwrap_or_default())?
+                }
+                // Only live slots are copied, so a deleted object's bytes stay behind.
+                Allocation::Slab(at, kind, class) => {
+                    let mut slab = vec![0; allocation.pages().len as usize];
+                    let mut set = |to: Offset, bytes: &[u8]| {
+                        slab[(to - at) as usize..][..bytes.len()].copy_from_slice(bytes)
+                    };
+                    for slot in 0..class.slots() {
+                        let word = slot_word_at(at, slot);
+                        match home.slot(at, kind, class, slot) {
+                            Ok(Some(object)) => {
+                                set(word, source.bytes(word, 4).unwrap_or_default());
+                                set(
+                                    object.at,
+                                    source.bytes(object.at, object.len).unwrap_or_default(),
+                                );
+                            }
+                            _ => set(word, &SlotWord::Free.encode(word)),
+                        }
+                    }
+                    write(at, &slab)?
+                }
+            };
+        }
+        Ok(())
+    }
+}
