@@ -31,8 +31,6 @@ mod log;
 mod names;
 mod options;
 pub mod sim;
-#[cfg(test)]
-mod schedules;
 mod sites;
 mod stat;
 mod store;
