@@ -1,5 +1,7 @@
 //! Typed references, roots and collections, through the public API.
 
+mod costs;
+mod crashes;
 mod damage;
 mod examples;
 mod fingerprints;

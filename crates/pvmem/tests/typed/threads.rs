@@ -1,11 +1,12 @@
 //! Collections shared by threads.
 
+use std::sync::{Barrier, mpsc};
 use std::thread;
 
 use pvmem::collections::{BTreeMap, HashMap};
-use pvmem::{Result, TxOptions};
+use pvmem::{ErrorKind, Result, Tx, TxOptions};
 
-use crate::support::{INTERLEAVED, Scratch, objects};
+use crate::support::{INTERLEAVED, Scratch, kind, objects};
 
 #[test]
 fn threads_keep_two_maps_in_step() -> Result<()> {
@@ -40,26 +41,34 @@ fn threads_keep_two_maps_in_step() -> Result<()> {
 
 /// Locks are hashed and counters are shared among threads, so any one pair may collide by chance.
 #[test]
-fn writers_of_distant_keys_need_not_wait_for_each_other() -> Result<()> {
+fn writers_of_different_keys_commit_while_another_is_open() -> Result<()> {
     let store = Scratch::new();
-    let tree = store.write(BTreeMap::<u32, u32>::new)?;
-    store.write(|tx| (0..1000).try_for_each(|n| tree.insert(tx, n, n).map(drop)))?;
-    let mut overlapped = 0;
-    for n in 0..8 {
-        let mut open = store.begin(TxOptions::new())?;
-        tree.remove(&mut open, &n)?;
-        thread::scope(|scope| {
-            let (done, finished) = std::sync::mpsc::channel();
-            let store = &store;
-            scope.spawn(move || done.send(store.write(|tx| tree.remove(tx, &(500 + n))).unwrap()));
-            // The timeout only ends a wait that a collision would make endless.
-            overlapped +=
-                u32::from(finished.recv_timeout(std::time::Duration::from_secs(2)).is_ok());
-            open.commit()
-        })?;
-        if overlapped > 0 {
-            return Ok(());
-        }
-    }
-    panic!("every second writer waited for the first");
+    let (hash, tree) =
+        store.write(|tx| Ok((HashMap::<u32, u32>::new(tx)?, BTreeMap::<u32, u32>::new(tx)?)))?;
+    let insert = |tx: &mut Tx, n: u32| hash.insert(tx, n, n).and(tree.insert(tx, n, n)).map(drop);
+    store.write(|tx| (0..2000).try_for_each(|n| insert(tx, n * 2)))?;
+    // Splits these keys' leaves now, as a split locks the node above.
+    store.write(|tx| (0..32).try_for_each(|n| insert(tx, 3995 - n / 2 * 200 - n % 2 * 2)))?;
+    let mut open = store.begin(TxOptions::new())?;
+    insert(&mut open, 3999)?;
+    let other = |n: u32| {
+        let mut tx = store.begin(TxOptions::new())?;
+        insert(&mut tx, 3997 - n * 200)?;
+        tx.commit()
+    };
+    // They run in turn but end together: a thread that inherited another's lost conflicts would
+    // gain priority, and wait for `open`.
+    let (end, (done, results)) = (Barrier::new(17), mpsc::channel());
+    let mut results = thread::scope(|scope| {
+        let results = Vec::from_iter((0..16).map(|n| {
+            let (end, done, other) = (&end, &done, &other);
+            scope.spawn(move || (done.send(other(n)), end.wait()));
+            results.recv().unwrap()
+        }));
+        end.wait();
+        results
+    });
+    assert_eq!(kind(results.remove(0)), ErrorKind::Conflict, "the same leaf");
+    assert!(results.iter().flatten().count() >= 4, "{results:?}");
+    open.commit()
 }
