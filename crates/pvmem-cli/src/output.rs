@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use indicatif::ProgressBar;
-use pvmem::{Error, ErrorKind, Result};
+use pvmem::{Error, ErrorKind, Metadata, Result};
 
 use crate::file_id::FileId;
 use crate::report::Context;
@@ -43,4 +43,9 @@ fn is_the_store(label: &str) -> Error {
 pub fn write(mut out: impl Write, data: &[u8], bar: &ProgressBar) -> io::Result<()> {
     data.chunks(4 << 20)
         .try_for_each(|piece| out.write_all(piece).map(|()| bar.inc(piece.len() as u64)))
+}
+
+/// The size, the version and the time of an object, in columns.
+pub fn columns(&Metadata { size, version, modified, .. }: &Metadata) -> String {
+    format!("{size:>12} {version:>4} {}", humantime::format_rfc3339_seconds(modified))
 }

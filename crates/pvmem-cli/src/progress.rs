@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use pvmem::{Error, ErrorKind, Result};
@@ -22,6 +23,14 @@ pub fn bar(verb: &'static str, total: Option<u64>) -> ProgressBar {
     bar.with_style(style.progress_chars("=> "))
         .with_prefix(verb)
         .with_finish(ProgressFinish::AndClear)
+}
+
+/// Shows that work of unknown size goes on. Dropping it erases it.
+pub fn spinner(verb: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} {spinner} {elapsed}");
+    let spinner = ProgressBar::new_spinner().with_style(style.expect("the template is valid"));
+    spinner.enable_steady_tick(Duration::from_millis(200));
+    spinner.with_prefix(verb).with_finish(ProgressFinish::AndClear)
 }
 
 /// Work on many files that carries on past those that fail.

@@ -58,9 +58,18 @@ impl StoreArgs {
             self.read(|_, tx| allowed(tx))?;
         }
         let store = self.open(&self.options())?;
-        store.exclusive(|tx| allowed(tx).and_then(|()| change(tx)))?;
+        commit(&store, |tx| allowed(tx).and_then(|()| change(tx)))?;
         close(store);
         Ok(())
+    }
+
+    /// The bytes of one version of the object `name`.
+    pub fn version<'t>(&self, tx: &'t ReadTx<'_>, name: &[u8], version: u64) -> Result<&'t [u8]> {
+        self.require(tx, name)?;
+        tx.get_version(name, version)?.ok_or_else(|| {
+            let cause = format!("the object {} has no version {version}", report::quoted(name));
+            Error::new(ErrorKind::NotFound, cause).with_help("`pvmem history` lists its versions")
+        })
     }
 
     /// Fails unless `tx` sees an object called `name`.
@@ -95,6 +104,9 @@ pub fn commit<T>(store: &Store, work: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> 
     store.exclusive(work).map_err(|error| match error.help() {
         Some(help) if error.kind() == ErrorKind::Full && help.contains("maximum") => {
             error.with_help("`pvmem rm` frees space, and `--max-size SIZE` changes the limit")
+        }
+        _ if error.kind() == ErrorKind::Protected => {
+            error.with_help("`pvmem protect --off` removes the protection")
         }
         _ => error,
     })

@@ -19,15 +19,21 @@ pub struct Args {
     store: StoreArgs,
     /// The object's name
     name: OsString,
+    /// Read this version, which `pvmem history` lists, and not the present one
+    #[arg(id = "number", long = "version", value_name = "VERSION")]
+    version: Option<u64>,
 }
 
-pub fn run(Args { store, name }: &Args) -> Result<()> {
+pub fn run(Args { store, name, version }: &Args) -> Result<()> {
     let name = name.as_bytes();
     let mut out = output::stdout(&store.path)?;
     // Behind a pipe may be a pager, whose screen a bar would spoil.
     let to_file = out.metadata().is_ok_and(|metadata| metadata.is_file());
     store.read(|_, tx| {
-        let data = tx.get(name)?.ok_or_else(|| report::no_such_object(&store.path, name))?;
+        let data = match *version {
+            Some(version) => store.version(tx, name, version)?,
+            None => tx.get(name)?.ok_or_else(|| report::no_such_object(&store.path, name))?,
+        };
         let size = Some(data.len() as u64);
         let bar = if to_file { progress::bar("get", size) } else { ProgressBar::hidden() };
         output::write(&mut out, data, &bar).cannot("write to", output::STDOUT)

@@ -57,8 +57,8 @@ fn write_entry(
     metadata: Option<Metadata>,
     end: u8,
 ) -> io::Result<()> {
-    if let Some(Metadata { size, version, modified, .. }) = metadata {
-        write!(out, "{size:>12} {version:>4} {} ", humantime::format_rfc3339_seconds(modified))?;
+    if let Some(metadata) = metadata {
+        write!(out, "{} ", output::columns(&metadata))?;
     }
     out.write_all(name)?;
     out.write_all(&[end])

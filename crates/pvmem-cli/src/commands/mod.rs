@@ -1,14 +1,20 @@
 //! The subcommands, one a module. Each has an `Args`, whose doc comment is its help and its man
 //! page, and a `run`.
 
+mod backup;
 mod check;
+mod compact;
 mod export;
 mod get;
+mod history;
 mod import;
 mod ls;
 mod mv;
+mod protect;
 mod put;
+mod restore;
 mod rm;
+mod salvage;
 mod stat;
 
 /// In the order in which `--help` lists them.
@@ -23,6 +29,12 @@ pub enum Command {
     Export(export::Args),
     Stat(stat::Args),
     Check(check::Args),
+    Backup(backup::Args),
+    Salvage(salvage::Args),
+    Compact(compact::Args),
+    Protect(protect::Args),
+    History(history::Args),
+    Restore(restore::Args),
 }
 
 impl Command {
@@ -38,6 +50,12 @@ impl Command {
             Self::Export(args) => export::run(args),
             Self::Stat(args) => stat::run(args),
             Self::Check(args) => check::run(args),
+            Self::Backup(args) => backup::run(args),
+            Self::Salvage(args) => salvage::run(args),
+            Self::Compact(args) => compact::run(args),
+            Self::Protect(args) => protect::run(args),
+            Self::History(args) => history::run(args),
+            Self::Restore(args) => restore::run(args),
         }
     }
 }

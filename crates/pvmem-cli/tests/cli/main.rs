@@ -21,6 +21,7 @@ macro_rules! on_both_media {
 
 mod archive;
 mod bad_input;
+mod care;
 mod export;
 mod import;
 mod objects;

@@ -1,0 +1,30 @@
+//! `pvmem salvage`.
+
+use std::path::PathBuf;
+
+use pvmem::Result;
+
+use crate::report::{self, count};
+use crate::{output, progress};
+
+/// Copy all that is still whole in a damaged store to a new one
+///
+/// Writes nothing to STORE, and works even if its header or its index is damaged. What was lost is
+/// listed on standard error. It succeeds once NEW is complete, whatever was lost.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The damaged store
+    store: PathBuf,
+    /// The new store, which must not exist
+    new: PathBuf,
+}
+
+pub fn run(Args { store, new }: &Args) -> Result<()> {
+    let spinner = progress::spinner("salvage");
+    let found = pvmem::salvage(store, new)?;
+    drop(spinner);
+    found.problems.iter().for_each(report::warning);
+    let (named, unnamed) = (count(found.named_objects, "named object"), found.unnamed_objects);
+    let problems = count(found.problems.len() as u64, "problem");
+    output::print(store, &format!("{} has {named}, {unnamed} unnamed; {problems}\n", new.display()))
+}
