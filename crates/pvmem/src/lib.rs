@@ -30,6 +30,8 @@ mod home;
 mod log;
 mod names;
 mod options;
+#[cfg(test)]
+mod schedules;
 pub mod sim;
 mod sites;
 mod stat;

@@ -1,21 +1,25 @@
-//! The synchronization primitives of the engine, in one place so that a model checker can stand
-//! in for them.
+//! The synchronization primitives of the engine. In this crate's unit tests they are shuttle's,
+//! which explores their interleavings, so a store can only be opened there under shuttle.
 
 use std::sync::PoisonError;
 use std::time::Duration;
 
-pub(crate) use primitives::{MutexGuard, atomic};
-use std::sync as primitives;
-pub(crate) use std::thread::yield_now;
+pub(crate) use primitives::sync::{MutexGuard, atomic};
+pub(crate) use primitives::thread::yield_now;
+#[cfg(test)]
+use shuttle as primitives;
+#[cfg(not(test))]
+use std as primitives;
+#[cfg(not(test))]
 pub(crate) use thread_local::ThreadLocal as PerThread;
 
 /// A mutex that ignores poisoning: no caller's code runs while one is held.
 #[derive(Default)]
-pub(crate) struct Mutex<T>(primitives::Mutex<T>);
+pub(crate) struct Mutex<T>(primitives::sync::Mutex<T>);
 
 impl<T> Mutex<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self(primitives::Mutex::new(value))
+        Self(primitives::sync::Mutex::new(value))
     }
 
     #[inline]
@@ -25,7 +29,7 @@ impl<T> Mutex<T> {
 }
 
 #[derive(Default)]
-pub(crate) struct Condvar(primitives::Condvar);
+pub(crate) struct Condvar(primitives::sync::Condvar);
 
 impl Condvar {
     /// Sleeps until notified, or for `limit` if there is one.
@@ -44,5 +48,24 @@ impl Condvar {
 
     pub(crate) fn notify_all(&self) {
         self.0.notify_all();
+    }
+}
+
+/// Shuttle's threads share one real thread, so they are told apart by its ids.
+#[cfg(test)]
+pub(crate) struct PerThread<T>([std::sync::OnceLock<T>; 8]);
+
+// SAFETY: each slot is used by one of shuttle's threads, and they all run on one real thread.
+#[cfg(test)]
+unsafe impl<T: Send> Sync for PerThread<T> {}
+
+#[cfg(test)]
+impl<T> PerThread<T> {
+    pub(crate) fn new() -> Self {
+        Self(Default::default())
+    }
+
+    pub(crate) fn get_or(&self, create: impl FnOnce() -> T) -> &T {
+        self.0[usize::from(shuttle::thread::current().id())].get_or_init(create)
     }
 }

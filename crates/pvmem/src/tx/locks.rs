@@ -25,7 +25,8 @@ const READERS: u32 = PARKED - 1;
 /// After this many conflicts in a row, a thread's next transaction has priority.
 const PATIENCE: u32 = 3;
 
-#[derive(Default, bytemuck::Zeroable)]
+#[cfg_attr(test, derive(Default))]
+#[cfg_attr(not(test), derive(bytemuck::Zeroable))]
 #[repr(C, align(16))]
 struct Stripe {
     state: AtomicU32,
@@ -93,7 +94,10 @@ impl Held {
 impl Locks {
     pub(crate) fn new(bits: u32) -> Self {
         Self {
+            #[cfg(not(test))]
             stripes: bytemuck::zeroed_slice_box(1 << bits),
+            #[cfg(test)]
+            stripes: (0..1 << bits).map(|_| Stripe::default()).collect(),
             shift: 64 - bits,
             queue: Mutex::default(),
             turn: Condvar::default(),
@@ -223,7 +227,7 @@ impl Locks {
         free: u32,
         claim: u32,
     ) -> Result<(), Conflict> {
-        const SPINS: u32 = 64;
+        const SPINS: u32 = if cfg!(test) { 1 } else { 64 };
         const YIELDS: u32 = 2;
         let stripe = &self.stripes[index as usize];
         let blocking = if held.priority { mask } else { mask | WANTED };

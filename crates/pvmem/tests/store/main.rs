@@ -2,5 +2,7 @@
 
 mod copies;
 mod history;
+mod misuse;
 mod model;
 mod support;
+mod threads;
