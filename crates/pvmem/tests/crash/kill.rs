@@ -1,0 +1,72 @@
+//! Promises 1 and 2, with a real process and a real SIGKILL.
+
+use pvmem::Medium;
+
+use crate::model::State;
+use crate::plan::{Plan, Step};
+use crate::rig::{Scratch, sound};
+use crate::run::transact;
+use crate::victim::{Orders, report};
+
+/// Reports before it opens, so that some kills land in recovery, and then after each commit.
+fn write_forever(orders: &Orders) {
+    let open = || orders.options().open(&orders.path).unwrap();
+    report(0);
+    let mut store = open();
+    for step in Plan::new(orders.seed, State::of(&store).unwrap()) {
+        match step {
+            Step::Commit(..) => transact(&store, &step).map(|()| report(1)).unwrap(),
+            Step::Abort(..) => transact(&store, &step).unwrap(),
+            Step::Sync => store.sync().unwrap(),
+            Step::Checkpoint => store.checkpoint().unwrap(),
+            Step::ToggleReader => {}
+            Step::Reopen => store = store.close().map(|()| open()).unwrap(),
+        }
+    }
+}
+
+fn survives_200_kills(medium: Medium) {
+    if let Some(orders) = Orders::received() {
+        return write_forever(&orders);
+    }
+    let mut commits = 0;
+    for miniature in [true, false] {
+        let (scratch, mut state) = (Scratch::new(), State::default());
+        let mut orders = Orders { path: scratch.path.clone(), medium, miniature, seed: 0 };
+        orders.options().open(&orders.path).unwrap().close().unwrap();
+        for seed in 0..100 {
+            orders.seed = seed;
+            let acknowledged = orders.kill_after(1 + (seed % 5 * 10) as usize).len() - 1;
+            commits += acknowledged;
+
+            let plan = Plan::new(seed, state.clone()).filter_map(|step| match step {
+                Step::Commit(actions, ..) => Some(actions),
+                _ => None,
+            });
+            let mut before_last = State::default();
+            for actions in plan.take(acknowledged + 1) {
+                before_last = state.clone();
+                actions.iter().for_each(|action| state.apply(action));
+            }
+
+            // A read-only open leaves the recovery to the next victim.
+            let store = orders.options().read_only(seed % 2 == 0).open(&orders.path).unwrap();
+            let found = State::of(&store).unwrap();
+            let whole = found == before_last || found == state;
+            assert!(whole, "round {seed}: {}", found.difference(&before_last));
+            sound(&store).unwrap();
+            state = found;
+        }
+    }
+    assert!(commits >= 4000);
+}
+
+#[test]
+fn promise_1_200_rounds_of_kill_9_lose_no_commit_on_a_file() {
+    survives_200_kills(Medium::File);
+}
+
+#[test]
+fn promise_1_200_rounds_of_kill_9_lose_no_commit_on_direct() {
+    survives_200_kills(Medium::Direct);
+}

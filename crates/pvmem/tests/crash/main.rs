@@ -1,0 +1,20 @@
+//! The store's promises about crashes and failing disks. `docs/crash-testing.md` has the method.
+
+mod explore;
+mod model;
+mod plan;
+mod rig;
+mod run;
+mod victim;
+
+mod bank;
+mod boundaries;
+mod costs;
+mod faults;
+mod full;
+mod kill;
+mod omission;
+mod opening;
+mod power_cuts;
+mod public_aid;
+mod traps;

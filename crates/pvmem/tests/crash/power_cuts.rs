@@ -1,0 +1,34 @@
+//! Promises 1 and 2, over seeded workloads.
+
+use pvmem::Medium;
+
+use crate::explore::Explorer;
+use crate::model::State;
+use crate::plan::Plan;
+use crate::rig::number_from_env;
+
+fn survives(medium: Medium) {
+    let wanted = number_from_env("PVMEM_CRASH_IMAGES").unwrap_or(50_000);
+    let first = number_from_env("PVMEM_CRASH_SEED").unwrap_or(0);
+    let (mut seed, mut images) = (first, 0);
+    while images < wanted {
+        let mut explorer = Explorer::new(medium, seed);
+        if let Err(broken) = explorer.workload(&[], Plan::new(seed, State::default()).take(24)) {
+            panic!("PVMEM_CRASH_SEED={seed}, on the {medium} medium:\n{broken}");
+        }
+        assert!(explorer.images >= 100, "seed {seed} gave only {} images", explorer.images);
+        images += explorer.images;
+        seed += 1;
+    }
+    println!("{medium}: {images} images from {} workloads", seed - first);
+}
+
+#[test]
+fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_in_50_000_file_images() {
+    survives(Medium::File);
+}
+
+#[test]
+fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_in_50_000_direct_images() {
+    survives(Medium::Direct);
+}

@@ -1,0 +1,195 @@
+//! Runs steps on a store, and notes what a crash at each moment may leave.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pvmem::{Durability, ErrorKind, Options, Result, Store, TxOptions};
+use pvmem_media::Probe;
+use pvmem_media::sim::{Chain, Cut, Recorder};
+
+use crate::model::State;
+use crate::plan::Step;
+use crate::rig::{Outcome, sound};
+
+/// The states that a crash may leave, oldest first.
+#[derive(Clone)]
+pub struct Allowed {
+    states: Vec<State>,
+    /// The oldest of them that is allowed if only the process dies.
+    returned: usize,
+    /// Whether the store must exist.
+    pub created: bool,
+}
+
+impl Allowed {
+    pub fn before_create() -> Self {
+        Self { states: vec![State::default()], returned: 0, created: false }
+    }
+
+    pub fn exactly(state: State) -> Self {
+        Self { states: vec![state], returned: 0, created: true }
+    }
+
+    /// After a power cut no commit is owed merely because it returned.
+    pub fn after_power_cut(self) -> Self {
+        Self { returned: 0, ..self }
+    }
+
+    /// Reads and checks `store`, which must be in one of the states.
+    pub fn verify(&self, store: &Store) -> Outcome<State> {
+        let found = State::of(store)?;
+        let states = &self.states[self.returned..];
+        if !states.contains(&found) {
+            let differences: Vec<_> = states.iter().map(|state| found.difference(state)).collect();
+            return Err(format!("the store is in no allowed state: {differences:#?}").into());
+        }
+        sound(store)?;
+        Ok(found)
+    }
+}
+
+pub struct Run {
+    options: Options,
+    path: PathBuf,
+    store: Option<Store>,
+    /// The options without the probes.
+    plain: Options,
+    /// A read-only handle, and the snapshot that it must go on showing.
+    reader: Option<(Store, State)>,
+    recorder: Arc<Recorder>,
+    /// One entry for each acknowledgement, so that a cut's count is its index.
+    history: Vec<Allowed>,
+}
+
+impl Run {
+    /// Prepares to open `path`, which a crash has left in one of the `allowed` states.
+    pub fn new(
+        options: Options,
+        path: &Path,
+        allowed: Allowed,
+        recorder: Recorder,
+        mut probes: Vec<Arc<dyn Probe>>,
+    ) -> Self {
+        let recorder = Arc::new(recorder);
+        probes.push(recorder.clone());
+        let (plain, options) = (options.clone(), options.probe(Arc::new(Chain(probes))));
+        Self {
+            options,
+            plain,
+            path: path.to_owned(),
+            store: None,
+            reader: None,
+            recorder,
+            history: vec![allowed],
+        }
+    }
+
+    pub fn store(&self) -> &Store {
+        self.store.as_ref().expect("the store is open")
+    }
+
+    pub fn allowed(&self) -> &Allowed {
+        self.history.last().unwrap()
+    }
+
+    fn promise(&mut self, change: impl FnOnce(&mut Allowed)) {
+        let mut allowed = self.allowed().clone();
+        change(&mut allowed);
+        self.history.push(allowed);
+        self.recorder.acknowledge();
+    }
+
+    fn promise_durable(&mut self) {
+        self.promise(|allowed| *allowed = Allowed::exactly(allowed.states.pop().unwrap()));
+    }
+
+    pub fn open(&mut self) -> Result<()> {
+        self.store = Some(self.options.clone().create(!self.allowed().created).open(&self.path)?);
+        Ok(())
+    }
+
+    /// Opens and verifies the store. What recovery has shown may never be lost again.
+    pub fn recover(&mut self) -> Outcome<State> {
+        self.open()?;
+        let state = self.allowed().verify(self.store())?;
+        self.promise(|allowed| *allowed = Allowed::exactly(state.clone()));
+        Ok(state)
+    }
+
+    pub fn close(&mut self) -> Result<()> {
+        self.store.take().expect("the store is open").close()?;
+        self.promise_durable();
+        Ok(())
+    }
+
+    pub fn step(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Commit(actions, _, durability) => {
+                self.promise(|allowed| {
+                    let mut state = allowed.states.last().unwrap().clone();
+                    actions.iter().for_each(|action| state.apply(action));
+                    allowed.states.push(state);
+                });
+                transact(self.store(), step)?;
+                match durability {
+                    Durability::Durable => self.promise_durable(),
+                    _ => self.promise(|allowed| allowed.returned = allowed.states.len() - 1),
+                }
+            }
+            Step::Abort(..) => transact(self.store(), step)?,
+            Step::Sync => self.store().sync().map(|()| self.promise_durable())?,
+            Step::ToggleReader => self
+                .toggle_reader()
+                .map_err(|e| pvmem::Error::new(ErrorKind::Damaged, e.to_string()))?,
+            Step::Checkpoint => self.store().checkpoint().map(|()| self.promise_durable())?,
+            Step::Reopen => self.close().and_then(|()| self.open())?,
+        }
+        Ok(())
+    }
+
+    /// A direct medium has no readers beside a writer, so there this does nothing.
+    pub fn toggle_reader(&mut self) -> Outcome {
+        if let Some((reader, snapshot)) = self.reader.take() {
+            return Allowed::exactly(snapshot).verify(&reader).map(drop);
+        }
+        let reader = match self.plain.clone().read_only(true).open(&self.path) {
+            Err(error) if error.kind() == ErrorKind::InUse => return Ok(()),
+            reader => reader?,
+        };
+        let snapshot = self.allowed().verify(&reader).map_err(|e| format!("read-only: {e}"))?;
+        self.reader = (reader.stat()?.medium == pvmem::Medium::File).then_some((reader, snapshot));
+        Ok(())
+    }
+
+    /// Notes that the last commit was refused, and so must never appear.
+    pub fn refused(&mut self) {
+        self.promise(|allowed| drop(allowed.states.pop()));
+    }
+
+    pub fn forget_cuts(&self) {
+        self.recorder.take_cuts();
+    }
+
+    /// Ends the run with a crash, and returns every cut up to it.
+    pub fn crash(self) -> Vec<(Cut, Allowed)> {
+        self.recorder.pause(true);
+        let allowed = |cut: &Cut| self.history[cut.acknowledged() as usize].clone();
+        let cuts = self.recorder.take_cuts();
+        let allowed = Vec::from_iter(cuts.iter().map(allowed));
+        cuts.into_iter().zip(allowed).collect()
+    }
+}
+
+/// Runs a step that is a transaction.
+pub fn transact(store: &Store, step: &Step) -> Result<()> {
+    let (actions, options) = match step {
+        Step::Commit(actions, logging, durability) => {
+            (actions, TxOptions::new().logging(*logging).durability(*durability))
+        }
+        Step::Abort(actions, logging) => (actions, TxOptions::new().logging(*logging)),
+        _ => unreachable!("{step:?} is no transaction"),
+    };
+    let mut tx = store.begin(options)?;
+    actions.iter().try_for_each(|action| action.run(&mut tx))?;
+    if matches!(step, Step::Commit(..)) { tx.commit() } else { Ok(()) }
+}

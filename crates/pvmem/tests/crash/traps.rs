@@ -1,0 +1,75 @@
+//! Workloads aimed at one trap each, which a seeded one would seldom meet.
+
+use pvmem::{Durability, Logging};
+
+use crate::explore::Explorer;
+use crate::model::{Action, Data};
+use crate::plan::Step;
+use crate::rig::MEDIA;
+
+fn data(len: usize) -> Data {
+    Data { len, seed: len as u64 }
+}
+
+fn put(name: &str, len: usize) -> Step {
+    commit([Action::Put(name.into(), data(len))], Logging::Wal)
+}
+
+fn commit<const N: usize>(actions: [Action; N], logging: Logging) -> Step {
+    Step::Commit(actions.into(), logging, Durability::Durable)
+}
+
+fn survives(setup: &[Step], steps: &[Step]) {
+    for medium in MEDIA {
+        let mut explorer = Explorer::new(medium, 0);
+        (explorer.frugal, explorer.images_per_cut) = (false, 8);
+        let outcome = explorer.workload(setup, steps.iter().cloned());
+        outcome.unwrap_or_else(|broken| panic!("on the {medium} medium:\n{broken}"));
+    }
+}
+
+#[test]
+fn an_aborted_undo_append_is_not_replayed_over_the_next_owner_of_its_pages() {
+    let append = Step::Abort(vec![Action::Append("old".into(), data(6000))], Logging::Undo);
+    survives(&[put("old", 70_000), Step::Checkpoint], &[append, put("new", 70_001)]);
+}
+
+#[test]
+fn an_old_record_is_not_replayed_over_an_edit_in_place() {
+    let edit = |at, len, logging| commit([Action::Edit(0, at, data(len))], logging);
+    let abort = Step::Abort(vec![Action::Edit(0, 50, data(300))], Logging::Undo);
+    for len in [1000, 20_000] {
+        survives(
+            &[commit([Action::Alloc(0, len)], Logging::Wal)],
+            &[
+                edit(0, 200, Logging::Wal),
+                abort.clone(),
+                edit(100, 201, Logging::Undo),
+                edit(150, 20, Logging::Wal),
+            ],
+        );
+    }
+}
+
+#[test]
+fn an_old_record_is_not_replayed_over_an_unlogged_object_in_freed_pages() {
+    let delete = commit([Action::Delete("logged".into())], Logging::Wal);
+    survives(&[put("first", 1)], &[put("logged", 9000), delete, put("unlogged", 40_000)]);
+}
+
+/// The last commit makes a chunk and then a log segment in it, and the file is long enough for both.
+pub fn log_growth_in_a_new_chunk() -> Vec<Step> {
+    let stream = Action::Stream { name: "aborted".into(), data: data(700_000), hinted: true };
+    vec![
+        put("fills the first chunk", 40_000),
+        Step::Abort(vec![stream], Logging::Wal),
+        Step::Checkpoint,
+        commit([Action::Alloc(0, 16)], Logging::Wal),
+    ]
+}
+
+#[test]
+fn a_log_segment_never_outlives_the_record_that_made_its_chunk() {
+    let steps = log_growth_in_a_new_chunk();
+    survives(&steps[..3], &steps[3..]);
+}
