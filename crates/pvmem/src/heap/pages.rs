@@ -47,6 +47,14 @@ impl Heap {
             });
             unread.extend((chunks[chunk.0] == State::Unread).then_some(chunk));
         }
+        for at in unlisted.iter().map(|span| span.at) {
+            let chunk = home.geometry.chunk_of(at);
+            if at != home.geometry.chunk(chunk).at && chunks[chunk.0] != State::Unread {
+                return Err(crate::Error::damaged(format_args!(
+                    "its log uses {at}, in a chunk that has no table"
+                )));
+            }
+        }
         for chunk in unlisted.iter().flat_map(|&span| home.geometry.chunks_starting_in(span)) {
             if chunks[chunk.0] != State::Unused {
                 let at = home.geometry.chunk(chunk).at;
