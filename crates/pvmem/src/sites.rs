@@ -57,6 +57,8 @@ sites! {
     CHECKPOINT_FLUSH,
     /// They are durable before their records are retired.
     CHECKPOINT_BARRIER,
+    /// Holes are durable before a closed store says that it needs no sweep. No fence covers them.
+    CLOSE_HOLES,
     /// Recovery writes again what it read, which may never have become durable.
     RECOVERY_WRITE,
     /// That is durable before recovery acts on it.

@@ -117,6 +117,9 @@ impl Engine {
         let slack = self.tuning.growth.max(high_water.0 / 4);
         let length: Offset =
             if length - high_water > slack { high_water.round_up(PAGE) } else { length };
+        if self.home.is_direct() {
+            medium.sync_size(sites::CLOSE_HOLES)?;
+        }
         // Pinned objects that were freed still have their blocks.
         let unswept = if space.has_retired() { u32::MAX } else { space.unswept };
         self.header.lock().publish(medium, |superblock| {

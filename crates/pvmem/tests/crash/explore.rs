@@ -18,6 +18,8 @@ pub struct Explorer {
     pub images_per_cut: usize,
     /// Most barriers are steps of replacing the superblock. This gives most of those one image.
     pub frugal: bool,
+    /// Whether an image that is not crashed again must have returned its free blocks once closed.
+    pub weighs: bool,
     /// Whether each image is worked on and crashed again, and each cut is also a kill.
     pub crashes_again: bool,
     /// Done to each recovered image, in place of a seeded plan.
@@ -36,6 +38,7 @@ impl Explorer {
             omitted: None,
             images_per_cut: 4,
             frugal: true,
+            weighs: false,
             crashes_again: true,
             again: None,
             images: 0,
@@ -102,7 +105,18 @@ impl Explorer {
             return self.work_and_crash(allowed, Recorder::new());
         }
         let store = self.options.clone().create(!allowed.created).open(&self.scratch.path)?;
-        allowed.verify(&store).map(drop)
+        allowed.verify(&store)?;
+        store.close()?;
+        if self.weighs { self.weigh() } else { Ok(()) }
+    }
+
+    /// Fails if the closed store has blocks that it does not count as used.
+    fn weigh(&self) -> Outcome {
+        let stat = self.options.clone().read_only(true).open(&self.scratch.path)?.stat()?;
+        if stat.disk_bytes > stat.used_bytes {
+            return Err(format!("free space still has blocks: {stat:?}").into());
+        }
+        Ok(())
     }
 
     fn kill(&mut self, cut: &Cut, allowed: &Allowed) -> Outcome {

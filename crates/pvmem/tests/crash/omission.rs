@@ -9,7 +9,7 @@ use crate::explore::Explorer;
 use crate::model::State;
 use crate::plan::{Plan, Step};
 use crate::rig::{MEDIA, Outcome};
-use crate::traps::log_growth_in_a_new_chunk;
+use crate::traps::{close_after_a_delete, log_growth_in_a_new_chunk};
 
 #[derive(Debug)]
 struct Workload {
@@ -21,6 +21,7 @@ impl Workload {
     fn steps(&self) -> Vec<Step> {
         match self.seed {
             0 => log_growth_in_a_new_chunk(),
+            1 => close_after_a_delete(),
             seed => Plan::new(seed, State::default()).take(16).collect(),
         }
     }
@@ -35,6 +36,7 @@ impl Workload {
     fn search(&self, site: Site, omit: bool) -> Outcome {
         let mut explorer = Explorer::new(self.medium, self.seed);
         explorer.omitted = omit.then_some(site);
+        explorer.weighs = site == Site("CLOSE_HOLES");
         (explorer.frugal, explorer.images_per_cut) = (false, 8);
         // Recovery's own barriers matter only to a later crash.
         explorer.crashes_again = site.0.starts_with("RECOVERY");
@@ -46,6 +48,7 @@ impl Workload {
             name if name.starts_with("RECOVERY") => {
                 cuts[n].0.site() == Some(Site("COMMIT_BARRIER"))
             }
+            "CLOSE_HOLES" => cuts[n].0.site() == Some(Site("RECOVERY_BARRIER")),
             _ => near(n, site) || (cuts.len() - 1 - n).is_multiple_of(12),
         };
         explorer.explore(&Vec::from_iter((0..cuts.len()).filter(likely).map(|n| cuts[n].clone())))

@@ -5,7 +5,8 @@ use pvmem::Medium;
 use crate::explore::Explorer;
 use crate::model::State;
 use crate::plan::Plan;
-use crate::rig::number_from_env;
+use crate::rig::{MEDIA, number_from_env};
+use crate::traps::close_after_a_delete;
 
 fn survives(medium: Medium) {
     let wanted = number_from_env("PVMEM_CRASH_IMAGES").unwrap_or(50_000);
@@ -31,4 +32,18 @@ fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_in_50_000_file_i
 #[test]
 fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_in_50_000_direct_images() {
     survives(Medium::Direct);
+}
+
+#[test]
+fn promise_2_a_crash_leaves_no_blocks_in_free_space() {
+    let seeded = (0..6).map(|seed| Vec::from_iter(Plan::new(seed, State::default()).take(16)));
+    for (number, steps) in [close_after_a_delete()].into_iter().chain(seeded).enumerate() {
+        for medium in MEDIA {
+            let mut explorer = Explorer::new(medium, 0);
+            (explorer.weighs, explorer.crashes_again, explorer.images_per_cut) = (true, false, 2);
+            if let Err(broken) = explorer.workload(&[], steps.clone()) {
+                panic!("workload {number}, on the {medium} medium:\n{broken}");
+            }
+        }
+    }
 }

@@ -73,3 +73,9 @@ fn a_log_segment_never_outlives_the_record_that_made_its_chunk() {
     let steps = log_growth_in_a_new_chunk();
     survives(&steps[..3], &steps[3..]);
 }
+
+/// Closing punches a hole, and then says that no free space has blocks.
+pub fn close_after_a_delete() -> Vec<Step> {
+    let delete = commit([Action::Delete("large".into())], Logging::Wal);
+    vec![put("large", 400_000), put("kept", 40_001), delete, Step::Reopen]
+}
