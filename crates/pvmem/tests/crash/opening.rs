@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use pvmem::{ErrorKind, Logging, Options, Store, TxOptions};
+use pvmem::{ErrorKind, FORMAT_VERSION, Logging, Options, Store, TxOptions};
 use pvmem_media::sim::Counters;
 
 use crate::rig::{MEDIA, Scratch, full_size, miniature, sound};
@@ -27,6 +27,10 @@ fn crashed_store(options: &Options, objects: usize, to: &Path) {
     fs::copy(&scratch.path, to).unwrap();
 }
 
+fn has_last_words(store: &Store) -> bool {
+    store.read(|tx| Ok(tx.get("last")? == Some(b"words"))).unwrap()
+}
+
 /// This thread's page faults, and the bytes that it has read and written by system calls.
 fn effort() -> [u64; 2] {
     let stat = fs::read_to_string("/proc/thread-self/stat").unwrap();
@@ -44,7 +48,7 @@ fn effort_to_open(options: &Options, path: &Path) -> [u64; 2] {
         fs::copy(path, &copy.path).unwrap();
         let before = effort();
         let store = options.open(&copy.path).unwrap();
-        store.read(|tx| Ok(assert_eq!(tx.get("last")?.unwrap(), b"words"))).unwrap();
+        assert!(has_last_words(&store));
         let after = effort();
         [after[0] - before[0], after[1] - before[1]]
     });
@@ -91,7 +95,7 @@ fn promise_7_a_read_only_open_recovers_a_crashed_store_and_writes_nothing() {
         let scratch = Scratch::new();
         crashed_store(&full_size(medium), 100, &scratch.path);
         let read = |store: Store| {
-            store.read(|tx| Ok(assert_eq!(tx.get("last")?.unwrap(), b"words"))).unwrap();
+            assert!(has_last_words(&store));
             sound(&store).unwrap();
             let refused = store.write(|tx| tx.put("new", ""));
             assert_eq!(refused.unwrap_err().kind(), ErrorKind::ReadOnly);
@@ -115,7 +119,11 @@ fn promise_7_a_refused_open_names_its_cause_and_writes_nothing() {
         assert_eq!(refusal(full_size(medium)), ErrorKind::InUse);
         drop(writer);
 
+        // The version follows the magic number.
+        let mut newer = whole.clone();
+        newer[8..12].copy_from_slice(&(FORMAT_VERSION + 1).to_le_bytes());
         for (bytes, kind) in [
+            (newer, ErrorKind::NewerFormat),
             (b"Dear diary,\n".repeat(9000), ErrorKind::NotAStore),
             (b"hi".to_vec(), ErrorKind::NotAStore),
             (whole[..whole.len() / 2].to_vec(), ErrorKind::Truncated),
