@@ -28,6 +28,7 @@ mod group;
 mod lock;
 mod medium;
 mod open;
+mod per_thread;
 mod probe;
 pub mod sim;
 mod view;
@@ -39,6 +40,7 @@ pub use group::Ticket;
 pub use lock::ReadersExcluded;
 pub use medium::{Kind, Medium};
 pub use open::{Access, Config};
+pub use per_thread::PerThread;
 pub use probe::{Op, Probe, Site};
 
 /// The unit in which a file's dirty bytes are written back, whatever the system's page size.

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 pub(crate) use primitives::sync::{MutexGuard, atomic};
 pub(crate) use primitives::thread::yield_now;
+#[cfg(not(test))]
+pub(crate) use pvmem_media::PerThread;
 #[cfg(test)]
 use shuttle as primitives;
 #[cfg(not(test))]
 use std as primitives;
-#[cfg(not(test))]
-pub(crate) use thread_local::ThreadLocal as PerThread;
 
 /// A mutex that ignores poisoning: no caller's code runs while one is held.
 #[derive(Default)]
