@@ -81,6 +81,11 @@ impl Medium {
         &self.path
     }
 
+    /// The open file or device.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
     /// How bytes become durable here.
     #[inline]
     pub fn kind(&self) -> Kind {

@@ -31,6 +31,11 @@ impl Pins {
         }
     }
 
+    /// How many handles pin the extent at `at`.
+    pub(crate) fn handles(&self, at: Offset) -> usize {
+        self.0.lock().get(&at).map_or(0, |pin| pin.handles)
+    }
+
     /// How many bytes of the extent at `at` are pinned.
     pub(crate) fn len(&self, at: Offset) -> Option<u64> {
         self.0.lock().get(&at).map(|pin| pin.len)

@@ -1,9 +1,9 @@
 //! Appending to a named object, and writing a part of it. The checksum is updated from the bytes
 //! that change, so neither reads the rest, and neither hides damage that was there before.
 
-use super::Entry;
 use super::entry::{about, check_name, fits_inline, not_found};
 use super::index::Path;
+use super::{Entry, Pinned};
 use crate::format::checksum::{crc, crc_append, crc_append_zeros, crc_replace};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::{Header, inline_at};
@@ -14,7 +14,7 @@ use crate::{ErrorKind, Result, Tx};
 impl Tx<'_> {
     /// Adds `data` to the end of the object `name`, creating it if it is absent.
     pub fn append(&mut self, name: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Result<()> {
-        self.write_part(name.as_ref(), None, data.as_ref())
+        self.write_part(name.as_ref(), None, data.as_ref(), None)
     }
 
     /// Writes `data` into the object `name` at `offset`. The object grows if the write passes its
@@ -25,10 +25,32 @@ impl Tx<'_> {
         offset: u64,
         data: impl AsRef<[u8]>,
     ) -> Result<()> {
-        self.write_part(name.as_ref(), Some(offset), data.as_ref())
+        self.write_part(name.as_ref(), Some(offset), data.as_ref(), None)
     }
 
-    fn write_part(&mut self, name: &[u8], offset: Option<u64>, data: &[u8]) -> Result<()> {
+    /// As [`write_at`](Tx::write_at), but `pin` alone does not make it copy the object. It serves
+    /// the C library's working copies, which pin the object that they commit to.
+    ///
+    /// # Safety
+    /// Nothing reads the bytes of `pin` through it, from this call on.
+    #[doc(hidden)]
+    pub unsafe fn write_at_despite(
+        &mut self,
+        pin: &Pinned,
+        name: &[u8],
+        offset: u64,
+        data: &[u8],
+    ) -> Result<()> {
+        self.write_part(name, Some(offset), data, Some(pin))
+    }
+
+    fn write_part(
+        &mut self,
+        name: &[u8],
+        offset: Option<u64>,
+        data: &[u8],
+        waived: Option<&Pinned>,
+    ) -> Result<()> {
         check_name(name)?;
         self.session().check_writable()?;
         let (path, entry) = match (self.locate(Tree::Names, name)?, offset) {
@@ -46,7 +68,7 @@ impl Tx<'_> {
         self.atomic(|tx| {
             let crc = tx.crc_after(&entry, offset, data).map_err(|error| about(name, error))?;
             let header = entry.header.changed(size.max(end), crc);
-            if entry.header.history == 0 && tx.make_room_in_place(&entry, offset, end)? {
+            if entry.header.history == 0 && tx.make_room_in_place(&entry, offset, end, waived)? {
                 let ((holder, start), first) = (entry.holder(), offset.min(size) as usize);
                 let bytes = tx.edit_target(holder, start + first..start + end as usize)?;
                 let (gap, written) = bytes.split_at_mut(offset as usize - first);
@@ -79,14 +101,22 @@ impl Tx<'_> {
     }
 
     /// Whether `offset..end` can be written where the object is, once it has grown there if need be.
-    fn make_room_in_place(&mut self, entry: &Entry, offset: u64, end: u64) -> Result<bool> {
+    fn make_room_in_place(
+        &mut self,
+        entry: &Entry,
+        offset: u64,
+        end: u64,
+        waived: Option<&Pinned>,
+    ) -> Result<bool> {
         let Some(body) = entry.body() else { return Ok(end <= entry.inline_room() as u64) };
         // The lock keeps others from pinning it from here on.
         let room = self.session().lock_for_writing(body)?.len;
         let (size, engine) = (entry.header.size, self.engine());
         let written = end - offset.min(size);
         let is_mostly_new = written > engine.tuning.logged_extents && written > size / 2;
-        if is_mostly_new || engine.pins.len(body.at).is_some_and(|pinned| offset < pinned) {
+        let is_pinned = engine.pins.len(body.at).is_some_and(|pinned| offset < pinned)
+            && !waived.is_some_and(|pin| pin.is_alone_on(engine, body.at));
+        if is_mostly_new || is_pinned {
             return Ok(false);
         }
         if end <= room {

@@ -1,11 +1,12 @@
 //! Long reads, which outlive their transaction.
 
 use std::fmt;
+use std::fs::File;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::engine::Engine;
-use crate::format::{Span, Tree};
+use crate::format::{Offset, Span, Tree};
 use crate::{ReadTx, Result};
 
 /// The bytes that a named object had when it was pinned. They never change, and hold up no writer:
@@ -32,6 +33,24 @@ impl ReadTx<'_> {
             }
             _ => Bytes::Copied(content.into()),
         })))
+    }
+}
+
+impl Pinned {
+    /// The store's file and the offset of these bytes in it, unless they are a copy. The file may
+    /// lag behind them until a checkpoint, and otherwise is not changed there.
+    #[doc(hidden)]
+    pub fn place(&self) -> Option<(&File, u64)> {
+        match &self.0 {
+            Bytes::Copied(_) => None,
+            Bytes::InPlace(engine, span) => Some((engine.home.medium.file(), span.at.0)),
+        }
+    }
+
+    /// Whether this is the only pin on the extent at `at`.
+    pub(super) fn is_alone_on(&self, engine: &Engine, at: Offset) -> bool {
+        matches!(&self.0, Bytes::InPlace(own, span) if std::ptr::eq(&**own, engine) && span.at == at)
+            && engine.pins.handles(at) == 1
     }
 }
 
