@@ -65,6 +65,7 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
     let built = target.join(if args.profile == "dev" { "debug" } else { &args.profile });
     let install = Install { sh, prefix, built, target: target.into(), profile: &args.profile };
     command(&install)?;
+    crate::install_c::library(&install)?;
     Ok(())
 }
 

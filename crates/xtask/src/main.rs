@@ -4,6 +4,7 @@
 
 mod bench;
 mod install;
+mod install_c;
 mod needs;
 mod sources;
 mod test;

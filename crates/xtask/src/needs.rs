@@ -26,6 +26,7 @@ pub const TEST: &[Package] = &[
     Package("cmake", Sign::Program("cmake")),
     Package("g++", Sign::Program("c++")),
     Package("git", Sign::Program("git")),
+    Package("groff-base", Sign::Program("groff")),
     Package("make", Sign::Program("make")),
     Package("shellcheck", Sign::Program("shellcheck")),
     Package("valgrind", Sign::Program("valgrind")),

@@ -1,0 +1,340 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+
+/*
+ * pVM: a crash-safe store of named and unnamed objects. For C99 and C++. See also pvmem(3).
+ *
+ * Results.   A call that returns int returns 0 or a negative PVMEM_E* code, and pvmem_errmsg() then
+ *            gives the cause. A call that fails changes nothing, and its transaction can go on,
+ *            unless the code says otherwise.
+ * Conflicts. Any call in a transaction may return PVMEM_ECONFLICT. Abort it and run it again: the
+ *            retry keeps its priority, so it cannot starve.
+ * Pointers.  A pointer into the store dies with its transaction, or at a later overlapping edit,
+ *            put or free. Store only through those from pvmem_alloc() and pvmem_edit(). Run with
+ *            PVMEM_DEBUG=1 in the environment to have any other store reported.
+ * Threads.   Any thread may use a store. A transaction belongs to the thread that began it, and is
+ *            aborted if that thread exits.
+ * Arguments. No pointer may be NULL unless that is stated, or it points to 0 bytes. A name is 1 to
+ *            PVMEM_NAME_MAX bytes.
+ * Structs.   Each starts with its own size, so that later versions can add fields. Initialize one
+ *            with its PVMEM_*_INIT macro.
+ */
+
+#ifndef PVMEM_H
+#define PVMEM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Handles are checked on every call, and are not addresses. */
+typedef struct pvmem pvmem;
+typedef struct pvmem_tx pvmem_tx;
+typedef struct pvmem_pinned pvmem_pinned;
+
+/* An unnamed object. It can be stored in any object of the same store. 0 is null. */
+typedef uint64_t pvmem_ref;
+
+/* The longest name, in bytes, without its NUL. */
+#define PVMEM_NAME_MAX 4096
+
+/* The version of this header, and of the library that is running. */
+#define PVMEM_VERSION "0.1.0"
+const char *pvmem_version(void);
+
+/* ---- Errors ---- */
+
+#define PVMEM_ENOTFOUND    (-1)  /* no such store, name or root; the end of a listing */
+#define PVMEM_EEXIST       (-2)  /* the store or the name is already there */
+#define PVMEM_ENOTSTORE    (-3)  /* the file is not a store */
+#define PVMEM_ETRUNCATED   (-4)  /* the file is shorter than its header says */
+#define PVMEM_ENEWER       (-5)  /* the store has a newer format */
+#define PVMEM_EDAMAGED     (-6)  /* a checksum or a structure is wrong */
+#define PVMEM_EINUSE       (-7)  /* another handle has the store */
+#define PVMEM_EFULL        (-8)  /* the store or the disk is full; deleting still works */
+#define PVMEM_ECONFLICT    (-9)  /* abort the transaction and run it again */
+#define PVMEM_EBADREF      (-10) /* a null, stale or foreign reference, or a double free */
+#define PVMEM_ERANGE       (-11) /* past the end of an object or a buffer */
+#define PVMEM_ETYPE        (-12) /* a root was stored with another type */
+#define PVMEM_EINVAL       (-13) /* a null pointer, a bad name, bad flags or a bad size */
+#define PVMEM_ETOOLARGE    (-14) /* over a limit of the store */
+#define PVMEM_EREADONLY    (-15) /* the store or the transaction is read-only */
+#define PVMEM_EPROTECTED   (-16) /* the object is write-protected */
+#define PVMEM_ENESTED      (-17) /* this thread already has a transaction on this store */
+#define PVMEM_EFORKED      (-18) /* the handle belongs to the parent process */
+#define PVMEM_EUNSUPPORTED (-19) /* this medium or this version cannot do that */
+#define PVMEM_EIO          (-20) /* a system call or a callback failed */
+#define PVMEM_EFAILED      (-21) /* an earlier write or sync failed; reopen the store */
+#define PVMEM_EHANDLE      (-22) /* the handle was closed, ended or unpinned, or never was one */
+#define PVMEM_ETHREAD      (-23) /* the transaction belongs to another thread */
+#define PVMEM_EBUSY        (-24) /* the handle is in a transaction or a call that has not ended */
+#define PVMEM_ENOMEM       (-25) /* no memory for a working copy */
+#define PVMEM_ESTRAY       (-26) /* PVMEM_DEBUG found a store outside a declared range */
+#define PVMEM_EINTERNAL    (-27) /* a bug in the library; abort the transaction */
+
+/* This thread's last error, or "". The text lasts until the thread's next failing call. */
+const char *pvmem_errmsg(void);
+
+/* The code of that error, or 0. A call that succeeds resets neither. */
+int pvmem_errcode(void);
+
+/* The name of a code, such as "PVMEM_EFULL"; "PVMEM_OK" for 0; "PVMEM_EUNKNOWN" for any other. */
+const char *pvmem_errname(int code);
+
+/* ---- Flags ---- */
+
+/* For pvmem_options and pvmem_begin(). */
+#define PVMEM_READ_ONLY 0x001u /* write nothing */
+
+/* For those and pvmem_set_defaults(). A store starts with PVMEM_DURABLE | PVMEM_WAL. */
+#define PVMEM_DURABLE  0x002u /* a commit that returned survives a power cut */
+#define PVMEM_BUFFERED 0x004u /* it survives the process; a power cut may lose the last ones */
+#define PVMEM_WAL      0x008u /* edit private copies, and pay one barrier at commit */
+#define PVMEM_UNDO     0x010u /* log the old bytes and edit in place: for large or repeated edits */
+
+/* For pvmem_begin() only. */
+#define PVMEM_EXCLUSIVE 0x020u /* win every conflict, and so run once: for side effects */
+
+/* For pvmem_options only. */
+#define PVMEM_NO_CREATE  0x100u /* PVMEM_ENOTFOUND if there is no store */
+#define PVMEM_CREATE_NEW 0x200u /* PVMEM_EEXIST if there is one */
+#define PVMEM_FORCE_PMEM 0x400u /* treat a file on tmpfs as NVM, like PVMEM_FORCE_PMEM=1 */
+
+/* ---- Stores ---- */
+
+/* As a max_size, removes the limit. */
+#define PVMEM_NO_LIMIT UINT64_MAX
+
+/* In every field but size, 0 is the default. */
+typedef struct pvmem_options {
+    size_t size;
+    uint32_t flags;
+    uint32_t wait_ms;       /* how long to wait for another handle to close */
+    uint64_t max_size;      /* at least 1 MiB; it is stored, and 0 keeps what is stored */
+    uint64_t address_space; /* how much to reserve, which bounds this handle's growth */
+} pvmem_options;
+
+/* clang-format off */
+#define PVMEM_OPTIONS_INIT {sizeof(pvmem_options), 0, 0, 0, 0}
+/* clang-format on */
+
+/* Opens a store, creating it if it is absent. */
+int pvmem_open(const char *path, const pvmem_options *or_null, pvmem **out);
+
+/*
+ * Checkpoints and closes a store, and releases its working copies. If any thread is still in a
+ * transaction or a call on it, returns PVMEM_EBUSY and leaves it open. In a forked child it returns
+ * PVMEM_EFORKED and does nothing. After any other result the store is closed.
+ */
+int pvmem_close(pvmem *);
+
+/* Switches the durability, the logging or both, for later transactions that name none. */
+int pvmem_set_defaults(pvmem *, unsigned flags);
+
+/* Makes every buffered commit durable. */
+int pvmem_sync(pvmem *);
+
+/* Syncs; then, unless a reader or an UNDO transaction is open, returns freed space. */
+int pvmem_checkpoint(pvmem *);
+
+#define PVMEM_MEDIUM_FILE   1u
+#define PVMEM_MEDIUM_DIRECT 2u
+
+typedef struct pvmem_stats {
+    size_t size;
+    uint32_t medium; /* PVMEM_MEDIUM_* */
+    uint32_t format_version;
+    uint64_t named_objects;
+    uint64_t named_bytes;
+    uint64_t unnamed_objects;
+    uint64_t unnamed_bytes;
+    uint64_t used_bytes; /* what max_size counts */
+    uint64_t log_bytes;
+    uint64_t file_bytes; /* the file's length */
+    uint64_t disk_bytes; /* what it occupies */
+    uint64_t max_size;   /* or PVMEM_NO_LIMIT */
+} pvmem_stats;
+
+/* clang-format off */
+#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+/* clang-format on */
+
+/* Counts what has been committed to a store. */
+int pvmem_stat(pvmem *, pvmem_stats *out);
+
+/* name is the damaged object's, or NULL. Both strings last until the function returns. */
+typedef void pvmem_problem_fn(void *context, const char *name, const char *message);
+
+/*
+ * Verifies every structure, checksum and byte of space. Returns PVMEM_EDAMAGED, after calling
+ * or_null for each problem, unless all is sound. Call it outside a transaction.
+ */
+int pvmem_check(pvmem *, pvmem_problem_fn *or_null, void *context);
+
+/* ---- Transactions ---- */
+
+/*
+ * Begins a serializable transaction. Flags of 0 mean read-write, with the store's defaults: durable
+ * unless the program chose otherwise.
+ */
+int pvmem_begin(pvmem *, unsigned flags, pvmem_tx **out);
+
+/* Commits a transaction, whole or not at all, and ends it, whatever the result. */
+int pvmem_commit(pvmem_tx *);
+
+/* Undoes and ends a transaction. NULL is ignored; any other bad handle sets pvmem_errmsg(). */
+void pvmem_abort(pvmem_tx *);
+
+/* ---- Named objects ---- */
+
+/* Creates or replaces an object. */
+int pvmem_put(pvmem_tx *, const char *name, const void *data, size_t len);
+
+/* Fills up to len bytes, and returns how many, 0 at the end, or a negative number on failure. */
+typedef ptrdiff_t pvmem_read_fn(void *context, void *buffer, size_t len);
+
+/*
+ * As pvmem_put(), from a stream and in bounded memory. size_hint is the expected size, or 0. Use
+ * PVMEM_EXCLUSIVE if the stream cannot be read twice. reader must not use the transaction.
+ */
+int pvmem_put_stream(pvmem_tx *, const char *name, pvmem_read_fn *reader, void *context,
+                     uint64_t size_hint);
+
+/* Adds to the end of an object, creating it if it is absent. */
+int pvmem_append(pvmem_tx *, const char *name, const void *data, size_t len);
+
+/* Overwrites part of an existing object, extending it if need be. A gap reads as zeros. */
+int pvmem_write_at(pvmem_tx *, const char *name, uint64_t off, const void *data, size_t len);
+
+/* Verifies an object and points to it, with no copy. The pointer dies if the object is changed. */
+int pvmem_get(pvmem_tx *, const char *name, const void **data, size_t *len);
+
+/* Deletes an object, or returns PVMEM_ENOTFOUND. */
+int pvmem_delete(pvmem_tx *, const char *name);
+
+/* Renames an object, replacing any that is named to. */
+int pvmem_rename(pvmem_tx *, const char *from, const char *to);
+
+/* Renames an object, or returns PVMEM_EEXIST if another is named to. */
+int pvmem_rename_new(pvmem_tx *, const char *from, const char *to);
+
+/*
+ * Copies into name the first name, in byte order, that starts with prefix and is greater than
+ * after. Returns PVMEM_ENOTFOUND if there is none. name and after may be one buffer, and objects
+ * may be changed between calls:
+ *
+ *     char name[PVMEM_NAME_MAX + 1] = "";
+ *     while ((rc = pvmem_list(tx, "photos/", name, name, sizeof name)) == 0)
+ *         puts(name);
+ */
+int pvmem_list(pvmem_tx *, const char *prefix, const char *after, char *name, size_t capacity);
+
+typedef struct pvmem_metadata {
+    size_t size;
+    uint64_t len;        /* of the object */
+    uint64_t version;    /* grows with each change */
+    int64_t modified_ns; /* since 1970 */
+    uint64_t checksum;
+} pvmem_metadata;
+
+/* clang-format off */
+#define PVMEM_METADATA_INIT {sizeof(pvmem_metadata), 0, 0, 0, 0}
+/* clang-format on */
+
+/* Describes an object without reading it. */
+int pvmem_get_metadata(pvmem_tx *, const char *name, pvmem_metadata *out);
+
+/*
+ * As pvmem_get(), but the bytes outlast the transaction, never change, and hold up no writer. Any
+ * thread may read them, until pvmem_unpin().
+ */
+int pvmem_pin(pvmem_tx *, const char *name, pvmem_pinned **out, const void **data, size_t *len);
+int pvmem_unpin(pvmem_pinned *);
+
+/* ---- Unnamed objects ---- */
+
+/* Allocates len zeroed bytes, aligned to 16. Unless zeroed is NULL, also edits all of them. */
+int pvmem_alloc(pvmem_tx *, size_t len, pvmem_ref *out, void **zeroed);
+
+/* Points to a range for reading. It shows the transaction's earlier edits. */
+int pvmem_load(pvmem_tx *, pvmem_ref, size_t off, size_t len, const void **data);
+
+/* Points to a range for writing. It holds the old bytes. A narrow range logs less. */
+int pvmem_edit(pvmem_tx *, pvmem_ref, size_t off, size_t len, void **data);
+
+int pvmem_free(pvmem_tx *, pvmem_ref);
+
+/* The length that an object was allocated with. */
+int pvmem_size_of(pvmem_tx *, pvmem_ref, size_t *len);
+
+/* ---- Roots: where a later run finds its unnamed objects. They have their own namespace. ---- */
+
+/* Sets a root. type is any number that stands for the object's layout. */
+int pvmem_set_root(pvmem_tx *, const char *name, uint64_t type, pvmem_ref);
+
+/* Finds a root, or returns PVMEM_ETYPE if it was set with another type. */
+int pvmem_get_root(pvmem_tx *, const char *name, uint64_t type, pvmem_ref *out);
+
+/* Removes a root, and leaves its object allocated. */
+int pvmem_delete_root(pvmem_tx *, const char *name);
+
+/* As pvmem_list(), for roots. */
+int pvmem_list_roots(pvmem_tx *, const char *prefix, const char *after, char *name,
+                     size_t capacity);
+
+/*
+ * ---- Working copies: the model of the pVM paper ----
+ *
+ * A working copy is ordinary memory, aligned to 16, that stands for one object. It keeps its
+ * address until nvrelease(), nvdelete() or pvmem_close(), and an object has one at most. Store to
+ * it freely: the store changes only at nvcommit(). Threads that share one must order their own use
+ * of it.
+ *
+ * Each call joins the calling thread's transaction on the store, or else is a transaction of its
+ * own. An abort undoes nvmalloc(), nvcommit(), nvrename() and nvdelete(), but not the program's
+ * stores to a working copy: nvrevert() does that.
+ *
+ * A call that returns a pointer returns NULL on failure, and pvmem_errcode() has the code.
+ */
+
+/*
+ * Makes a zeroed working copy of a new object. A named object is in the store from its first
+ * nvcommit(). With a NULL name the object is unnamed and is allocated at once. That needs an open
+ * transaction, which should also commit a link to it.
+ */
+void *nvmalloc(pvmem *, const char *name_or_null, size_t len);
+
+/* The working copy of a named object. A large one's pages are copied only when stored to. */
+void *nvread(pvmem *, const char *name, size_t *len_or_null);
+
+/* Makes the object equal to its working copy, writing only the parts that differ. */
+int nvcommit(pvmem *, void *object);
+
+/* Commits one range of a working copy, at a cost that follows the range and not the object. */
+int nvcommit_range(pvmem *, void *object, size_t off, size_t len);
+
+/* Makes the working copy equal to the object. */
+int nvrevert(pvmem *, void *object);
+
+/* The link to an unnamed object, to be stored in other objects; 0 on failure. */
+pvmem_ref nvlink(pvmem *, const void *object);
+
+/* The working copy of the object that a link leads to. */
+void *nvfollow(pvmem *, pvmem_ref link, size_t *len_or_null);
+
+/* Renames a named object, or returns PVMEM_EEXIST. The working copy stays where it is. */
+int nvrename(pvmem *, void *object, const char *name);
+
+/* Deletes the object, and releases its working copy once that is committed. */
+int nvdelete(pvmem *, void *object);
+
+/* Releases a working copy, with whatever was not committed. The object stays. */
+int nvrelease(pvmem *, void *object);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* PVMEM_H */

@@ -1,0 +1,26 @@
+//! The library's version, and the last error.
+
+use std::ffi::{c_char, c_int};
+
+use crate::error::name_of;
+use crate::thread::Thread;
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_errmsg() -> *const c_char {
+    Thread::current().last_error.borrow().as_ref().map_or(c"", |error| error.message()).as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_errcode() -> c_int {
+    Thread::current().last_error.borrow().as_ref().map_or(0, |error| error.code() as c_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_errname(code: c_int) -> *const c_char {
+    name_of(code).as_ptr()
+}

@@ -1,0 +1,88 @@
+//! Counting and verifying a whole store.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr::null;
+
+use pvmem::Medium;
+
+use super::store::NO_LIMIT;
+use crate::args::{Growing, Versioned};
+use crate::error::{Code, c_string};
+use crate::handle::{StoreHandle, with_store};
+
+#[derive(Default)]
+#[repr(C)]
+struct Stats {
+    size: usize,
+    medium: u32,
+    format_version: u32,
+    named_objects: u64,
+    named_bytes: u64,
+    unnamed_objects: u64,
+    unnamed_bytes: u64,
+    used_bytes: u64,
+    log_bytes: u64,
+    file_bytes: u64,
+    disk_bytes: u64,
+    max_size: u64,
+}
+
+// SAFETY: see the definition.
+unsafe impl Growing for Stats {
+    const NAME: &str = "pvmem_stats";
+    const FIRST_SIZE: usize = 88;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
+    with_store(store, |store| {
+        out.fill(|| {
+            let stat = store.engine.stat()?;
+            Ok(Stats {
+                size: size_of::<Stats>(),
+                medium: match stat.medium {
+                    Medium::File => 1,
+                    Medium::Direct => 2,
+                    _ => 0,
+                },
+                format_version: stat.format_version,
+                named_objects: stat.named_objects,
+                named_bytes: stat.named_bytes,
+                unnamed_objects: stat.unnamed_objects,
+                unnamed_bytes: stat.unnamed_bytes,
+                used_bytes: stat.used_bytes,
+                log_bytes: stat.log_bytes,
+                file_bytes: stat.file_bytes,
+                disk_bytes: stat.disk_bytes,
+                max_size: stat.max_size.unwrap_or(NO_LIMIT),
+            })
+        })
+    })
+}
+
+type ProblemFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pvmem_check(
+    store: StoreHandle,
+    each: Option<ProblemFn>,
+    context: *mut c_void,
+) -> c_int {
+    with_store(store, |store| {
+        let problems = store.engine.check()?.problems;
+        if let Some(each) = each {
+            for problem in &problems {
+                let (name, message) = (problem.name().map(c_string), c_string(problem.to_string()));
+                let name = name.as_ref().map_or(null(), |name| name.as_ptr());
+                // SAFETY: the context is the callback's own, and the strings outlast the call.
+                unsafe { each(context, name, message.as_ptr()) };
+            }
+        }
+        let path = store.engine.path().display();
+        Err(Code::Damaged.because(match &problems[..] {
+            [] => return Ok(()),
+            [only] => format!("{path} is damaged: {only}"),
+            [first, ..] => format!("{path} has {} problems; the first: {first}", problems.len()),
+        }))
+    })
+}

@@ -1,0 +1,13 @@
+//! The exported functions, a file for each group. The header documents them.
+
+mod about;
+mod inspect;
+mod list;
+mod named;
+mod nv;
+pub mod pin;
+mod root;
+mod store;
+mod stream;
+mod transaction;
+mod unnamed;

@@ -1,0 +1,104 @@
+//! Named objects.
+
+use std::ffi::c_int;
+use std::time::UNIX_EPOCH;
+
+use crate::args::{Data, Growing, Out, Text, Versioned};
+use crate::error::Error;
+use crate::handle::{TxHandle, with_tx};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pvmem_put(tx: TxHandle, name: Text, data: Data, len: usize) -> c_int {
+    /// Larger data goes to a new place, and so never over its source.
+    const PUT_IN_PLACE: usize = 64 << 10;
+    with_tx(tx, |tx| {
+        // SAFETY: `len` came with `data`.
+        let data = unsafe { data.get(len)? };
+        let data = if len <= PUT_IN_PLACE { tx.detach(data) } else { data.into() };
+        Ok(tx.engine.put(name.get("name")?, data)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pvmem_append(tx: TxHandle, name: Text, data: Data, len: usize) -> c_int {
+    // SAFETY: `len` came with `data`.
+    with_tx(tx, |tx| Ok(tx.engine.append(name.get("name")?, unsafe { data.get(len)? })?))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pvmem_write_at(
+    tx: TxHandle,
+    name: Text,
+    off: u64,
+    data: Data,
+    len: usize,
+) -> c_int {
+    with_tx(tx, |tx| {
+        // SAFETY: `len` came with `data`.
+        let data = tx.detach(unsafe { data.get(len)? });
+        Ok(tx.engine.write_at(name.get("name")?, off, data)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_get(tx: TxHandle, name: Text, data: Out<*const u8>, len: Out<usize>) -> c_int {
+    with_tx(tx, |tx| {
+        let (name, data, len) = (name.get("name")?, data.get("data")?, len.get("len")?);
+        let bytes = tx.get(name)?.ok_or_else(|| Error::no_object(name))?;
+        data.set(bytes.as_ptr());
+        len.set(bytes.len());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_delete(tx: TxHandle, name: Text) -> c_int {
+    with_tx(tx, |tx| {
+        let name = name.get("name")?;
+        if tx.engine.delete(name)? { Ok(()) } else { Err(Error::no_object(name)) }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_rename(tx: TxHandle, from: Text, to: Text) -> c_int {
+    with_tx(tx, |tx| Ok(tx.engine.rename(from.get("from")?, to.get("to")?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_rename_new(tx: TxHandle, from: Text, to: Text) -> c_int {
+    with_tx(tx, |tx| Ok(tx.engine.rename_new(from.get("from")?, to.get("to")?)?))
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Metadata {
+    size: usize,
+    len: u64,
+    version: u64,
+    modified_ns: i64,
+    checksum: u64,
+}
+
+// SAFETY: see the definition.
+unsafe impl Growing for Metadata {
+    const NAME: &str = "pvmem_metadata";
+    const FIRST_SIZE: usize = 40;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_get_metadata(tx: TxHandle, name: Text, out: Versioned<Metadata>) -> c_int {
+    with_tx(tx, |tx| {
+        let name = name.get("name")?;
+        out.fill(|| {
+            let found = tx.engine.metadata(name)?.ok_or_else(|| Error::no_object(name))?;
+            let modified = found.modified.duration_since(UNIX_EPOCH).unwrap_or_default();
+            Ok(Metadata {
+                size: size_of::<Metadata>(),
+                len: found.size,
+                version: found.version,
+                modified_ns: modified.as_nanos().try_into().unwrap_or(i64::MAX),
+                checksum: found.checksum.into(),
+            })
+        })
+    })
+}

@@ -1,0 +1,106 @@
+//! Opening, closing and steering a store.
+
+use std::ffi::{OsStr, c_int, c_uint};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use crate::args::{Growing, Out, Text, Versioned};
+use crate::error::{Result, boundary};
+use crate::flags::{CREATE_NEW, FORCE_PMEM, Flags, NO_CREATE, READ_ONLY};
+use crate::handle::{StoreHandle, with_store};
+use crate::stores::Store;
+use crate::{debug, stores};
+
+pub const NO_LIMIT: u64 = u64::MAX;
+
+#[derive(Default)]
+#[repr(C)]
+struct Options {
+    size: usize,
+    flags: u32,
+    wait_ms: u32,
+    max_size: u64,
+    address_space: u64,
+}
+
+// SAFETY: see the definition.
+unsafe impl Growing for Options {
+    const NAME: &str = "pvmem_options";
+    const FIRST_SIZE: usize = 32;
+}
+
+impl Options {
+    fn for_engine(&self) -> Result<pvmem::Options> {
+        let flags = Flags::new(self.flags, READ_ONLY | NO_CREATE | CREATE_NEW | FORCE_PMEM)?;
+        let mut options = pvmem::Options::new()
+            .read_only(flags.has(READ_ONLY))
+            .create(!flags.has(NO_CREATE))
+            .create_new(flags.has(CREATE_NEW))
+            .wait(Duration::from_millis(self.wait_ms.into()));
+        if flags.has(FORCE_PMEM) {
+            options = options.force_pmem(true);
+        }
+        if let Some(durability) = flags.durability() {
+            options = options.durability(durability);
+        }
+        if let Some(logging) = flags.logging() {
+            options = options.logging(logging);
+        }
+        if self.address_space != 0 {
+            options = options.address_space(self.address_space);
+        }
+        Ok(match self.max_size {
+            0 => options,
+            NO_LIMIT => options.max_size(0),
+            bytes => options.max_size(bytes),
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_open(path: Text, options: Versioned<Options>, out: Out<StoreHandle>) -> c_int {
+    boundary(|| {
+        let out = out.get("out")?;
+        let (path, options) = (OsStr::from_bytes(path.get("path")?), options.read()?);
+        out.set(stores::insert(Store {
+            engine: options.for_engine()?.open(path)?,
+            copies: Default::default(),
+            debug: debug::is_requested(),
+        })?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_close(store: StoreHandle) -> c_int {
+    boundary(|| {
+        let Store { copies, engine, debug, .. } = *stores::remove(store)?;
+        drop(copies);
+        engine.close()?;
+        if debug { debug::check_all() } else { Ok(()) }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_set_defaults(store: StoreHandle, flags: c_uint) -> c_int {
+    with_store(store, |store| {
+        let flags = Flags::new(flags, 0)?;
+        if let Some(durability) = flags.durability() {
+            store.engine.set_durability(durability);
+        }
+        if let Some(logging) = flags.logging() {
+            store.engine.set_logging(logging);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_sync(store: StoreHandle) -> c_int {
+    with_store(store, |store| Ok(store.engine.sync()?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_checkpoint(store: StoreHandle) -> c_int {
+    with_store(store, |store| Ok(store.engine.checkpoint()?))
+}

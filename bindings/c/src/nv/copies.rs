@@ -1,0 +1,124 @@
+//! The working copies of one store, and the undoing of a transaction's changes to them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use pvmem::RawRef;
+
+use super::Memory;
+use crate::error::{Code, Result};
+use crate::{args, lock};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Object {
+    Named(Arc<[u8]>),
+    Unnamed(RawRef),
+}
+
+#[derive(Clone)]
+pub struct WorkingCopy {
+    pub memory: Arc<Memory>,
+    pub object: Object,
+    /// False from `nvmalloc` of a name until the first `nvcommit`.
+    pub stored: bool,
+}
+
+/// Its lock is never held while waiting for one of the engine's.
+#[derive(Default)]
+pub struct Copies {
+    by_address: HashMap<usize, WorkingCopy>,
+    by_object: HashMap<Object, usize>,
+}
+
+impl Copies {
+    pub fn at(&self, address: usize) -> Result<&WorkingCopy> {
+        self.by_address.get(&address).ok_or_else(|| match address {
+            0 => args::null("object"),
+            _ => Code::BadRef.because(format!(
+                "{address:#x} is not the start of a working copy of this store, or was released"
+            )),
+        })
+    }
+
+    pub fn of(&self, object: &Object) -> Option<&WorkingCopy> {
+        self.by_address.get(self.by_object.get(object)?)
+    }
+
+    /// Makes `memory` the working copy of a stored object, unless another thread was quicker.
+    pub fn adopt(&mut self, object: Object, memory: Memory) -> Arc<Memory> {
+        if let Some(copy) = self.of(&object) {
+            return copy.memory.clone();
+        }
+        let memory = Arc::new(memory);
+        self.replace(
+            memory.address(),
+            Some(WorkingCopy { memory: memory.clone(), object, stored: true }),
+        );
+        memory
+    }
+
+    pub fn release(&mut self, address: usize) -> Result<Option<WorkingCopy>> {
+        self.at(address)?;
+        Ok(self.replace(address, None))
+    }
+
+    fn replace(&mut self, address: usize, new: Option<WorkingCopy>) -> Option<WorkingCopy> {
+        let old = self.by_address.remove(&address);
+        if let Some(old) = &old
+            && self.by_object.get(&old.object) == Some(&address)
+        {
+            self.by_object.remove(&old.object);
+        }
+        if let Some(new) = new {
+            self.by_object.insert(new.object.clone(), address);
+            self.by_address.insert(address, new);
+        }
+        old
+    }
+}
+
+/// Changes that one transaction made to [`Copies`]. Dropping it undoes them.
+pub struct Undo {
+    copies: &'static Mutex<Copies>,
+    steps: Vec<Step>,
+}
+
+struct Step {
+    address: usize,
+    before: Option<WorkingCopy>,
+    /// Holding the memory keeps its address from being given to another working copy.
+    after: Option<Arc<Memory>>,
+}
+
+impl Undo {
+    pub fn new(copies: &'static Mutex<Copies>) -> Self {
+        Self { copies, steps: Vec::new() }
+    }
+
+    pub fn set(&mut self, copy: WorkingCopy) {
+        let (address, after) = (copy.memory.address(), Some(copy.memory.clone()));
+        let before = lock(self.copies).replace(address, Some(copy));
+        self.steps.push(Step { address, before, after });
+    }
+
+    pub fn remove(&mut self, address: usize) {
+        let before = lock(self.copies).replace(address, None);
+        self.steps.push(Step { address, before, after: None });
+    }
+
+    pub fn keep(mut self) {
+        self.steps.clear();
+    }
+}
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        while let Some(Step { address, before, after }) = self.steps.pop() {
+            let mut copies = lock(self.copies);
+            // A copy that was released since the step stays released.
+            if after.is_some() == copies.by_address.contains_key(&address) {
+                copies.replace(address, before);
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Working copies: the model of the pVM paper, on top of transactions.
+
+mod changes;
+mod copies;
+mod memory;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use pvmem::{RawRef, TxOptions};
+
+use crate::error::{Code, Error, Result, quoted};
+use crate::handle::{self, StoreHandle};
+use crate::lock;
+use crate::stores::Entered;
+use crate::thread::Thread;
+use crate::transaction::Transaction;
+pub use copies::{Copies, Undo};
+use copies::{Object, WorkingCopy};
+pub use memory::Memory;
+
+/// Runs `body` in this thread's transaction, or else in one of its own, until it has no conflict.
+pub fn run<T>(
+    store: StoreHandle,
+    options: TxOptions,
+    mut body: impl FnMut(&mut Transaction) -> Result<T>,
+) -> Result<T> {
+    if let Some(result) = handle::join(store, &mut body) {
+        return result;
+    }
+    loop {
+        let entered = Entered::new(store, Thread::current().free_slot())?;
+        let result = Transaction::begin(entered, options).and_then(|mut tx| {
+            let value = body(&mut tx)?;
+            tx.commit().map(|()| value)
+        });
+        if !result.as_ref().is_err_and(|error| error.code() == Code::Conflict) {
+            return result;
+        }
+    }
+}
+
+fn find(tx: &Transaction, address: usize) -> Result<WorkingCopy> {
+    lock(&tx.store().copies).at(address).cloned()
+}
+
+/// Fails if `name` is an object's, or is about to be.
+fn claim(tx: &Transaction, name: &[u8]) -> Result<Object> {
+    let object = Object::Named(name.into());
+    let owner = if tx.engine.metadata(name)?.is_some() {
+        "an object"
+    } else if lock(&tx.store().copies).of(&object).is_some() {
+        "a working copy"
+    } else {
+        return Ok(object);
+    };
+    Err(Code::Exists.because(format!("there is already {owner} named {}", quoted(name))))
+}
+
+pub fn create_named(tx: &mut Transaction, name: &[u8], len: usize) -> Result<Arc<Memory>> {
+    let object = claim(tx, name)?;
+    let memory = Arc::new(Memory::zeroed(len)?);
+    tx.undo().set(WorkingCopy { memory: memory.clone(), object, stored: false });
+    Ok(memory)
+}
+
+pub fn create_unnamed(tx: &mut Transaction, len: usize) -> Result<Arc<Memory>> {
+    let memory = Arc::new(Memory::zeroed(len)?);
+    let object = Object::Unnamed(tx.engine.alloc(len)?);
+    tx.undo().set(WorkingCopy { memory: memory.clone(), object, stored: true });
+    Ok(memory)
+}
+
+pub fn read(tx: &mut Transaction, name: &[u8]) -> Result<Arc<Memory>> {
+    let object = Object::Named(name.into());
+    let exists = tx.engine.metadata(name)?.is_some();
+    let existing = lock(&tx.store().copies).of(&object).cloned();
+    if let Some(copy) = existing.filter(|copy| exists || !copy.stored) {
+        return Ok(copy.memory);
+    }
+    let memory = Memory::of_pinned(tx.engine.pin(name)?.ok_or_else(|| Error::no_object(name))?)?;
+    Ok(lock(&tx.store().copies).adopt(object, memory))
+}
+
+pub fn follow(tx: &mut Transaction, link: RawRef) -> Result<Arc<Memory>> {
+    let (object, len) = (Object::Unnamed(link), tx.engine.size_of(link)?);
+    if let Some(copy) = lock(&tx.store().copies).of(&object) {
+        return Ok(copy.memory.clone());
+    }
+    let memory = Memory::copy_of(tx.load(link, 0..len)?)?;
+    Ok(lock(&tx.store().copies).adopt(object, memory))
+}
+
+/// Commits `range`, or else whatever differs.
+pub fn commit(tx: &mut Transaction, address: usize, range: Option<Range<usize>>) -> Result<()> {
+    let copy = find(tx, address)?;
+    let len = copy.memory.len();
+    if let Some(range) = range.as_ref().filter(|range| range.end > len) {
+        return Err(Code::Range
+            .because(format!("the range {range:?} is past the end of a {len}-byte working copy")));
+    }
+    match &copy.object {
+        Object::Unnamed(link) => changes::commit_unnamed(tx, *link, &copy.memory, range),
+        Object::Named(name) if copy.stored => changes::commit_named(tx, name, &copy.memory, range),
+        Object::Named(name) => {
+            changes::commit_new(tx, name, &copy.memory, range)?;
+            tx.undo().set(WorkingCopy { stored: true, ..copy });
+            Ok(())
+        }
+    }
+}
+
+pub fn revert(tx: &mut Transaction, address: usize) -> Result<()> {
+    let WorkingCopy { memory, object, .. } = find(tx, address)?;
+    let stored = match &object {
+        Object::Unnamed(link) => tx.load(*link, 0..memory.len())?,
+        Object::Named(name) => changes::stored(tx, name, &memory)?,
+    };
+    memory.assign(stored);
+    Ok(())
+}
+
+pub fn link(copies: &Copies, address: usize) -> Result<RawRef> {
+    match &copies.at(address)?.object {
+        Object::Unnamed(link) => Ok(*link),
+        Object::Named(name) => Err(Code::Invalid.because(format!(
+            "{} is a named object, and has no link; store its name instead",
+            quoted(name)
+        ))),
+    }
+}
+
+pub fn rename(tx: &mut Transaction, address: usize, to: &[u8]) -> Result<()> {
+    let copy = find(tx, address)?;
+    let Object::Named(from) = &copy.object else {
+        return Err(Code::Invalid.because("an unnamed object cannot be renamed"));
+    };
+    if **from != *to {
+        let object = claim(tx, to)?;
+        if copy.stored {
+            tx.engine.rename_new(from, to)?;
+        }
+        tx.undo().set(WorkingCopy { object, ..copy });
+    }
+    Ok(())
+}
+
+pub fn delete(tx: &mut Transaction, address: usize) -> Result<()> {
+    let copy = find(tx, address)?;
+    match &copy.object {
+        Object::Unnamed(link) => tx.free(*link)?,
+        Object::Named(name) if copy.stored && !tx.engine.delete(name)? => {
+            return Err(Error::no_object(name));
+        }
+        Object::Named(_) => {}
+    }
+    tx.undo().remove(address);
+    Ok(())
+}

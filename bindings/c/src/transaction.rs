@@ -1,0 +1,112 @@
+//! The engine's transaction, with what the debug mode and the working copies add to it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use pvmem::{RawRef, Tx, TxOptions};
+
+use crate::debug::Guards;
+use crate::error::Result;
+use crate::nv::Undo;
+use crate::stores::{Entered, Store};
+
+/// What a `pvmem_tx *` stands for. The fields drop in order: working copies are put back while the
+/// engine still holds its locks, and the store is left last.
+pub struct Transaction {
+    undo: Option<Box<Undo>>,
+    guards: Option<Box<Guards>>,
+    pub engine: Tx<'static>,
+    entered: Entered,
+    /// Covers the address of every byte that [`Transaction::get`] has handed out.
+    gotten: Range<usize>,
+}
+
+impl Transaction {
+    #[inline(always)]
+    pub fn begin(entered: Entered, options: TxOptions) -> Result<Self> {
+        // SAFETY: `engine` drops before `entered`.
+        let store = unsafe { entered.unbounded() };
+        let engine = store.engine.begin(options)?;
+        let (guards, gotten) =
+            (store.debug.then(Box::default), Range { start: usize::MAX, end: 0 });
+        Ok(Self { undo: None, guards, engine, entered, gotten })
+    }
+
+    pub fn store(&self) -> &Store {
+        self.entered.store()
+    }
+
+    /// Where changes to the set of working copies are made, so that an abort undoes them.
+    pub fn undo(&mut self) -> &mut Undo {
+        // SAFETY: `undo` drops before `entered`.
+        let store = unsafe { self.entered.unbounded() };
+        self.undo.get_or_insert_with(|| Box::new(Undo::new(&store.copies)))
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, name: &[u8]) -> Result<Option<&[u8]>> {
+        let Some(bytes) = self.engine.get(name)? else { return Ok(None) };
+        if let Some(guards) = &mut self.guards {
+            return Ok(Some(guards.get(name, bytes)));
+        }
+        let Range { start, end } = bytes.as_ptr_range();
+        self.gotten = self.gotten.start.min(start.addr())..self.gotten.end.max(end.addr());
+        Ok(Some(bytes))
+    }
+
+    /// `data`, copied if it may be a named object's. C can pass an object its own bytes, which
+    /// Rust cannot, so the engine does not expect a write to overlap its source.
+    #[inline]
+    pub fn detach<'a>(&self, data: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.gotten.contains(&data.as_ptr().addr()) { data.to_vec().into() } else { data.into() }
+    }
+
+    #[inline(always)]
+    pub fn load(&mut self, object: RawRef, range: Range<usize>) -> Result<&[u8]> {
+        match &mut self.guards {
+            None => Ok(self.engine.load(object, range)?),
+            Some(guards) => guards.load(&mut self.engine, object, range),
+        }
+    }
+
+    #[inline(always)]
+    pub fn edit(&mut self, object: RawRef, range: Range<usize>) -> Result<&mut [u8]> {
+        match &mut self.guards {
+            None => Ok(self.engine.edit(object, range)?),
+            Some(guards) => guards.edit(&mut self.engine, object, range),
+        }
+    }
+
+    #[inline(always)]
+    pub fn free(&mut self, object: RawRef) -> Result<()> {
+        self.engine.free(object)?;
+        if let Some(guards) = &mut self.guards {
+            guards.freed(object);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn commit(self) -> Result<()> {
+        if self.guards.is_some() || self.undo.is_some() {
+            return self.commit_with_additions();
+        }
+        Ok(self.engine.commit()?)
+    }
+
+    #[inline(never)]
+    fn commit_with_additions(mut self) -> Result<()> {
+        if let Some(guards) = self.guards.take() {
+            guards.finish(Some(&mut self.engine))?;
+        }
+        self.engine.commit()?;
+        if let Some(undo) = self.undo.take() {
+            undo.keep();
+        }
+        Ok(())
+    }
+
+    pub fn abort(mut self) -> Result<()> {
+        self.guards.take().map_or(Ok(()), |guards| guards.finish(None))
+    }
+}

@@ -1,0 +1,233 @@
+/* Opening, options, counting and checking. */
+
+#include "harness.h"
+
+#include <unistd.h>
+
+static int open_with(const char *where, unsigned flags, pvmem **out) {
+    pvmem_options options = PVMEM_OPTIONS_INIT;
+    options.flags = flags;
+    return pvmem_open(where, &options, out);
+}
+
+static void close_store(void) {
+    OK(pvmem_close(store));
+    store = NULL;
+}
+
+TEST(open_creates_a_store_unless_told_not_to) {
+    pvmem *other;
+    FAILS(open_with(other_path, PVMEM_NO_CREATE, &other), PVMEM_ENOTFOUND, "other.pvm");
+    FAILS(open_with(other_path, PVMEM_READ_ONLY, &other), PVMEM_ENOTFOUND, "other.pvm");
+    CHECK(access(other_path, F_OK) != 0);
+    OK(pvmem_open(other_path, NULL, &other));
+    OK(pvmem_close(other));
+    FAILS(open_with(other_path, PVMEM_CREATE_NEW, &other), PVMEM_EEXIST, "other.pvm");
+}
+
+TEST(a_refused_open_names_the_cause) {
+    pvmem *other;
+    char process[32];
+    snprintf(process, sizeof process, "%d", (int)getpid());
+    FAILS(pvmem_open(path, NULL, &other), PVMEM_EINUSE, process);
+
+    FILE *file = fopen(other_path, "w");
+    CHECK(file && fprintf(file, "%20000s", "no store") > 0 && fclose(file) == 0);
+    FAILS(pvmem_open(other_path, NULL, &other), PVMEM_ENOTSTORE, "other.pvm");
+
+    put("a", "b");
+    close_store();
+    OK(truncate(path, 20000));
+    FAILS(pvmem_open(path, NULL, &other), PVMEM_ETRUNCATED, "store.pvm");
+}
+
+TEST(flags_that_are_unknown_or_opposed_are_refused) {
+    pvmem *other;
+    pvmem_tx *tx;
+    FAILS(open_with(other_path, PVMEM_EXCLUSIVE, &other), PVMEM_EINVAL, "0x20");
+    FAILS(open_with(other_path, PVMEM_NO_CREATE | PVMEM_CREATE_NEW, &other), PVMEM_EINVAL, "NEW");
+    FAILS(pvmem_begin(store, 1u << 31, &tx), PVMEM_EINVAL, "0x80000000");
+    FAILS(pvmem_begin(store, PVMEM_WAL | PVMEM_UNDO, &tx), PVMEM_EINVAL, "PVMEM_UNDO");
+    FAILS(pvmem_set_defaults(store, PVMEM_DURABLE | PVMEM_BUFFERED), PVMEM_EINVAL, "BUFFERED");
+    FAILS(pvmem_set_defaults(store, PVMEM_READ_ONLY), PVMEM_EINVAL, "0x1");
+}
+
+TEST(a_read_only_store_or_transaction_refuses_writes) {
+    pvmem_tx *tx;
+    const void *data;
+    size_t len;
+    put("a", "kept");
+    OK(pvmem_begin(store, PVMEM_READ_ONLY, &tx));
+    FAILS(pvmem_put(tx, "a", "x", 1), PVMEM_EREADONLY, "read");
+    OK(pvmem_commit(tx));
+
+    close_store();
+    OK(open_with(path, PVMEM_READ_ONLY, &store));
+    OK(pvmem_begin(store, PVMEM_READ_ONLY, &tx));
+    OK(pvmem_get(tx, "a", &data, &len));
+    CHECK(len == 4 && memcmp(data, "kept", 4) == 0);
+    FAILS(pvmem_delete(tx, "a"), PVMEM_EREADONLY, "read");
+    OK(pvmem_commit(tx));
+    char *copy = nvread(store, "a", NULL);
+    CHECK(copy && copy[0] == 'k');
+    copy[0] = 'w';
+    FAILS(nvcommit(store, copy), PVMEM_EREADONLY, "read");
+}
+
+static const unsigned modes[] = {PVMEM_BUFFERED | PVMEM_WAL, PVMEM_BUFFERED | PVMEM_UNDO,
+                                 PVMEM_DURABLE | PVMEM_WAL, PVMEM_DURABLE | PVMEM_UNDO};
+
+static void commit_in_each_mode_and_die(void *unused) {
+    pvmem_tx *tx;
+    (void)unused;
+    reopen();
+    for (int i = 0; i < 4; i++) {
+        OK(pvmem_begin(store, modes[i], &tx));
+        OK(pvmem_append(tx, "log", "t", 1));
+        OK(pvmem_commit(tx));
+        OK(pvmem_set_defaults(store, modes[3 - i]));
+        tx = begin();
+        OK(pvmem_append(tx, "log", "d", 1));
+        OK(pvmem_commit(tx));
+        if (i == 0)
+            OK(pvmem_sync(store));
+    }
+    OK(pvmem_append(begin(), "log", "never committed", 15));
+}
+
+TEST(commits_in_every_mode_survive_the_process) {
+    close_store();
+    in_child(commit_in_each_mode_and_die, NULL);
+    reopen();
+    CHECK(holds_text("log", "tdtdtdtd"));
+}
+
+TEST(only_an_undo_transaction_edits_in_place) {
+    pvmem_ref object = new_object(64);
+    pvmem_tx *tx;
+    for (int i = 0; i < 4; i++) {
+        int undo = i & 1, by_default = i & 2;
+        OK(pvmem_set_defaults(store, undo == !!by_default ? PVMEM_UNDO : PVMEM_WAL));
+        OK(pvmem_begin(store, by_default ? 0 : undo ? PVMEM_UNDO : PVMEM_WAL, &tx));
+        const void *home = load(tx, object, 0, 64);
+        /* The debug mode hands out a new copy each time. */
+        CHECK((edit(tx, object, 0, 64) == home) == (undo && !getenv("PVMEM_DEBUG")));
+        pvmem_abort(tx);
+    }
+}
+
+TEST(a_full_store_still_deletes_and_remembers_its_limit) {
+    enum { LEN = 300000 };
+    unsigned char *bytes = pattern(LEN);
+    pvmem_options options = PVMEM_OPTIONS_INIT;
+    int result, count = 0;
+    char name[16];
+    CHECK(stats().max_size == PVMEM_NO_LIMIT);
+    close_store();
+    options.max_size = 2 << 20;
+    OK(pvmem_open(path, &options, &store));
+    do {
+        pvmem_tx *tx = begin();
+        snprintf(name, sizeof name, "%d", count++);
+        result = pvmem_put(tx, name, bytes, LEN);
+        OK(pvmem_commit(tx));
+    } while (result == 0 && count < 10);
+    FAILS(result, PVMEM_EFULL, "full");
+
+    pvmem_tx *tx = begin();
+    OK(pvmem_delete(tx, "0"));
+    OK(pvmem_commit(tx));
+    reopen();
+    CHECK(stats().max_size == 2 << 20 && stats().named_objects == (uint64_t)count - 2);
+    close_store();
+    options.max_size = PVMEM_NO_LIMIT;
+    OK(pvmem_open(path, &options, &store));
+    CHECK(stats().max_size == PVMEM_NO_LIMIT);
+    free(bytes);
+}
+
+TEST(stat_counts_objects_and_a_checkpoint_returns_freed_space) {
+    put("a", "12345");
+    put("b", "678");
+    pvmem_ref large = new_object(1 << 20);
+    pvmem_stats before = stats();
+    CHECK(before.format_version >= 1 && before.named_objects == 2 && before.named_bytes == 8);
+    CHECK(before.unnamed_objects == 1 && before.unnamed_bytes == 1 << 20);
+    CHECK(before.used_bytes > 1 << 20 && before.file_bytes >= before.used_bytes);
+
+    pvmem_tx *tx = begin();
+    OK(pvmem_free(tx, large));
+    OK(pvmem_commit(tx));
+    OK(pvmem_checkpoint(store));
+    CHECK(stats().unnamed_objects == 0 && stats().disk_bytes + (1 << 19) < before.disk_bytes);
+}
+
+TEST(structs_from_a_later_header_work_unless_they_ask_for_more) {
+    struct {
+        pvmem_options known;
+        uint64_t later;
+    } options = {PVMEM_OPTIONS_INIT, 1};
+    struct {
+        pvmem_stats known;
+        uint64_t later, beyond;
+    } result = {PVMEM_STATS_INIT, 7, 7};
+    pvmem *other;
+
+    options.known.size = sizeof options;
+    FAILS(pvmem_open(other_path, &options.known, &other), PVMEM_EUNSUPPORTED, "pvmem_options");
+    options.later = 0;
+    OK(pvmem_open(other_path, &options.known, &other));
+    result.known.size += sizeof result.later;
+    OK(pvmem_stat(other, &result.known));
+    CHECK(result.known.max_size == PVMEM_NO_LIMIT && result.later == 0 && result.beyond == 7);
+    OK(pvmem_close(other));
+
+    options.known.size = 0;
+    FAILS(pvmem_open(other_path, &options.known, &other), PVMEM_EINVAL, "PVMEM_OPTIONS_INIT");
+    result.known.size = sizeof result.known - 1;
+    FAILS(pvmem_stat(store, &result.known), PVMEM_EINVAL, "PVMEM_STATS_INIT");
+}
+
+static void count_victim(void *count, const char *name, const char *message) {
+    *(int *)count += name && strcmp(name, "victim") == 0 && message[0];
+}
+
+TEST(check_names_a_damaged_object) {
+    enum { LEN = 20000 };
+    unsigned char *bytes = pattern(LEN), block[4096];
+    const void *data;
+    size_t len;
+    int count = 0;
+    pvmem_tx *tx = begin();
+    OK(pvmem_put(tx, "victim", bytes, LEN));
+    OK(pvmem_commit(tx));
+    close_store();
+
+    FILE *file = fopen(path, "r+b");
+    CHECK(file);
+    while (fread(block, sizeof block, 1, file) == 1) {
+        if (memcmp(block, bytes, sizeof block) == 0) {
+            OK(fseek(file, -1, SEEK_CUR));
+            CHECK(fputc(block[4095] ^ 1, file) != EOF && fflush(file) == 0);
+        }
+    }
+    OK(fclose(file));
+
+    reopen();
+    FAILS(pvmem_check(store, count_victim, &count), PVMEM_EDAMAGED, "victim");
+    CHECK(count == 1);
+    tx = begin();
+    FAILS(pvmem_get(tx, "victim", &data, &len), PVMEM_EDAMAGED, "victim");
+    pvmem_abort(tx);
+    GIVES_NULL(nvread(store, "victim", NULL), PVMEM_EDAMAGED, "victim");
+    close_store();
+    free(bytes);
+}
+
+TEST(the_library_names_its_version_and_its_codes) {
+    CHECK(strcmp(pvmem_version(), PVMEM_VERSION) == 0);
+#define NAMED(code) CHECK(strcmp(pvmem_errname(code), #code) == 0);
+#include "codes.inc" /* the test driver lists every code in the header */
+    CHECK(strcmp(pvmem_errname(0), "PVMEM_OK") == 0);
+    CHECK(strcmp(pvmem_errname(1), "PVMEM_EUNKNOWN") == 0);
+}

@@ -1,0 +1,49 @@
+//! The photo store, and the program in the manual.
+
+use std::fs;
+
+use crate::support::{BUILD, Medium, command, compile, run, stdout, text, workspace};
+
+#[test]
+fn the_photo_store_keeps_photos_between_runs_and_adds_all_or_none() {
+    let source = workspace().join("examples/photo_store.c");
+    let program = compile("cc", &["-std=c99", "-O2"], &[source], "photo_store");
+    for medium in Medium::BOTH {
+        let dir = medium.directory();
+        let image = |len: u32| (0..len).map(|i| (i % 251) as u8).collect::<Vec<_>>();
+        for (name, len) in [("a.jpg", 100), ("b.jpg", 700_000), ("c.jpg", 9000)] {
+            fs::write(dir.path().join(name), image(len)).unwrap();
+        }
+        let album = |args: &[&str]| {
+            let mut command = medium.command(&program);
+            command.current_dir(&dir).arg("album.pvm").args(args);
+            command
+        };
+
+        run(&mut album(&["add", "a.jpg", "b.jpg"]));
+        let refused = album(&["add", "c.jpg", "missing.jpg"]).output().unwrap();
+        assert!(!refused.status.success() && text(&refused.stderr).contains("missing.jpg"));
+        assert_eq!(stdout(&mut album(&["list"])), "700000\tb.jpg\n100\ta.jpg\n");
+
+        run(&mut album(&["add", "c.jpg"]));
+        assert!(run(&mut album(&["show", "b.jpg"])).stdout == image(700_000));
+        run(&mut album(&["remove", "b.jpg", "c.jpg"]));
+        assert_eq!(stdout(&mut album(&["list"])), "100\ta.jpg\n");
+
+        let store = pvmem::Store::open(dir.path().join("album.pvm")).unwrap();
+        assert!(store.check().unwrap().is_sound());
+        assert_eq!(store.stat().unwrap().unnamed_objects, 2, "one photo and its image");
+    }
+}
+
+#[test]
+fn the_manuals_counter_counts_its_runs() {
+    let manual = fs::read_to_string(workspace().join("docs/c.md")).unwrap();
+    let source = BUILD.join("counter.c");
+    fs::write(&source, manual.split("```c\n").nth(1).unwrap().split("```").next().unwrap())
+        .unwrap();
+    let program = compile("cc", &["-std=c99"], &[source], "counter");
+    let dir = tempfile::tempdir().unwrap();
+    let count = || stdout(command(&program).current_dir(&dir));
+    assert_eq!([count(), count()], ["run 1\n", "run 2\n"]);
+}

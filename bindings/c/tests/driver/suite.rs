@@ -1,0 +1,93 @@
+//! The C tests, on both media and under each checker.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::support::{BUILD, HEADER, Medium, PACKAGE, compile, run, stdout, text};
+
+const SUITE: &[&str] = &["harness", "store", "named", "unnamed", "misuse", "threads", "nv"];
+// Older runtimes cannot place their shadow beside a position-independent program on every kernel.
+const ASAN: &[&str] = &["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie"];
+
+static PLAIN: LazyLock<PathBuf> = LazyLock::new(|| build(SUITE, &[], "suite"));
+
+fn build(files: &[&str], flags: &[&str], name: &str) -> PathBuf {
+    static CODES: LazyLock<()> = LazyLock::new(|| {
+        let codes = HEADER.lines().filter(|line| line.contains(" (-"));
+        let codes = codes.map(|line| format!("NAMED({})\n", line.split(' ').nth(1).unwrap()));
+        let codes: Vec<_> = codes.collect();
+        assert!(codes.len() >= 27);
+        std::fs::write(BUILD.join("codes.inc"), codes.concat()).unwrap();
+    });
+    LazyLock::force(&CODES);
+    let source = |file| Path::new(PACKAGE).join(format!("tests/c/{file}.c"));
+    let flags = [&["-std=c99", "-D_GNU_SOURCE", "-g", "-pthread"], flags].concat();
+    compile("cc", &flags, &files.iter().map(source).collect::<Vec<_>>(), name)
+}
+
+fn passes_quietly(program: &Path, environment: &[(&str, &str)]) {
+    for medium in Medium::BOTH {
+        let dir = medium.directory();
+        let output = run(medium.command(program).arg(dir.path()).envs(environment.iter().copied()));
+        assert_eq!(text(&output.stderr), "");
+    }
+}
+
+#[test]
+fn the_c_tests_pass() {
+    passes_quietly(&PLAIN, &[]);
+}
+
+#[test]
+fn the_c_tests_are_clean_under_address_sanitizer() {
+    passes_quietly(&build(SUITE, ASAN, "suite-asan"), &[]);
+}
+
+fn is_clean_under_valgrind(medium: Medium) {
+    let dir = medium.directory();
+    let mut valgrind = medium.command("valgrind");
+    valgrind.args(["--quiet", "--error-exitcode=9", "--fair-sched=yes", "--leak-check=full"]);
+    let output = run(valgrind.arg(&*PLAIN).arg(dir.path()));
+    assert_eq!(text(&output.stderr), "");
+}
+
+#[test]
+fn the_c_tests_are_clean_under_valgrind_on_a_file() {
+    is_clean_under_valgrind(Medium::File);
+}
+
+#[test]
+fn the_c_tests_are_clean_under_valgrind_on_the_direct_medium() {
+    is_clean_under_valgrind(Medium::Direct);
+}
+
+#[test]
+fn the_debug_mode_changes_nothing_for_a_correct_program() {
+    passes_quietly(&PLAIN, &[("PVMEM_DEBUG", "1")]);
+}
+
+#[test]
+fn the_debug_mode_prints_each_stray_store_once() {
+    let program = build(&["harness", "debug"], ASAN, "debug");
+    for medium in Medium::BOTH {
+        let dir = medium.directory();
+        let output = run(medium.command(&program).arg(dir.path()).env("PVMEM_DEBUG", "1"));
+        let reports = text(&output.stderr);
+        assert!(reports.lines().all(|line| line.starts_with("pvmem: stray store at")), "{reports}");
+        // Each test runs twice, and together they make 14 stray stores. One more comes at exit.
+        assert_eq!(reports.lines().count(), 2 * 14 + 1, "{reports}");
+        let at_exit = reports.lines().last().unwrap();
+        assert!(at_exit.contains("at offset 11 of object 0x"), "{at_exit}");
+    }
+}
+
+#[test]
+fn a_cpp_program_can_use_the_store_from_a_static_destructor() {
+    let source = Path::new(PACKAGE).join("tests/c/from_cpp.cpp");
+    let program = compile("c++", &["-std=c++11"], &[source], "from-cpp");
+    for medium in Medium::BOTH {
+        let dir = medium.directory();
+        let add_two = || stdout(medium.command(&program).arg(dir.path().join("log.pvm")));
+        assert_eq!([add_two(), add_two()], ["1\n2\n", "3\n4\n"]);
+    }
+}

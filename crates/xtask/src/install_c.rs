@@ -1,0 +1,80 @@
+//! Installs libpvmem, its header, its man page, and what pkg-config and CMake need to find it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use xshell::cmd;
+
+use crate::install::Install;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const MAJOR: &str = env!("CARGO_PKG_VERSION_MAJOR");
+
+/// Installs everything that a C program builds against.
+pub fn library(install: &Install<'_>) -> Result<()> {
+    let Install { sh, built, .. } = install;
+    install.cargo("build").args(["--package", "pvmem-c"]).run()?;
+    install.copy("bindings/c/include/pvmem.h", "include/pvmem.h", 0o644)?;
+
+    let shared = built.join("libpvmem.so");
+    let (file, soname) = (format!("libpvmem.so.{VERSION}"), format!("libpvmem.so.{MAJOR}"));
+    install.copy(&shared, format!("lib/{file}"), 0o755)?;
+    link(install, &format!("lib/{soname}"), &file)?;
+    link(install, "lib/libpvmem.so", &soname)?;
+
+    let exports = cmd!(sh, "nm --dynamic --defined-only --format=posix {shared}").read()?;
+    let calls: Vec<_> = exports.lines().filter_map(|line| line.split(' ').next()).collect();
+    archive(install, &calls)?;
+    descriptions(install)?;
+
+    install.copy("bindings/c/man/pvmem.3", "share/man/man3/pvmem.3", 0o644)?;
+    for call in calls {
+        link(install, &format!("share/man/man3/{call}.3"), "pvmem.3")?;
+    }
+    Ok(())
+}
+
+/// Cargo's archive exposes all of Rust's runtime, which would clash with another Rust library in
+/// the same program. This one is a single object, in which only `calls` are global.
+fn archive(install: &Install<'_>, calls: &[&str]) -> Result<()> {
+    let Install { sh, built, .. } = install;
+    let staging = sh.create_temp_dir()?;
+    let (object, archive) = (staging.path().join("pvmem.o"), staging.path().join("libpvmem.a"));
+    let whole = built.join("libpvmem.a");
+    let each = |option: &'static str| calls.iter().map(move |call| format!("--{option}={call}"));
+    let (roots, globals) = (each("undefined"), each("keep-global-symbol"));
+
+    // Sections left in groups could be merged with another library's, whose symbols are not ours.
+    cmd!(sh, "ld -r --gc-sections --force-group-allocation {roots...} {whole} -o {object}")
+        .quiet()
+        .run()?;
+    let bitcode = ["--remove-section=.llvmbc", "--remove-section=.llvmcmd"];
+    cmd!(sh, "objcopy --strip-debug {bitcode...} {globals...} {object}").quiet().run()?;
+    cmd!(sh, "ar crsD {archive} {object}").quiet().run()?;
+    install.copy(archive, "lib/libpvmem.a", 0o644)
+}
+
+fn descriptions(install: &Install<'_>) -> Result<()> {
+    let prefix = install.prefix.to_str().context("pkg-config needs a prefix that is UTF-8")?;
+    // A program then runs with no LD_LIBRARY_PATH and no ldconfig.
+    let rpath = if install.prefix == Path::new("/usr") { "" } else { "-Wl,-rpath,${libdir} " };
+    for (directory, file) in [
+        ("lib/pkgconfig", "pvmem.pc"),
+        ("lib/cmake/pvmem", "pvmem-config.cmake"),
+        ("lib/cmake/pvmem", "pvmem-config-version.cmake"),
+    ] {
+        let text = (install.sh.read_file(format!("bindings/c/packaging/{file}.in"))?)
+            .replace("@VERSION@", VERSION)
+            .replace("@MAJOR@", MAJOR)
+            .replace("@RPATH@", rpath)
+            .replace("@PREFIX@", &prefix.replace(' ', "\\ "));
+        install.write(Path::new(directory).join(file), text, 0o644)?;
+    }
+    Ok(())
+}
+
+/// Makes `path`, relative to the prefix, a symbolic link to its neighbour `target`.
+fn link(install: &Install<'_>, path: &str, target: &str) -> Result<()> {
+    let path = install.prefix.join(path);
+    Ok(cmd!(install.sh, "ln -sfn {target} {path}").quiet().run()?)
+}
