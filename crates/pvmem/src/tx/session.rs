@@ -1,6 +1,7 @@
 //! The state of an open transaction, and how it finds objects.
 
 use std::cell::{RefCell, RefMut};
+use std::hash::{BuildHasher, RandomState};
 
 use super::arena::Arena;
 use super::locks::{Conflict, Held, NONE};
@@ -136,7 +137,9 @@ impl Context {
     pub(crate) fn new(engine: &Engine, thread: usize) -> RefCell<Self> {
         let seed =
             engine.tuning.seed.map(|seed| seed ^ thread as u64 ^ engine.header.lock().current.lap);
-        let generation = seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed).u16(..);
+        // `Rng::new` would allocate a thread handle, which Valgrind counts as a C program's leak.
+        let seed = seed.unwrap_or_else(|| RandomState::new().hash_one(thread));
+        let generation = fastrand::Rng::with_seed(seed).u16(..);
         RefCell::new(Self { thread, generation, held: engine.locks.new_held(), ..Self::default() })
     }
 }
