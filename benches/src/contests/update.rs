@@ -10,14 +10,17 @@ use crate::job::Job;
 use crate::race::{self, Race, Side};
 use crate::row::{Figure, Row, Target};
 use crate::sides::SyncFloor;
-use crate::sides::slots::{Floor, Ours, Pmemobj, Shape, Slots};
+use crate::sides::slots::{Floor, FromC, Ours, Pmemobj, Shape, Slots};
 use crate::workload::{Digest, Plan, on_threads};
 
 pub const RANGES: [u64; 3] = [1, 4, 16];
 const PEER: &[&str] = &["libpmemobj"];
 /// Each side that has a row: the end of the row's id, the end of its title, and its target.
-const VARIANTS: [(&str, &str, &str, f64); 2] =
-    [("pvmem", "rust", "from Rust", 3.0), ("pvmem-undo", "undo", "UNDO", 1.5)];
+const VARIANTS: [(&str, &str, &str, f64); 3] = [
+    ("pvmem", "rust", "from Rust", 3.0),
+    ("pvmem-c", "c", "from C", 3.0),
+    ("pvmem-undo", "undo", "UNDO", 1.5),
+];
 
 pub fn name(shape: Shape, ranges: u64) -> String {
     format!("update-{}s-{ranges:02}", noun(shape))
@@ -53,6 +56,7 @@ fn updates(job: &Job, ranges: u64) -> impl race::Work<dyn Slots> {
 
 pub fn direct(job: &Job, shape: Shape, ranges: u64) -> Result<Vec<Row>> {
     let mut race = race(job, shape)?;
+    race.enter("pvmem-c", |name| Ok(Box::new(FromC::create(&job.path(name), shape, slots(job))?)))?;
     race.enter("pvmem-undo", |name| {
         let store = job.place.open(name, Options::new().logging(Logging::Undo))?;
         Ok(Box::new(Ours::new(store, shape, slots(job))?))
@@ -70,7 +74,7 @@ pub fn direct(job: &Job, shape: Shape, ranges: u64) -> Result<Vec<Row>> {
 /// Adds the geometric mean of each set of WAL updates that was run whole, after its last row.
 pub fn add_means(rows: &mut Vec<(Suite, Row)>) {
     for shape in [Shape::Objects, Shape::Ranges] {
-        for (side, id, how, _) in VARIANTS[..1].iter().rev() {
+        for (side, id, how, _) in VARIANTS[..2].iter().rev() {
             let ids = RANGES.map(|ranges| format!("{}/{id}", name(shape, ranges)));
             let set: Vec<_> = rows.iter().map(|r| &r.1).filter(|r| ids.contains(&r.id)).collect();
             let figures = [side, PEER[0], "floor"].into_iter().filter_map(|side| {

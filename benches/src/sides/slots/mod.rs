@@ -1,12 +1,14 @@
 //! Sides that hold 64-byte slots and update a few in each transaction.
 
 mod floor;
+mod from_c;
 mod ours;
 mod pmemobj;
 
 use anyhow::Result;
 
 pub use self::floor::Floor;
+pub use self::from_c::FromC;
 pub use self::ours::Ours;
 pub use self::pmemobj::Pmemobj;
 use super::SyncFloor;
