@@ -11,6 +11,7 @@ on_both_media!(
     unreadable_files_fail_the_import_after_the_rest_is_stored,
     importing_again_rewrites_only_what_changed,
     an_import_that_ran_out_of_room_can_be_finished,
+    files_that_claim_to_be_empty_are_read_to_their_end,
     many_large_files_need_few_descriptors,
 );
 
@@ -83,6 +84,10 @@ fn an_import_that_ran_out_of_room_can_be_finished(s: &Sandbox) {
     assert!(!stored.is_empty() && stored.iter().all(|(name, data)| files[name] == *data));
     s.ok("pvmem import S in --max-size 36M");
     assert!(s.stored() == files);
+}
+
+fn files_that_claim_to_be_empty_are_read_to_their_end(s: &Sandbox) {
+    s.ok("pvmem import S /proc/$$/fdinfo; pvmem get S 0 | cmp - /proc/$$/fdinfo/0");
 }
 
 fn many_large_files_need_few_descriptors(s: &Sandbox) {

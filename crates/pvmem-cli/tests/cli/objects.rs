@@ -36,7 +36,7 @@ fn what_is_put_comes_back_from_a_file_or_a_pipe(s: &Sandbox) {
 }
 
 fn a_file_that_claims_to_be_empty_is_read_to_its_end(s: &Sandbox) {
-    s.ok("pvmem put S a /proc/version; pvmem get S a | cmp - /proc/version");
+    s.ok("pvmem put S a /proc/$$/cmdline; pvmem get S a | cmp - /proc/$$/cmdline");
 }
 
 fn put_replaces_an_object(s: &Sandbox) {

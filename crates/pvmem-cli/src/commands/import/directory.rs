@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
-use pvmem::{Result, Tx};
+use pvmem::{Error, Result, Tx};
 
 use super::walk::{Batch, Contents, Tree};
 use super::{put_if_changed, stored};
@@ -30,21 +30,29 @@ pub fn import(target: &NewStoreArgs, root: &Path) -> Result<()> {
 
     thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(1);
+        // Batches go back to be refilled, since fresh memory costs a page fault every 4 KiB.
+        let (recycler, spent) = mpsc::channel();
         let (tree, spawn) = (&tree, thread::Builder::new);
-        let read = move || tree.read(|batch| sender.send(batch).is_ok());
+        let exchange =
+            move |batch| sender.send(batch).ok().map(|()| spent.try_recv().unwrap_or_default());
+        let read = move || tree.read(exchange);
         spawn().spawn_scoped(scope, read).cannot("start", "a thread")?;
         if !tally.bar.is_hidden() {
             spawn().spawn_scoped(scope, || tree.measure(&tally.bar)).cannot("start", "a thread")?;
         }
-        let commit = |batch| store::commit(&store, |tx| put_batch(tx, batch, &tally));
+        let commit = |mut batch| {
+            store::commit(&store, |tx| put_batch(tx, &mut batch, &tally))?;
+            let _ = recycler.send(batch);
+            Ok::<_, Error>(())
+        };
         batches.into_iter().try_for_each(commit).inspect_err(|_| tally.bar.finish_and_clear())
     })?;
     tally.bar.suspend(|| store::close(store));
     tally.finish()
 }
 
-fn put_batch(tx: &mut Tx<'_>, batch: Batch, tally: &Tally) -> Result<()> {
-    for (name, contents) in batch.files {
+fn put_batch(tx: &mut Tx<'_>, batch: &mut Batch, tally: &Tally) -> Result<()> {
+    for (name, contents) in batch.files.drain(..) {
         match contents {
             Contents::Small(range) => {
                 tally.bar.inc(range.len() as u64);

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use indicatif::ProgressBar;
 use rustix::fs::{Mode, OFlags};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Load, SMALL_FILE};
 use crate::file_id::FileId;
@@ -45,11 +45,12 @@ pub struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    /// Passes the tree to `send` in order, until `send` returns false.
-    pub fn read(&self, mut send: impl FnMut(Batch) -> bool) {
+    /// Passes the tree to `exchange` in order, for as long as that gives back a batch to refill.
+    pub fn read(&self, mut exchange: impl FnMut(Batch) -> Option<Batch>) {
         let mut batch = Batch::default();
+        let by_bytes = |a: &DirEntry, b: &DirEntry| a.path().as_os_str().cmp(b.path().as_os_str());
         let mut entries =
-            WalkDir::new(self.root).min_depth(1).sort_by_file_name().into_iter().peekable();
+            WalkDir::new(self.root).min_depth(1).sort_by(by_bytes).into_iter().peekable();
         while let Some(entry) = entries.next() {
             let entry = match entry {
                 Ok(entry) => entry,
@@ -62,17 +63,22 @@ impl Tree<'_> {
             };
             let (name, kind) = (self.name(entry.path()), entry.file_type());
             if kind.is_file() {
-                self.add(&mut batch, entry.path()).unwrap_or_else(|why| self.tally.fail(name, why));
+                self.add(&mut batch, entry.path(), name)
+                    .unwrap_or_else(|why| self.tally.fail(name, why));
             } else if !kind.is_dir() {
                 self.tally.skip(name, describe(kind));
             } else if !entries.peek().is_some_and(|next| is_under(next, entry.path())) {
                 self.tally.skip(name, "an empty directory");
             }
-            if batch.load.is_full() && !send(std::mem::take(&mut batch)) {
-                return;
+            if batch.load.is_full() {
+                let Some(spent) = exchange(batch) else { return };
+                batch = spent;
+                batch.files.clear();
+                batch.bytes.clear();
+                batch.load = Load::default();
             }
         }
-        send(batch);
+        exchange(batch);
     }
 
     /// Adds the size of each file to the length of `bar`, until that is finished.
@@ -86,11 +92,12 @@ impl Tree<'_> {
     }
 
     fn name<'p>(&self, path: &'p Path) -> &'p [u8] {
-        path.strip_prefix(self.root).unwrap_or(path).as_os_str().as_bytes()
+        let below = path.as_os_str().as_bytes().get(self.root.as_os_str().len()..);
+        let below = below.filter(|below| !below.is_empty()).unwrap_or(b".");
+        below.strip_prefix(b"/").unwrap_or(below)
     }
 
-    fn add(&self, batch: &mut Batch, path: &Path) -> io::Result<()> {
-        let name = self.name(path);
+    fn add(&self, batch: &mut Batch, path: &Path, name: &[u8]) -> io::Result<()> {
         store::check_name(name).map_err(io::Error::other)?;
         // Since it was listed, the file may have been replaced by a link or a pipe.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -105,10 +112,8 @@ impl Tree<'_> {
         }
         let size = stat.st_size as u64;
         if size <= SMALL_FILE {
-            // The size is only a hint: the file may be growing, and those in /proc claim none.
             let start = batch.bytes.len();
-            batch.bytes.reserve(size as usize + 1);
-            let read = (&file).take(SMALL_FILE + 1).read_to_end(&mut batch.bytes)? as u64;
+            let read = read_small(&file, size, &mut batch.bytes)?;
             if read <= SMALL_FILE {
                 batch.load.add(read);
                 batch.files.push((name.into(), Contents::Small(start..batch.bytes.len())));
@@ -122,8 +127,25 @@ impl Tree<'_> {
     }
 }
 
+/// Appends the file to `bytes`, stopping soon after [`SMALL_FILE`], and returns how much it read.
+fn read_small(file: &File, size: u64, bytes: &mut Vec<u8>) -> io::Result<u64> {
+    let start = bytes.len();
+    bytes.reserve(size as usize + 1);
+    // Offered more room, a file that yields exactly its size has ended. Otherwise it is changing,
+    // or is one of those in /proc, which claim to be empty.
+    let room = &mut bytes.spare_capacity_mut()[..=size as usize];
+    let read =
+        rustix::io::retry_on_intr(|| rustix::io::read(file, &mut *room).map(|(got, _)| got.len()))?;
+    // SAFETY: the read initialized that many bytes of the spare capacity.
+    unsafe { bytes.set_len(start + read) };
+    if read as u64 != size {
+        file.take(SMALL_FILE).read_to_end(bytes)?;
+    }
+    Ok((bytes.len() - start) as u64)
+}
+
 /// An error about the directory itself counts, since it is then not known to be empty.
-fn is_under(entry: &walkdir::Result<walkdir::DirEntry>, directory: &Path) -> bool {
+fn is_under(entry: &walkdir::Result<DirEntry>, directory: &Path) -> bool {
     let path = entry.as_ref().map_or_else(walkdir::Error::path, |entry| Some(entry.path()));
     path.is_none_or(|path| path.starts_with(directory))
 }
