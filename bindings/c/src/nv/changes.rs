@@ -68,7 +68,11 @@ pub fn commit_named(
     };
     let changed: usize = runs.iter().map(Range::len).sum();
     // Logged bytes are written twice, and a log record has a limit; a new object has neither cost.
-    if is_whole && changed > (memory.len() / 2).min(MAX_TRANSACTION_SIZE as usize / 4) {
+    let is_mostly_new = changed > (memory.len() / 2).min(MAX_TRANSACTION_SIZE as usize / 4);
+    // Each write would be kept as a version, half done, and would push a real one out.
+    let needs_one_write =
+        runs.len() > 1 && tx.engine.metadata(name)?.is_some_and(|found| found.keep_versions > 0);
+    if is_whole && (is_mostly_new || needs_one_write) {
         return Ok(tx.engine.put(name, memory.bytes(0..memory.len()))?);
     }
     Ok(tx.engine.atomic(|tx| {
