@@ -173,6 +173,25 @@ typedef void pvmem_problem_fn(void *context, const char *name, const char *messa
  */
 int pvmem_check(pvmem *, pvmem_problem_fn *or_null, void *context);
 
+/*
+ * Copies one moment of a store to a new store, verified and durable, or returns PVMEM_EEXIST if
+ * anything but an unfinished copy is at to. References stay valid. Writers on this handle wait; to
+ * let them go on, back up a PVMEM_READ_ONLY handle. Call it outside a transaction.
+ */
+int pvmem_backup(pvmem *, const char *to);
+
+/*
+ * Copies all that is still whole in a damaged store, which is only read, to a new one. Calls
+ * or_null for each loss or problem, and returns 0 once the copy is complete, whatever was lost.
+ */
+int pvmem_salvage(const char *from, const char *to, pvmem_problem_fn *or_null, void *context);
+
+/*
+ * Packs named objects and returns the space; the file gets shorter at pvmem_close(). References,
+ * pins and working copies stay valid, and other threads can go on. Call it outside a transaction.
+ */
+int pvmem_compact(pvmem *);
+
 /* ---- Transactions ---- */
 
 /*
@@ -237,10 +256,12 @@ typedef struct pvmem_metadata {
     uint64_t version;    /* grows with each change */
     int64_t modified_ns; /* since 1970 */
     uint64_t checksum;
+    uint32_t is_protected;  /* 1 or 0; see pvmem_set_protected() */
+    uint32_t keep_versions; /* see pvmem_keep_versions() */
 } pvmem_metadata;
 
 /* clang-format off */
-#define PVMEM_METADATA_INIT {sizeof(pvmem_metadata), 0, 0, 0, 0}
+#define PVMEM_METADATA_INIT {sizeof(pvmem_metadata), 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Describes an object without reading it. */
@@ -252,6 +273,35 @@ int pvmem_get_metadata(pvmem_tx *, const char *name, pvmem_metadata *out);
  */
 int pvmem_pin(pvmem_tx *, const char *name, pvmem_pinned **out, const void **data, size_t *len);
 int pvmem_unpin(pvmem_pinned *);
+
+/* ---- Protection and history of named objects ---- */
+
+/* While on is not 0, changing, replacing, renaming or deleting the object is PVMEM_EPROTECTED. */
+int pvmem_set_protected(pvmem_tx *, const char *name, int on);
+
+/*
+ * Keeps the last count earlier versions of an object from now on, and deletes any beyond them. They
+ * follow a rename and end with a delete. Each is a whole copy, so every change copies the object,
+ * and after PVMEM_EFULL from one the transaction may only be able to abort.
+ */
+int pvmem_keep_versions(pvmem_tx *, const char *name, uint32_t count);
+
+/*
+ * Describes the oldest version that is greater than after, or returns PVMEM_ENOTFOUND. The last is
+ * the present one, and only it has is_protected and keep_versions:
+ *
+ *     pvmem_metadata each = PVMEM_METADATA_INIT;
+ *     while ((rc = pvmem_list_versions(tx, "notes", each.version, &each)) == 0)
+ *         show(&each);
+ */
+int pvmem_list_versions(pvmem_tx *, const char *name, uint64_t after, pvmem_metadata *out);
+
+/* As pvmem_get(), for one of those versions. */
+int pvmem_get_version(pvmem_tx *, const char *name, uint64_t version, const void **data,
+                      size_t *len);
+
+/* Puts the bytes of one of those versions, as a new version. */
+int pvmem_restore(pvmem_tx *, const char *name, uint64_t version);
 
 /* ---- Unnamed objects ---- */
 

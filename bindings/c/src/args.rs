@@ -3,8 +3,10 @@
 //! Rust cannot construct these types, so each value is an argument of an exported function, and the
 //! header's contract holds for it: it is null or valid, for the length of the call.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::NonNull;
 
 use crate::error::{Code, Error, Result};
@@ -38,6 +40,10 @@ impl Text {
     #[inline]
     pub fn get(&self, argument: &str) -> Result<&[u8]> {
         self.or_null().ok_or_else(|| null(argument))
+    }
+
+    pub fn path(&self, argument: &str) -> Result<&Path> {
+        Ok(OsStr::from_bytes(self.get(argument)?).as_ref())
     }
 }
 

@@ -43,9 +43,14 @@ impl Transaction {
         self.undo.get_or_insert_with(|| Box::new(Undo::new(&store.copies)))
     }
 
+    /// The bytes of one version of an object, or else of the present one.
     #[inline(always)]
-    pub fn get(&mut self, name: &[u8]) -> Result<Option<&[u8]>> {
-        let Some(bytes) = self.engine.get(name)? else { return Ok(None) };
+    pub fn get(&mut self, name: &[u8], version: Option<u64>) -> Result<Option<&[u8]>> {
+        let found = match version {
+            None => self.engine.get(name)?,
+            Some(version) => self.engine.get_version(name, version)?,
+        };
+        let Some(bytes) = found else { return Ok(None) };
         if let Some(guards) = &mut self.guards {
             return Ok(Some(guards.get(name, bytes)));
         }

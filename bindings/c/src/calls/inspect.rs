@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null;
 
-use pvmem::Medium;
+use pvmem::{Medium, Problem};
 
 use super::store::NO_LIMIT;
 use crate::args::{Growing, Versioned};
@@ -60,7 +60,21 @@ extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
     })
 }
 
-type ProblemFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
+pub type ProblemFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
+
+/// Calls `each`, if there is one, for every problem.
+///
+/// # Safety
+/// `context` is the one that C passed with `each`.
+pub unsafe fn tell(problems: &[Problem], each: Option<ProblemFn>, context: *mut c_void) {
+    let Some(each) = each else { return };
+    for problem in problems {
+        let (name, message) = (problem.name().map(c_string), c_string(problem.to_string()));
+        let name = name.as_ref().map_or(null(), |name| name.as_ptr());
+        // SAFETY: the context is the callback's own, and the strings outlast the call.
+        unsafe { each(context, name, message.as_ptr()) };
+    }
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pvmem_check(
@@ -70,14 +84,8 @@ unsafe extern "C" fn pvmem_check(
 ) -> c_int {
     with_store(store, |store| {
         let problems = store.engine.check()?.problems;
-        if let Some(each) = each {
-            for problem in &problems {
-                let (name, message) = (problem.name().map(c_string), c_string(problem.to_string()));
-                let name = name.as_ref().map_or(null(), |name| name.as_ptr());
-                // SAFETY: the context is the callback's own, and the strings outlast the call.
-                unsafe { each(context, name, message.as_ptr()) };
-            }
-        }
+        // SAFETY: `context` came with `each`.
+        unsafe { tell(&problems, each, context) };
         let path = store.engine.path().display();
         Err(Code::Damaged.because(match &problems[..] {
             [] => return Ok(()),

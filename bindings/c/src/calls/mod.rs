@@ -1,6 +1,8 @@
 //! The exported functions, a file for each group. The header documents them.
 
 mod about;
+mod care;
+mod history;
 mod inspect;
 mod list;
 mod named;

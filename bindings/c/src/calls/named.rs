@@ -44,7 +44,7 @@ unsafe extern "C" fn pvmem_write_at(
 extern "C" fn pvmem_get(tx: TxHandle, name: Text, data: Out<*const u8>, len: Out<usize>) -> c_int {
     with_tx(tx, |tx| {
         let (name, data, len) = (name.get("name")?, data.get("data")?, len.get("len")?);
-        let bytes = tx.get(name)?.ok_or_else(|| Error::no_object(name))?;
+        let bytes = tx.get(name, None)?.ok_or_else(|| Error::no_object(name))?;
         data.set(bytes.as_ptr());
         len.set(bytes.len());
         Ok(())
@@ -71,34 +71,41 @@ extern "C" fn pvmem_rename_new(tx: TxHandle, from: Text, to: Text) -> c_int {
 
 #[derive(Default)]
 #[repr(C)]
-struct Metadata {
+pub struct Metadata {
     size: usize,
     len: u64,
     version: u64,
     modified_ns: i64,
     checksum: u64,
+    is_protected: u32,
+    keep_versions: u32,
 }
 
 // SAFETY: see the definition.
 unsafe impl Growing for Metadata {
     const NAME: &str = "pvmem_metadata";
-    const FIRST_SIZE: usize = 40;
+    const FIRST_SIZE: usize = 48;
+}
+
+impl From<pvmem::Metadata> for Metadata {
+    fn from(found: pvmem::Metadata) -> Self {
+        let modified = found.modified.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self {
+            size: size_of::<Self>(),
+            len: found.size,
+            version: found.version,
+            modified_ns: modified.as_nanos().try_into().unwrap_or(i64::MAX),
+            checksum: found.checksum.into(),
+            is_protected: found.protected.into(),
+            keep_versions: found.keep_versions,
+        }
+    }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_get_metadata(tx: TxHandle, name: Text, out: Versioned<Metadata>) -> c_int {
     with_tx(tx, |tx| {
         let name = name.get("name")?;
-        out.fill(|| {
-            let found = tx.engine.metadata(name)?.ok_or_else(|| Error::no_object(name))?;
-            let modified = found.modified.duration_since(UNIX_EPOCH).unwrap_or_default();
-            Ok(Metadata {
-                size: size_of::<Metadata>(),
-                len: found.size,
-                version: found.version,
-                modified_ns: modified.as_nanos().try_into().unwrap_or(i64::MAX),
-                checksum: found.checksum.into(),
-            })
-        })
+        out.fill(|| Ok(tx.engine.metadata(name)?.ok_or_else(|| Error::no_object(name))?.into()))
     })
 }

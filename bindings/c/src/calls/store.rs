@@ -1,7 +1,6 @@
 //! Opening, closing and steering a store.
 
-use std::ffi::{OsStr, c_int, c_uint};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_int, c_uint};
 use std::time::Duration;
 
 use crate::args::{Growing, Out, Text, Versioned};
@@ -61,7 +60,7 @@ impl Options {
 extern "C" fn pvmem_open(path: Text, options: Versioned<Options>, out: Out<StoreHandle>) -> c_int {
     boundary(|| {
         let out = out.get("out")?;
-        let (path, options) = (OsStr::from_bytes(path.get("path")?), options.read()?);
+        let (path, options) = (path.path("path")?, options.read()?);
         out.set(stores::insert(Store {
             engine: options.for_engine()?.open(path)?,
             copies: Default::default(),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use crate::support::{BUILD, HEADER, Medium, PACKAGE, compile, run, stdout, text};
 
-const SUITE: &[&str] = &["harness", "store", "named", "unnamed", "misuse", "threads", "nv"];
+const SUITE: &[&str] = &["harness", "store", "named", "unnamed", "misuse", "threads", "nv", "care"];
 // Older runtimes cannot place their shadow beside a position-independent program on every kernel.
 const ASAN: &[&str] = &["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie"];
 

@@ -41,6 +41,22 @@ impl ReadTx<'_> {
         found.map(|(entry, bytes)| self.verified(name, &entry, bytes)).transpose()
     }
 
+    /// The first of the [`versions`](ReadTx::versions) of `name` that is later than `after`. It
+    /// serves the C library, which lists one a call.
+    #[doc(hidden)]
+    pub fn version_after(&self, name: &[u8], after: u64) -> Result<Option<Metadata>> {
+        let (present, _) = self.entry(Tree::Names, name)?.ok_or_else(|| not_found(name))?;
+        if present.header.version <= after {
+            return Ok(None);
+        }
+        let mut later = self.cells(Tree::History, &[name, &[0]].concat(), &key(name, after + 1));
+        let entry = match later.next().transpose()? {
+            Some((key, at)) => self.entry_at(Tree::History, key, at)?.0,
+            None => present,
+        };
+        Ok(Some(Metadata::of(&entry.header)))
+    }
+
     fn version(&self, name: &[u8], version: u64) -> Result<Option<(Entry, &[u8])>> {
         match self.entry(Tree::Names, name)? {
             Some((entry, _)) if entry.header.version != version => {
