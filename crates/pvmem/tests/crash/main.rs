@@ -9,6 +9,7 @@ mod victim;
 
 mod bank;
 mod boundaries;
+mod care;
 mod costs;
 mod faults;
 mod full;
