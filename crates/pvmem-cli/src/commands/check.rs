@@ -33,5 +33,6 @@ pub fn run(args: &Args) -> Result<()> {
         report::line(format_args!("error: {problem}"));
     }
     let problems = count(found.problems.len() as u64, "problem");
-    Err(Error::new(ErrorKind::Damaged, format!("{path} is damaged: {problems} found")))
+    Err(Error::new(ErrorKind::Damaged, format!("{path} is damaged: {problems} found"))
+        .with_help(format!("`pvmem salvage {path} NEW` copies out what is still whole")))
 }

@@ -38,6 +38,8 @@ fn a_salvage_keeps_what_is_whole_and_names_the_rest(sandbox: &Sandbox) {
     sandbox.fill(&objects);
     sandbox.damage(&victim);
     sandbox.refuses("pvmem backup S B", "\"victim\"");
+    let said = sandbox.refuses("pvmem check ./S", "./S is damaged");
+    assert!(said.ends_with("help: `pvmem salvage ./S NEW` copies out what is still whole\n"));
     sandbox.ok("dd if=/dev/zero of=S bs=8k count=1 conv=notrunc status=none; mv S old");
     let damaged = sandbox.read("old");
     assert!(sandbox.warns("pvmem salvage old S").contains("the object \"victim\""));
