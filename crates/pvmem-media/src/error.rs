@@ -17,6 +17,12 @@ pub enum Error {
     /// Another handle's lock is in the way.
     #[error("is in use by {}", describe(*.0))]
     InUse(u32),
+    /// A reader and a writer would share a direct medium.
+    #[error(
+        "is in use by {}, and on the direct medium a writer changes the bytes that a reader sees",
+        describe(*.0)
+    )]
+    NoSnapshot(u32),
     /// The direct medium was forced where cache-line write-back makes nothing durable.
     #[error("is on an ordinary file system, where PVMEM_FORCE_PMEM=1 would lose data")]
     ForceRefused,

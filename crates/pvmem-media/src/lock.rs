@@ -81,7 +81,7 @@ pub(crate) fn take_writer(file: &File, kind: Kind, wait: Duration) -> Result<()>
     let take = |role| retry(|| start.elapsed() < wait, || try_take(file, role, libc::F_WRLCK));
     take(Role::Writer)?;
     if kind == Kind::Direct {
-        take(Role::Snapshot)?;
+        take(Role::Snapshot).map_err(no_snapshot)?;
         take(Role::InPlace)?;
     }
     Ok(())
@@ -95,6 +95,14 @@ pub(crate) fn take_reader(file: &File, wait: Duration) -> Result<()> {
         start.elapsed() < wait.max(grace)
     };
     retry(patient, || try_take(file, Role::Snapshot, libc::F_RDLCK))
+        .map_err(|error| if in_place().is_some() { no_snapshot(error) } else { error })
+}
+
+fn no_snapshot(error: Error) -> Error {
+    match error {
+        Error::InUse(pid) => Error::NoSnapshot(pid),
+        error => error,
+    }
 }
 
 /// Closing the descriptor is not enough: a forked child may still share its description.
