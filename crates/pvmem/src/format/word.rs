@@ -64,7 +64,7 @@ impl TableWord {
     #[inline]
     pub(crate) fn decode(word: u64, at: Offset) -> Option<Self> {
         let payload = word << 16 >> 16;
-        if (hash(payload, at) ^ word) >> 48 != 0 {
+        if (hash(payload, at) ^ word) >> 48 != 0 && !cfg!(fuzzing) {
             return None;
         }
         match payload & 0xF {
@@ -104,7 +104,7 @@ impl SlotWord {
     pub(crate) fn decode(word: u32, at: Offset) -> Option<Self> {
         let payload = word & 0xFF_FFFF;
         match payload {
-            _ if (hash(payload.into(), at) >> 56) as u32 != word >> 24 => None,
+            _ if (hash(payload.into(), at) >> 56) as u32 != word >> 24 && !cfg!(fuzzing) => None,
             0x100.. => Some(Self::Live { generation: (payload >> 8) as u16, slack: payload as u8 }),
             Self::FREE => Some(Self::Free),
             _ => None,
