@@ -100,7 +100,7 @@ impl Home {
                 visit(self.geometry.table(chunk));
                 visit(self.geometry.directory_word_at(chunk).span(2));
             }
-            Op::Keep(_) | Op::Retire(_) | Op::Count(..) => {}
+            Op::Keep(_) | Op::Retire(_) | Op::Count(..) | Op::Confirm(_) => {}
         }
     }
 
@@ -115,7 +115,7 @@ impl Home {
             match op {
                 Op::Write(at, bytes) => self.store(at, bytes),
                 Op::FormatSlab(..) | Op::FormatChunk(_) => self.format(op),
-                Op::Keep(_) | Op::Retire(_) | Op::Count(..) => {}
+                Op::Keep(_) | Op::Retire(_) | Op::Count(..) | Op::Confirm(_) => {}
             }
         }
     }

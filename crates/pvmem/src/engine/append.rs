@@ -40,6 +40,7 @@ impl Engine {
         if lane.dirty.count() >= self.tuning.early_flush {
             home.medium.flush_marked(sites::EARLY_FLUSH, &mut lane.dirty);
         }
+        self.log.confirm_others(&mut lane, record);
         let appended = lane.append(home, record, after)?;
         let ordered = appended.order(home, sites::COMMIT_BARRIER)?;
         // SAFETY: the caller's promise.

@@ -56,6 +56,15 @@ pub(crate) enum Op<'a> {
     /// These pages were freed, and must not be reused before the next checkpoint.
     Retire(Span),
     Count(Counter, i64),
+    /// These records were durable before this one was written.
+    Confirm(Prefix),
+}
+
+/// The first `count` records of a lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Prefix {
+    pub lane: u32,
+    pub count: u32,
 }
 
 /// An operation starts with a word: a 4-bit code, a 44-bit offset and a 16-bit argument.
@@ -66,6 +75,7 @@ mod code {
     pub const FORMAT_CHUNK: u64 = 4;
     pub const RETIRE: u64 = 5;
     pub const COUNT: u64 = 6;
+    pub const CONFIRM: u64 = 7;
 }
 
 /// A record under construction.
@@ -123,6 +133,9 @@ impl Record {
             Op::Keep(span) => self.with_number(code::KEEP, span.at.0, span.len),
             Op::Retire(span) => self.with_number(code::RETIRE, span.at.0, span.len),
             Op::Count(counter, by) => self.with_number(code::COUNT, counter as u64, by as u64),
+            Op::Confirm(Prefix { lane, count }) => {
+                self.with_number(code::CONFIRM, lane.into(), count.into());
+            }
         }
     }
 
@@ -203,6 +216,10 @@ impl<'a> Iterator for Ops<'a> {
                     code::KEEP => Op::Keep(at.span(number)),
                     code::RETIRE => Op::Retire(at.span(number)),
                     code::COUNT => Op::Count(*Counter::ALL.get(at.0 as usize)?, number as i64),
+                    code::CONFIRM => Op::Confirm(Prefix {
+                        lane: at.0.try_into().ok()?,
+                        count: number.try_into().ok()?,
+                    }),
                     _ => return None,
                 };
                 (op, rest)

@@ -5,6 +5,7 @@
 //! there is durable before its effects are visible, so no record depends on a lost one. Stamps
 //! order the lanes' records against each other, and a checkpoint retires all lanes at once.
 
+mod confirm;
 pub(crate) mod replay;
 pub(crate) mod scan;
 
@@ -13,10 +14,10 @@ use std::collections::VecDeque;
 use crossbeam_utils::CachePadded;
 use pvmem_media::{Dirty, Ticket};
 
-use crate::format::record::{Header, Op, Record};
+use crate::format::record::{Header, Op, Prefix, Record};
 use crate::format::{Span, Stamp, Tally};
 use crate::home::Home;
-use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use crate::sync::{Mutex, MutexGuard};
 use crate::{Result, sites};
 
@@ -28,6 +29,8 @@ pub(crate) struct Log {
     space: Mutex<Space>,
     /// Less than a quarter of the last segment is free.
     low: AtomicBool,
+    /// A bit for each lane that has taken room in this lap.
+    in_use: AtomicU32,
 }
 
 /// What is left of the log's last segment.
@@ -48,6 +51,12 @@ pub(crate) struct Lane {
     clock: Stamp,
     /// The writes of the latest records, until they are known to be durable.
     unconfirmed: VecDeque<Ticket>,
+    /// The index from which a record confirms the other lanes again.
+    confirms_at: u32,
+    /// How many of this lane's records another has confirmed.
+    confirmed_elsewhere: u32,
+    /// The lanes of earlier writers in this lap, until a record confirms them.
+    inherited: Vec<Prefix>,
     /// What this lane has applied and not written back.
     pub dirty: Dirty,
     /// The sum of this lap's `Count`s.
@@ -84,6 +93,7 @@ impl Log {
                 is_empty: true,
             }),
             low: AtomicBool::new(false),
+            in_use: AtomicU32::new(0),
         }
     }
 
@@ -110,11 +120,12 @@ impl Log {
         if lacking > space.free.len {
             return false;
         }
-        let taken = lacking.max(space.block).min(space.free.len);
+        let taken = (lacking + confirm::ROOM).max(space.block).min(space.free.len);
         room.len += taken;
         lane.room = room;
         space.free = room.end().to(space.free.end());
         space.is_empty = false;
+        self.in_use.fetch_or(1 << (lane.id as usize % self.lanes.len()), Relaxed);
         if space.free.len < space.segment_len / 4 && !self.is_low() {
             self.low.store(true, Relaxed);
         }
@@ -163,7 +174,7 @@ impl Lane {
     pub(crate) unsafe fn apply(&mut self, home: &Home, record: &Record, proof: Ordered) -> Placed {
         for op in record.ops() {
             if let Op::Count(counter, by) = op {
-                self.tally[counter] += by;
+                self.tally[counter] = self.tally[counter].wrapping_add(by);
             }
             home.targets(op, |span| home.medium.mark(&mut self.dirty, span.range()));
             // SAFETY: the caller's promise.
@@ -216,8 +227,11 @@ impl<'a> Frozen<'a> {
         for (id, lane) in (0..).zip(&mut self.lanes) {
             (lane.id, lane.lap, lane.index) = (id, lap, 0);
             (lane.room, lane.tally) = Default::default();
+            (lane.confirms_at, lane.confirmed_elsewhere) = (0, 0);
             lane.unconfirmed.clear();
+            lane.inherited.clear();
         }
+        self.log.in_use.store(0, Relaxed);
         self.extend(segment);
         self.log.space.lock().is_empty = true;
     }
@@ -228,6 +242,7 @@ impl<'a> Frozen<'a> {
         for lane in &mut self.lanes {
             (lane.id, lane.clock) = (lane.id.wrapping_add(found.lanes), found.clock);
         }
+        self.lanes[0].inherited = found.whole.iter().rev().take(LANES).copied().collect();
         self.log.space.lock().is_empty = false;
     }
 

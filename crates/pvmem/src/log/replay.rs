@@ -75,7 +75,7 @@ impl<'a> Plan<'a> {
                     Op::Count(counter, by) => {
                         plan.tally[counter] = plan.tally[counter].wrapping_add(by)
                     }
-                    Op::Keep(_) => {}
+                    Op::Keep(_) | Op::Confirm(_) => {}
                 }
             }
             for op in ops {
@@ -107,7 +107,7 @@ fn is_possible(home: &Home, superblock: &Superblock, op: Op<'_>) -> bool {
     let geometry = &home.geometry;
     let heap = geometry.base().to(home.length());
     let placed = match op {
-        Op::Write(..) | Op::Count(..) => true,
+        Op::Write(..) | Op::Count(..) | Op::Confirm(_) => true,
         Op::Keep(span) => span.is_within(heap),
         Op::FormatSlab(at, ..) => at.span(SLAB).is_within(heap) && at.0.is_multiple_of(SLAB),
         Op::FormatChunk(at) => {

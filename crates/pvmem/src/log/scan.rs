@@ -2,7 +2,7 @@
 
 use pvmem_media::Medium;
 
-use crate::format::record::{HEADER, Header, LINE};
+use crate::format::record::{HEADER, Header, LINE, Op, Ops, Prefix};
 use crate::format::superblock::Superblock;
 use crate::format::{Offset, Span, Stamp};
 use crate::{Error, Result};
@@ -28,6 +28,8 @@ pub(crate) struct End {
     /// One more than the greatest lane.
     pub lanes: u32,
     pub clock: Stamp,
+    /// Each lane's records up to its first gap, in the order of the lanes.
+    pub whole: Vec<Prefix>,
 }
 
 /// A record that a later one says was durable, and that is not there.
@@ -69,6 +71,23 @@ pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
         }
         scan.records.extend(&lane[..whole]);
         scan.end.lanes = id.wrapping_add(1);
+        scan.end.whole.push(Prefix { lane: id, count: index });
+    }
+    for record in &found {
+        // SAFETY: the record is inside the log, and whole, so its writer has done with it.
+        let bytes = unsafe {
+            let start = medium.base().add(record.at.0 as usize);
+            std::slice::from_raw_parts(start, record.header.len as usize)
+        };
+        for op in Ops::new(bytes) {
+            let Op::Confirm(Prefix { lane, count }) = op else { continue };
+            let whole = &scan.end.whole;
+            let place = whole.binary_search_by_key(&lane, |prefix| prefix.lane);
+            let index = place.map_or(0, |place| whole[place].count);
+            if index < count {
+                scan.gap.get_or_insert(Gap { lane, index });
+            }
+        }
     }
     scan.records.sort_by_key(|record| record.header.stamp);
     scan.end.clock = scan.records.last().map_or(Stamp(0), |record| record.header.stamp);
