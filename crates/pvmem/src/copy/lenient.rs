@@ -6,9 +6,10 @@ use bytemuck::Zeroable;
 use pvmem_media::Medium;
 
 use crate::engine::{Copies, check_length, open_medium};
+use crate::format::Offset;
 use crate::format::geometry::{ANCHOR, Chunk, Geometry, Identity};
+use crate::format::record::LINE;
 use crate::format::superblock::Superblock;
-use crate::format::{Offset, PAGE};
 use crate::home::Home;
 use crate::log::replay::Plan;
 use crate::log::scan::scan;
@@ -17,9 +18,11 @@ use crate::{Error, ErrorKind, Report, Result};
 /// The store with its log replayed, as far as that is whole, and its totals after that.
 pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock)> {
     let medium = open_medium(path, &super::copy_options().read_only(true))?;
-    let present = Offset(medium.size()).round_down(PAGE);
-    let found =
-        Copies::read(&medium).best(&medium).and_then(|best| Ok((best.validate(false)?, best)));
+    let present = Offset(medium.size());
+    // Beside a sealed copy, another's newer version may be only a flipped bit.
+    let copies = Copies::read(&medium);
+    let best = copies.sealed().map_or_else(|| copies.best(&medium), Ok);
+    let found = best.and_then(|best| Ok((best.check_version().and(best.validate(false))?, best)));
     let (geometry, mut superblock) = match found {
         Ok(found) => found,
         Err(error) if error.kind() == ErrorKind::NewerFormat => return Err(error),
@@ -32,7 +35,10 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
     let length = if medium.is_device() { superblock.length.min(present) } else { present };
     let mut segments = superblock.segments().filter(|log| log.at < length);
     superblock.segments = std::array::from_fn(|_| {
-        segments.next().map(|log| log.at.to(log.end().min(length))).unwrap_or_default()
+        segments
+            .next()
+            .map(|log| log.at.to(log.end().min(length.round_down(LINE))))
+            .unwrap_or_default()
     });
     let home = Home::new(medium, geometry, length.min(geometry.limit()));
 
@@ -56,7 +62,7 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
 
 /// Goes by the anchor's spare copy of the store's identity, or else by the standard geometry.
 fn without_header(medium: Medium, error: Error, report: &mut Report) -> Result<(Home, Superblock)> {
-    let length = Offset(medium.size()).round_down(PAGE).min(Geometry::STANDARD.limit());
+    let length = Offset(medium.size()).min(Geometry::STANDARD.limit());
     let mut home = Home::new(medium, Geometry::STANDARD, length);
     let identity =
         (ANCHOR.end() <= length).then(|| Identity::decode(|at| home.table_word(at))).flatten();
@@ -98,6 +104,7 @@ impl Home {
 
     /// Whether the words at the start of `slab` are those of slots.
     pub(super) fn looks_like_a_slab(&self, slab: Offset) -> bool {
-        (0..7).all(|slot| self.slot_word(slab + 4 * slot).is_some())
+        slab + 4 * 7 <= self.length()
+            && (0..7).all(|slot| self.slot_word(slab + 4 * slot).is_some())
     }
 }

@@ -27,12 +27,21 @@ impl Copies {
         }))
     }
 
+    /// The later of the copies that pass their checksum.
+    pub(crate) fn sealed(&self) -> Option<Superblock> {
+        self.0.into_iter().filter(Superblock::is_sealed).max_by_key(|copy| copy.sequence)
+    }
+
     /// The copy that counts, or why there is none.
     pub(crate) fn best(&self, medium: &Medium) -> Result<Superblock> {
-        self.0.iter().try_for_each(Superblock::check_version)?;
-        let sealed = self.0.iter().filter(|copy| copy.is_sealed());
-        if let Some(best) = sealed.max_by_key(|copy| copy.sequence) {
-            return Ok(*best);
+        self.0.iter().try_for_each(Superblock::check_version).map_err(|newer| {
+            match self.sealed().is_some_and(|sealed| sealed.check_version().is_ok()) {
+                true => newer.with_help(format!("unless a newer pVM has used it, {SALVAGE}")),
+                false => newer,
+            }
+        })?;
+        if let Some(best) = self.sealed() {
+            return Ok(best);
         }
         Err(if self.0.iter().all(|copy| copy.magic != MAGIC) {
             Error::of_store(ErrorKind::NotAStore, "is not a pVM store")
