@@ -87,6 +87,9 @@ impl Walk<'_, '_> {
         else {
             return Ok(());
         };
+        if !tree.admits(name) || (tree == Tree::Roots && entry.header.size != 16) {
+            self.report.add(about, format_args!("the entry at {at} is malformed"));
+        }
         let is_own = entry.body().is_none_or(|body| self.census.bodies.remove(&body.at));
         if is_own || !self.report.is_sound() {
             self.report.note(about, self.tx.verified(name, &entry, bytes))?;
