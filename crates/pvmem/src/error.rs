@@ -158,7 +158,9 @@ impl From<pvmem_media::Error> for Error {
         let (kind, help) = match error {
             Media::Missing => (ErrorKind::NotFound, None),
             Media::NotAFile(_) => (ErrorKind::NotAStore, None),
-            Media::InUse(_) | Media::NoSnapshot(_) => (ErrorKind::InUse, Some("try again once it has closed the store")),
+            Media::InUse(_) | Media::NoSnapshot(_) => {
+                (ErrorKind::InUse, Some("try again once it has closed the store"))
+            }
             Media::ForceRefused => (
                 ErrorKind::Unsupported,
                 Some("unset PVMEM_FORCE_PMEM, which is for tmpfs and PMFS"),

@@ -51,6 +51,8 @@ pub(crate) struct Engine {
     caches: Box<[CachePadded<Mutex<slots::Cache>>]>,
     /// The slabs that the heap has read, so that freeing a slot need not ask it.
     read_slabs: SharedBits,
+    /// Likewise the chunks whose tables it has read, for changing an extent.
+    read_chunks: SharedBits,
     space: Mutex<Space>,
     pub header: Mutex<Header>,
     /// On a file, the write of the last commit that asked to be durable.

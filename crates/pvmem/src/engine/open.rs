@@ -190,6 +190,7 @@ impl Engine {
             layout_clock: 0.into(),
             caches: (0..LANES).map(|_| Default::default()).collect(),
             read_slabs: SharedBits::new(limit.0.div_ceil(SLAB)),
+            read_chunks: SharedBits::new(home.geometry.max_chunks.into()),
             space: Mutex::new(space),
             header: Mutex::new(Header::new(superblock, &found.copies, rng)),
             promised: Default::default(),

@@ -98,16 +98,22 @@ impl Space {
 
     /// Frees the retired pages that nothing pins. The log holds no record that covers them.
     pub(super) fn release_retired(&mut self, home: &Home, pins: &Pins) -> Result<()> {
-        let mut free: Vec<_> =
+        let unpinned: Vec<_> =
             self.retired.extract_if(.., |(span, _)| pins.len(span.at).is_none()).collect();
-        self.retired_bytes = 0;
-        free.sort_unstable_by_key(|(span, _)| span.at);
-        for run in free.chunk_by(|(one, _), (next, _)| one.end() == next.at) {
-            punch(home, run[0].0.at.to(run[run.len() - 1].0.end()))?;
-            for &(span, counted) in run {
-                self.used = self.used.saturating_sub(counted);
-                self.heap().give(home, span)?;
+        let mut free = Vec::with_capacity(unpinned.len());
+        for (span, counted) in unpinned {
+            self.used = self.used.saturating_sub(counted);
+            match self.heap().read_around(home, span.at) {
+                // A chunk with a damaged table is left as it is, and holds no checkpoint up.
+                Err(error) if error.kind() == ErrorKind::Damaged => {}
+                outcome => outcome.map(|()| free.push(span))?,
             }
+        }
+        self.retired_bytes = 0;
+        free.sort_unstable_by_key(|span| span.at);
+        for run in free.chunk_by(|one, next| one.end() == next.at) {
+            punch(home, run[0].at.to(run[run.len() - 1].end()))?;
+            run.iter().try_for_each(|&span| self.heap().give(home, span))?;
         }
         Ok(())
     }
@@ -320,7 +326,14 @@ impl Engine {
     }
 
     /// Reads the table that lists the extent at `at`, before a commit changes it.
+    #[inline]
     pub(crate) fn read_table_of(&self, at: Offset) -> Result<()> {
-        self.space.lock().heap().read_around(&self.home, at)
+        // A table is never unread again.
+        let chunk = self.home.geometry.chunk_of(at).0 as u64;
+        if !self.read_chunks.contains(chunk) {
+            self.space.lock().heap().read_around(&self.home, at)?;
+            self.read_chunks.insert(chunk);
+        }
+        Ok(())
     }
 }

@@ -64,6 +64,11 @@ fn bad_word(which: &str, at: Offset) -> Error {
     Error::damaged(format_args!("the {which} word at {at} is not valid"))
 }
 
+#[cold]
+pub(super) fn overlap(at: Offset) -> Error {
+    Error::damaged(format_args!("two allocations overlap at {at}"))
+}
+
 impl Home {
     #[inline]
     pub(crate) fn chunk_state(&self, chunk: Chunk) -> Result<ChunkWord> {
@@ -170,10 +175,7 @@ impl Home {
         listed.map(move |allocation| {
             let pages = allocation.as_ref().map_err(Error::clone)?.pages();
             if pages.at < taken_to {
-                return Err(Error::damaged(format_args!(
-                    "two allocations overlap at {}",
-                    pages.at
-                )));
+                return Err(overlap(pages.at));
             }
             taken_to = pages.end();
             allocation

@@ -1,6 +1,6 @@
 //! Which addresses are free: whole chunks, and runs of pages in the chunks that were read.
 
-use super::map::Allocation;
+use super::map::{Allocation, overlap};
 use super::runs::Runs;
 use super::slabs::Slabs;
 use crate::Result;
@@ -57,8 +57,7 @@ impl Heap {
         }
         for chunk in unlisted.iter().flat_map(|&span| home.geometry.chunks_starting_in(span)) {
             if chunks[chunk.0] != State::Unused {
-                let at = home.geometry.chunk(chunk).at;
-                return Err(crate::Error::damaged(format_args!("two allocations overlap at {at}")));
+                return Err(overlap(home.geometry.chunk(chunk).at));
             }
             chunks[chunk.0] = State::Covered;
         }
@@ -99,6 +98,7 @@ impl Heap {
             return Ok(());
         }
         let allocations: Vec<_> = home.allocations(chunk).collect::<Result<_>>()?;
+        self.check_apart(home, chunk, &allocations)?;
         let usable = usable(home, chunk);
         self.runs.insert(usable);
         for allocation in allocations {
@@ -115,6 +115,25 @@ impl Heap {
             self.runs.starting_in(usable).try_for_each(|run| punch(home, run))?;
         }
         Ok(())
+    }
+
+    /// Checks that what the table of `chunk` lists belongs to nothing else: not to a later chunk,
+    /// the log or retired pages. Freeing it would hand out pages that are in use.
+    fn check_apart(&self, home: &Home, chunk: Chunk, allocations: &[Allocation]) -> Result<()> {
+        let (whole, table) = (home.geometry.chunk(chunk), home.geometry.table(chunk));
+        let last = allocations.last().map_or(table, Allocation::pages);
+        let is_shared = |&later: &Chunk| later != chunk && self.state(later) != State::Covered;
+        if let Some(later) = home.geometry.chunks_starting_in(last).find(is_shared) {
+            return Err(overlap(home.geometry.chunk(later).at));
+        }
+        let reach = whole.at.to(whole.end().max(last.end()));
+        let is_listed = |span: &Span| {
+            let next = allocations.partition_point(|listed| listed.pages().end() <= span.at);
+            span.overlaps(table)
+                || allocations.get(next).is_some_and(|it| it.pages().overlaps(*span))
+        };
+        let clash = self.unlisted.iter().find(|span| span.overlaps(reach) && is_listed(span));
+        clash.map_or(Ok(()), |span| Err(overlap(span.at)))
     }
 
     /// Reads up to `count` more tables, and says whether there were any.

@@ -158,6 +158,10 @@ impl Session<'_> {
     #[inline(always)]
     fn first_edit(&mut self, index: usize) -> Result<Edits> {
         let (object, birth) = (self.cx.objects[index].object, self.cx.objects[index].birth);
+        if !object.is_small() {
+            // Only its whole table shows that an extent overlaps nothing that the edit would change.
+            self.engine.read_table_of(object.at)?;
+        }
         let in_place = self.cx.undo != Undo::No
             && matches!((birth, object.kind), (Birth::Earlier { .. }, Kind::User | Kind::Body))
             && self.start_undo()?;
