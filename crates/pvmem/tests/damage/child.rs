@@ -1,0 +1,77 @@
+//! Other processes. A child is this program, running only the test that started it.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdout, Command, Stdio};
+
+const ARGUMENT: &str = "PVMEM_TEST_CHILD";
+const READY: &str = "the child is ready";
+
+/// In a child, the path that it was started with.
+pub fn argument() -> Option<PathBuf> {
+    std::env::var_os(ARGUMENT).map(PathBuf::from)
+}
+
+/// In a child, lets the parent go on, and waits for it to say the same.
+pub fn take_turns() {
+    println!("{READY}");
+    assert_ne!(std::io::stdin().read_line(&mut String::new()).unwrap(), 0, "the parent has gone");
+}
+
+/// Runs `test` where no other test's memory, mappings and descriptors are counted with its own.
+pub fn alone(test: impl FnOnce()) {
+    match argument() {
+        Some(_) => test(),
+        None => Child::start(Path::new("alone")).finish(),
+    }
+}
+
+/// Dropping it kills it.
+pub struct Child {
+    process: std::process::Child,
+    output: Lines<BufReader<ChildStdout>>,
+}
+
+impl Child {
+    pub fn start(argument: &Path) -> Self {
+        let mut process = Command::new(std::env::current_exe().unwrap())
+            .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"])
+            .args(["--nocapture", "--quiet"])
+            .env(ARGUMENT, argument)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self { output: BufReader::new(process.stdout.take().unwrap()).lines(), process }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// Waits until the child is in [`take_turns`].
+    pub fn wait_until_ready(&mut self) {
+        assert!(self.output.any(|line| line.unwrap().ends_with(READY)), "the child failed");
+    }
+
+    pub fn assert_running(&mut self) {
+        assert!(self.process.try_wait().unwrap().is_none(), "the child failed");
+    }
+
+    pub fn resume(&mut self) {
+        writeln!(self.process.stdin.as_mut().unwrap()).unwrap();
+    }
+
+    pub fn finish(mut self) {
+        let output: Vec<String> = self.output.by_ref().map(Result::unwrap).collect();
+        assert!(self.process.wait().unwrap().success(), "the child failed");
+        assert!(output.iter().any(|line| line.contains(" 1 passed")), "the child ran no test");
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

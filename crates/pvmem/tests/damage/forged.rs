@@ -1,0 +1,39 @@
+//! Stores whose checksums hold and whose structures contradict each other.
+
+use pvmem::{ErrorKind, RawRef};
+
+use crate::support::Place;
+
+/// A miniature store's first chunk, from `docs/format.md`.
+const CHUNK: std::ops::Range<u64> = 64 << 10..(64 + 256) << 10;
+
+/// Makes the first chunk's table say that an unnamed object of `len` bytes starts at `page`.
+fn list_extent(bytes: &mut [u8], page: u64, len: u64) -> RawRef {
+    let head = CHUNK.start + 8 * (4 + (page - CHUNK.start) / 4096);
+    for (at, payload) in [(head, 3 | 1 << 8), (head + 8, 4 | len << 4)] {
+        let mixed = payload ^ at.wrapping_mul(0xD6E8_FEB8_6659_FD93);
+        let word = mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48 << 48 | payload;
+        bytes[at as usize..][..8].copy_from_slice(&word.to_le_bytes());
+    }
+    RawRef::from_bits(1 << 48 | page)
+}
+
+#[test]
+fn an_extent_that_overlaps_the_log_or_the_next_chunk_cannot_be_changed() {
+    for (page, len) in [(CHUNK.start + 4096, 1), (CHUNK.end - 2 * 4096, 120_000)] {
+        let place = Place::miniature(false);
+        place.open().unwrap().write(|tx| Ok([tx.alloc(len)?, tx.alloc(len)?])).unwrap();
+        let mut bytes = place.bytes();
+        let forged = list_extent(&mut bytes, page, 3 * 4096);
+        std::fs::write(&place.path, bytes).unwrap();
+
+        let store = place.open().unwrap();
+        assert_eq!(store.read(|tx| tx.size_of(forged)).unwrap(), 3 * 4096);
+        assert!(!store.check().unwrap().is_sound());
+        let edit = store.write(|tx| tx.edit(forged, ..).map(|bytes| bytes.fill(0)));
+        for error in [edit.unwrap_err(), store.write(|tx| tx.free(forged)).unwrap_err()] {
+            assert_eq!(error.kind(), ErrorKind::Damaged);
+            assert!(error.to_string().contains("overlap"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Damage in the middle of a log is not taken for its torn end.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use pvmem::{ErrorKind, RawRef, Store};
+use pvmem_media::{Op, Probe};
+
+use crate::support::Place;
+
+/// Where each record was written.
+#[derive(Default)]
+struct Records(Mutex<Vec<Range<u64>>>);
+
+impl Probe for Records {
+    fn after(&self, op: &Op) {
+        match op {
+            Op::Write(site, range) if site.0 == "RECORD_WRITE" => {
+                self.0.lock().unwrap().push(range.clone())
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A checkpointed store of two counters, whose records are noted from here on.
+struct Counters {
+    place: Place,
+    records: Arc<Records>,
+    objects: [RawRef; 2],
+}
+
+impl Counters {
+    fn new(direct: bool) -> (Self, Store) {
+        let records = Arc::new(Records::default());
+        let place = Place::new(direct).with(|options| options.probe(records.clone()));
+        let store = place.open().unwrap();
+        let objects = store.write(|tx| Ok([tx.alloc(1)?, tx.alloc(1)?])).unwrap();
+        store.checkpoint().unwrap();
+        records.0.lock().unwrap().clear();
+        (Self { place, records, objects }, store)
+    }
+
+    fn count(&self, store: &Store, which: usize, times: usize) {
+        for _ in 0..times {
+            store.write(|tx| tx.edit(self.objects[which], ..).map(|it| it[0] += 1)).unwrap();
+        }
+    }
+
+    /// A copy of the open store, with `damage` done to record number `n`.
+    fn crash(&self, n: usize, damage: fn(&mut [u8])) -> Place {
+        let (mut bytes, record) = (self.place.bytes(), self.records.0.lock().unwrap()[n].clone());
+        damage(&mut bytes[record.start as usize..record.end as usize]);
+        let copy = Place::new(false)
+            .with(|_| self.place.options.clone().probe(Arc::new(Records::default())));
+        std::fs::write(&copy.path, bytes).unwrap();
+        copy
+    }
+
+    fn assert_refused(&self, records: Range<usize>) {
+        for (n, damage) in records.flat_map(|n| DAMAGE.map(|damage| (n, damage))) {
+            let copy = self.crash(n, damage);
+            let before = copy.bytes();
+            for outcome in [copy.open_reader(), copy.open()] {
+                let error = outcome.expect_err(&format!("the loss of record {n} went unseen"));
+                assert_eq!(error.kind(), ErrorKind::Damaged, "{error}");
+            }
+            assert!(copy.bytes() == before);
+        }
+    }
+}
+
+const DAMAGE: [fn(&mut [u8]); 3] =
+    [|record| record.fill(0), |record| record[8] ^= 1, |record| record[40] ^= 1];
+
+#[test]
+fn only_the_last_record_can_be_taken_for_torn() {
+    for direct in [false, true] {
+        let (counters, store) = Counters::new(direct);
+        counters.count(&store, 0, 20);
+        counters.assert_refused(0..19);
+        for damage in DAMAGE {
+            let store = counters.crash(19, damage).open().unwrap();
+            assert_eq!(store.read(|tx| Ok(tx.load(counters.objects[0], ..)?[0])).unwrap(), 19);
+        }
+    }
+}
+
+#[test]
+fn the_last_record_of_an_idle_thread_is_in_the_middle_of_the_log() {
+    for direct in [false, true] {
+        let (counters, store) = Counters::new(direct);
+        counters.count(&store, 0, 5);
+        std::thread::scope(|scope| drop(scope.spawn(|| counters.count(&store, 1, 5))));
+        counters.assert_refused(0..9);
+    }
+}
+
+#[test]
+fn the_last_record_of_an_earlier_writer_is_in_the_middle_of_the_log() {
+    let (counters, store) = Counters::new(false);
+    let _holds_checkpoints_off = counters.place.open_reader().unwrap();
+    counters.count(&store, 0, 5);
+    store.close().unwrap();
+    let store = counters.place.open().unwrap();
+    counters.count(&store, 1, 5);
+    counters.assert_refused(0..9);
+}

@@ -1,0 +1,12 @@
+//! Trusting a store with the only copy: damage, space, second handles and long use.
+
+mod capacity;
+mod child;
+mod churn;
+mod forged;
+mod handles;
+mod image;
+mod log;
+mod readers;
+mod support;
+mod sweep;

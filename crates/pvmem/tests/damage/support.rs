@@ -1,0 +1,95 @@
+//! Stores, and the model that they are compared with.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use fastrand::Rng;
+use pvmem::{Options, Result, Store};
+
+/// Each name's bytes.
+pub type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// A place for one store, on tmpfs so that either medium can use it.
+pub struct Place {
+    pub path: PathBuf,
+    pub options: Options,
+    _dir: tempfile::TempDir,
+}
+
+impl Place {
+    pub fn new(direct: bool) -> Self {
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let options = Options::new().force_pmem(direct);
+        Self { path: dir.path().join("test.pvm"), options, _dir: dir }
+    }
+
+    pub fn miniature(direct: bool) -> Self {
+        Self::new(direct).with(|options| options.miniature(1))
+    }
+
+    pub fn with(self, change: impl FnOnce(Options) -> Options) -> Self {
+        Self { options: change(self.options.clone()), ..self }
+    }
+
+    pub fn open(&self) -> Result<Store> {
+        self.options.open(&self.path)
+    }
+
+    pub fn open_reader(&self) -> Result<Store> {
+        self.options.clone().read_only(true).open(&self.path)
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        std::fs::read(&self.path).unwrap()
+    }
+}
+
+pub fn open_reader(path: &Path) -> Result<Store> {
+    Options::new().force_pmem(false).read_only(true).open(path)
+}
+
+pub fn bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    rng.fill(&mut bytes);
+    bytes
+}
+
+pub fn contents(store: &Store) -> Result<Model> {
+    store.read(|tx| {
+        let object = |name: &[u8]| Ok((name.to_vec(), tx.get(name)?.expect("listed").to_vec()));
+        tx.list("").map(|name| object(name?)).collect()
+    })
+}
+
+#[track_caller]
+pub fn assert_holds(store: &Store, model: &Model) {
+    assert_eq!(store.check().unwrap().problems, []);
+    assert!(contents(store).unwrap() == *model, "the store differs from its model");
+}
+
+/// Commits `count` puts, appends, overwrites and deletions, of objects small and large.
+pub fn change(store: &Store, model: &mut Model, rng: &mut Rng, count: usize) {
+    for _ in 0..count {
+        let name = format!("object {}", rng.u8(..40)).into_bytes();
+        let len = if rng.u8(..4) == 0 { rng.usize(..60_000) } else { rng.usize(..500) };
+        let data = bytes(rng, len);
+        match (rng.u8(..5), model.get_mut(&name)) {
+            (0, Some(_)) => {
+                store.write(|tx| tx.delete(&name)).unwrap();
+                model.remove(&name);
+            }
+            (1, Some(old)) => {
+                store.write(|tx| tx.append(&name, &data)).unwrap();
+                old.extend(data);
+            }
+            (2, Some(old)) if len <= old.len() => {
+                store.write(|tx| tx.write_at(&name, 0, &data)).unwrap();
+                old[..len].copy_from_slice(&data);
+            }
+            _ => {
+                store.write(|tx| tx.put(&name, &data)).unwrap();
+                model.insert(name, data);
+            }
+        }
+    }
+}
