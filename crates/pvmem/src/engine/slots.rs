@@ -8,8 +8,12 @@ use crate::heap::{Object, Shelf};
 use crate::log::LANES;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire};
 
-/// How many slots move between a cache and the heap at a time.
-const BATCH: usize = 32;
+/// How many slots move between a cache and the heap at a time. A cached slot is of no use to other
+/// threads, which make new slabs instead, so large ones move a few at a time.
+#[inline]
+fn batch(class: Class) -> usize {
+    (class.slots() as usize / 8).clamp(1, 32)
+}
 
 /// How many unread slabs are tried before a new one is made.
 const TRIES: usize = 64;
@@ -71,12 +75,12 @@ impl Engine {
     fn refill(&self, shelf: Shelf, slots: &mut Vec<Offset>) -> Result<()> {
         let mut space = self.space.lock();
         let heap = space.heap();
-        heap.slabs.take(shelf, BATCH, slots);
+        heap.slabs.take(shelf, batch(shelf.class), slots);
         if slots.is_empty() {
             heap.read_more(&self.home, 4)?;
             let random = heap.random();
             heap.slabs.find_room(&self.home, shelf, TRIES, random)?;
-            heap.slabs.take(shelf, BATCH, slots);
+            heap.slabs.take(shelf, batch(shelf.class), slots);
         }
         Ok(())
     }
@@ -87,10 +91,11 @@ impl Engine {
         let mut cache = None;
         for object in objects {
             let cache = cache.get_or_insert_with(|| self.caches[thread % LANES].lock());
-            let slots = cache.shelf(Shelf { kind: object.kind, class: Class::of(object.len) });
-            if slots.len() == 2 * BATCH {
-                self.give_to_heap(&slots[..BATCH]);
-                slots.drain(..BATCH);
+            let class = Class::of(object.len);
+            let (slots, batch) = (cache.shelf(Shelf { kind: object.kind, class }), batch(class));
+            if slots.len() == 2 * batch {
+                self.give_to_heap(&slots[..batch]);
+                slots.drain(..batch);
             }
             slots.push(object.at);
         }

@@ -109,7 +109,8 @@ fn churn(direct: bool, rounds: usize, is_over: fn(u64, Duration) -> bool) {
             stat.disk_bytes >> 10,
             stat.file_bytes >> 10,
         );
-        assert!(stat.disk_bytes <= MAX && stat.file_bytes <= 4 * MAX, "{stat:?}");
+        let live = stat.named_bytes + stat.unnamed_bytes;
+        assert!(stat.disk_bytes < live + MAX / 4 && stat.file_bytes <= 4 * MAX, "{stat:?}");
         costs.push((operations, memory as f64));
     }
     assert_eq!(store.check().unwrap().problems, []);
