@@ -107,7 +107,7 @@ fn salvage(image: &Image, place: &Place, damaged: &[Range<usize>]) {
     let is_hit =
         |parts: &[Range<usize>]| parts.iter().any(|p| damaged.iter().any(|d| overlap(p, d)));
     // A crashed store's last commits are in its log, which only its header finds.
-    let has_header = !is_hit(&[0..SECTOR]) || !is_hit(&[4096..4096 + SECTOR]);
+    let has_header = [0..SECTOR, 4096..4096 + SECTOR].chunks(1).any(|copy| !is_hit(copy));
     // They are replayed to their places, which a truncation may have taken.
     let is_cut = place.path.metadata().unwrap().len() < image.bytes.len() as u64;
     let has_log = image.log.is_empty() || (has_header && !is_cut && !is_hit(&image.log));
