@@ -36,7 +36,9 @@ impl Session<'_> {
     pub(super) fn abort(&mut self) {
         let (engine, cx) = (self.engine, &mut *self.cx);
         if !engine.home.medium.is_inherited() {
-            let (seen, wrote) = (cx.held.seen, cx.undo_stamp);
+            // A lock taken after the last old image may carry a later stamp, which must not fall.
+            let seen = cx.held.seen;
+            let wrote = cx.undo_stamp.map(|stamp| stamp.max(seen));
             cx.end(engine, wrote, false);
             // The caller may act on what it read. A failure is the next commit's to report.
             let _ = engine.settle(seen);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use pvmem::{ErrorKind, RawRef, Store};
+use pvmem::{ErrorKind, Logging, RawRef, Store, TxOptions};
 use pvmem_media::{Op, Probe};
 
 use crate::support::Place;
@@ -105,4 +105,22 @@ fn the_last_record_of_an_earlier_writer_is_in_the_middle_of_the_log() {
     let store = counters.place.open().unwrap();
     counters.count(&store, 1, 5);
     counters.assert_refused(0..9);
+}
+
+#[test]
+fn an_undo_abort_does_not_put_later_commits_before_earlier_ones() {
+    let (counters, store) = Counters::new(true);
+    let [idle, busy] = counters.objects;
+    counters.count(&store, 1, 50);
+    let in_another_lane = || {
+        let mut tx = store.begin(TxOptions::new().logging(Logging::Undo)).unwrap();
+        tx.edit(idle, ..).unwrap();
+        // This takes the lock after the transaction's last record.
+        tx.free(busy).unwrap();
+        drop(tx);
+        counters.count(&store, 1, 1);
+    };
+    std::thread::scope(|scope| drop(scope.spawn(in_another_lane)));
+    let recovered = counters.crash(0, |_| {}).open().unwrap();
+    assert_eq!(recovered.read(|tx| Ok(tx.load(busy, ..)?[0])).unwrap(), 51);
 }
