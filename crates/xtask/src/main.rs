@@ -3,6 +3,7 @@
 //! It installs the system libraries that the rest of the workspace needs, so it must need none.
 
 mod bench;
+mod fuzz;
 mod install;
 mod install_c;
 mod needs;

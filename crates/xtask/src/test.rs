@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{needs, sources};
+use crate::{fuzz, needs, sources};
 
 /// Install what is missing, then run every lint and test
 #[derive(clap::Args)]
@@ -30,6 +30,7 @@ const STEPS: &[Step] = &[
     ("clippy", clippy),
     ("rustdoc", rustdoc),
     ("tests", tests),
+    ("fuzz", fuzz::test),
 ];
 
 /// What `--full` adds.

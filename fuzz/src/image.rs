@@ -1,0 +1,93 @@
+//! Valid stores for an input to corrupt. Raw bytes would seldom get past the header.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use pvmem::{Logging, RawRef, Result, Store, TxOptions};
+
+use crate::input::Name;
+use crate::{Scratch, options};
+
+const PAGE: usize = 4096;
+
+/// The file of a store.
+#[derive(Default)]
+pub struct Image {
+    len: u64,
+    /// The pages that are not all zeros, with their offsets.
+    pages: Vec<(u64, Vec<u8>)>,
+    /// The offsets of the 64-byte lines that hold structures.
+    pub lines: Vec<u64>,
+    /// Every unnamed object that it has held.
+    pub objects: Vec<RawRef>,
+}
+
+/// A closed store, a crashed one from each medium, and an empty file.
+pub static IMAGES: LazyLock<[Image; 4]> = LazyLock::new(|| {
+    let build = |direct, close| Image::build(direct, close).unwrap();
+    [build(false, true), build(false, false), build(true, false), Image::default()]
+});
+
+impl Image {
+    /// Objects hold zeros, so whatever else is in the file is a structure.
+    fn build(direct: bool, close: bool) -> Result<Self> {
+        let scratch = Scratch::default();
+        let (path, mut objects) = (scratch.path("store"), Vec::new());
+        let store = options(direct).open(&path)?;
+        store.exclusive(|tx| {
+            for name in 0..24 {
+                let len = [0, 20, 20, 9000, 20][name as usize % 5];
+                tx.put(Name(name).bytes(), vec![0; len])?;
+            }
+            for len in [1000, 1000, 1000, 10_000, 270_000] {
+                objects.push(tx.alloc(len)?);
+            }
+            tx.keep_versions(Name(1).bytes(), 2)?;
+            tx.put(Name(1).bytes(), [0; 20])?;
+            tx.set_raw_root("root", objects[0], 1)
+        })?;
+        store.checkpoint()?;
+        Self::log_every_operation(&store, &mut objects)?;
+        if close {
+            store.close()?;
+        }
+
+        let bytes = std::fs::read(path)?;
+        let in_use = |unit| {
+            let parts = (0..).step_by(unit).zip(bytes.chunks(unit));
+            parts.filter(|(_, part)| part.iter().any(|&byte| byte != 0))
+        };
+        Ok(Self {
+            len: bytes.len() as u64,
+            pages: in_use(PAGE).map(|(at, page)| (at, page.to_vec())).collect(),
+            lines: in_use(64).filter(|(_, line)| !is_padding(line)).map(|(at, _)| at).collect(),
+            objects,
+        })
+    }
+
+    fn log_every_operation(store: &Store, objects: &mut Vec<RawRef>) -> Result<()> {
+        store.write(|tx| tx.put(Name(32).bytes(), [0; 20]))?;
+        let new = store.write(|tx| Ok([tx.alloc(5000)?, tx.alloc(130_000)?]))?;
+        objects.extend(new);
+        store.write_with(TxOptions::new().logging(Logging::Undo), |tx| {
+            tx.edit(objects[1], ..16).map(|bytes| bytes.fill(1))
+        })?;
+        store.write(|tx| tx.delete(Name(3).bytes()))?;
+        store.write(|tx| tx.free(objects[2]))
+    }
+
+    /// Writes the image to a new sparse file.
+    pub fn write(&self, path: &Path) -> File {
+        let file = File::create_new(path).unwrap();
+        file.set_len(self.len).unwrap();
+        self.pages.iter().for_each(|(at, page)| file.write_all_at(page, *at).unwrap());
+        file
+    }
+}
+
+/// Whether `line` is from the middle of a long name.
+fn is_padding(line: &[u8]) -> bool {
+    line.iter().all(|&byte| byte == line[0])
+}
