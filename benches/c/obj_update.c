@@ -39,6 +39,8 @@ int obj_slots_make(const struct pool *pool, struct slots *slots, uint64_t count)
 
 static int update(PMEMobjpool *pop, const struct slots *slots, const struct plan *plan,
                   uint64_t op) {
+    for (uint64_t range = 0; range < plan->ranges; range++)
+        __builtin_prefetch(slot_at(slots, plan_slot(plan, op, range)), 1);
     TX_BEGIN(pop) {
         for (uint64_t range = 0; range < plan->ranges; range++) {
             struct slot *slot = slot_at(slots, plan_slot(plan, op, range));

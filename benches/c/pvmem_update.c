@@ -53,13 +53,17 @@ static int update(const struct slots *slots, const struct plan *plan, uint64_t o
     int error = pvmem_begin(slots->store, 0, &tx);
     if (error)
         return error;
+    for (uint64_t range = 0; range < plan->ranges && plan->ranges > 1 && !error; range++) {
+        uint64_t index = plan_slot(plan, op, range);
+        error = pvmem_prefetch(tx, object_of(slots, index), offset_of(slots, index),
+                               sizeof(struct slot));
+    }
+    struct slot slot;
+    stamp(slot.words, SLOT_WORDS, op);
     for (uint64_t range = 0; range < plan->ranges && !error; range++) {
         uint64_t index = plan_slot(plan, op, range);
-        void *slot;
-        error = pvmem_edit(tx, object_of(slots, index), offset_of(slots, index),
-                           sizeof(struct slot), &slot);
-        if (!error)
-            stamp(slot, SLOT_WORDS, op);
+        error = pvmem_overwrite(tx, object_of(slots, index), offset_of(slots, index), &slot,
+                                sizeof slot);
     }
     return end(tx, error);
 }

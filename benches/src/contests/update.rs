@@ -16,9 +16,10 @@ use crate::workload::{Digest, Plan, on_threads};
 pub const RANGES: [u64; 3] = [1, 4, 16];
 const PEER: &[&str] = &["libpmemobj"];
 /// Each side that has a row: the end of the row's id, the end of its title, and its target.
-const VARIANTS: [(&str, &str, &str, f64); 3] = [
+const VARIANTS: [(&str, &str, &str, f64); 4] = [
     ("pvmem", "rust", "from Rust", 3.0),
     ("pvmem-c", "c", "from C", 3.0),
+    ("pvmem-edit", "edit", "plain `edit`", 3.0),
     ("pvmem-undo", "undo", "UNDO", 1.5),
 ];
 
@@ -57,6 +58,9 @@ fn updates(job: &Job, ranges: u64) -> impl race::Work<dyn Slots> {
 pub fn direct(job: &Job, shape: Shape, ranges: u64) -> Result<Vec<Row>> {
     let mut race = race(job, shape)?;
     race.enter("pvmem-c", |name| Ok(Box::new(FromC::create(&job.path(name), shape, slots(job))?)))?;
+    race.enter("pvmem-edit", |name| {
+        Ok(Box::new(Ours::new(job.store(name)?, shape, slots(job))?.plain()))
+    })?;
     race.enter("pvmem-undo", |name| {
         let store = job.place.open(name, Options::new().logging(Logging::Undo))?;
         Ok(Box::new(Ours::new(store, shape, slots(job))?))

@@ -314,6 +314,12 @@ int pvmem_load(pvmem_tx *, pvmem_ref, size_t off, size_t len, const void **data)
 /* Points to a range for writing. It holds the old bytes. A narrow range logs less. */
 int pvmem_edit(pvmem_tx *, pvmem_ref, size_t off, size_t len, void **data);
 
+/* Replaces a range with a copy of data. Unlike an edit, it need not wait for the old bytes. */
+int pvmem_overwrite(pvmem_tx *, pvmem_ref, size_t off, const void *data, size_t len);
+
+/* Hints that a range is about to be used, so that several waits for memory overlap. */
+int pvmem_prefetch(pvmem_tx *, pvmem_ref, size_t off, size_t len);
+
 int pvmem_free(pvmem_tx *, pvmem_ref);
 
 /* The length that an object was allocated with. */

@@ -1,6 +1,7 @@
 //! The engine's transaction, with what the debug mode and the working copies add to it.
 
 use std::borrow::Cow;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use pvmem::{RawRef, Tx, TxOptions};
@@ -79,6 +80,32 @@ impl Transaction {
         match &mut self.guards {
             None => Ok(self.engine.edit(object, range)?),
             Some(guards) => guards.edit(&mut self.engine, object, range),
+        }
+    }
+
+    /// # Safety
+    /// `data` has as many bytes as `range`. They may be this object's own.
+    #[inline(always)]
+    pub unsafe fn overwrite(
+        &mut self,
+        object: RawRef,
+        range: Range<usize>,
+        data: *const u8,
+    ) -> Result<()> {
+        let (mut apart, len) = (MaybeUninit::<[u8; 256]>::uninit(), range.len());
+        // SAFETY: the caller's promise, and each destination has `len` bytes.
+        unsafe {
+            if self.guards.is_some() || len > size_of_val(&apart) {
+                self.edit(object, range)?.as_mut_ptr().copy_from(data, len);
+                return Ok(());
+            }
+            let apart = apart.as_mut_ptr().cast::<u8>();
+            apart.copy_from_nonoverlapping(data, len);
+            Ok(self.engine.overwrite(
+                object,
+                range.start,
+                std::slice::from_raw_parts(apart, len),
+            )?)
         }
     }
 

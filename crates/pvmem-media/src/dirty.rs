@@ -8,14 +8,39 @@ use crate::BLOCK;
 /// by all writers, so there this stays empty.
 #[derive(Debug, Default)]
 pub struct Dirty {
-    pub(crate) ranges: Vec<Range<u64>>,
+    /// Whole cache lines.
+    ranges: Vec<Range<u64>>,
+    /// Some of them, each as its start and its number of lines, under a hash. Writing one line back
+    /// twice in a row costs as much as a fence, so repeats are left out.
+    recent: Option<Box<[u64; RECENT]>>,
 }
+
+const RECENT: usize = 256;
+const LINE: u64 = 64;
 
 impl Dirty {
     /// How many ranges wait.
     #[inline]
     pub fn count(&self) -> usize {
         self.ranges.len()
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, range: Range<u64>) {
+        let lines = range.start & !(LINE - 1)..range.end.next_multiple_of(LINE);
+        let recent = self.recent.get_or_insert_with(|| Box::new([0; RECENT]));
+        let key = (lines.start << 16) | ((lines.end - lines.start) / LINE);
+        let hash = key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT.ilog2());
+        if std::mem::replace(&mut recent[hash as usize], key) != key
+            || lines.end - lines.start >= LINE << 16
+        {
+            self.ranges.push(lines);
+        }
+    }
+
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Range<u64>> {
+        self.recent.iter_mut().for_each(|recent| recent.fill(0));
+        self.ranges.drain(..)
     }
 }
 
@@ -80,6 +105,15 @@ impl Blocks {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_repeated_line_is_listed_once_until_it_is_written_back() {
+        let mut dirty = Dirty::default();
+        for _round in 0..2 {
+            [70..72, 100..128, 100..129, 64..65].into_iter().for_each(|range| dirty.add(range));
+            assert_eq!(dirty.drain().collect::<Vec<_>>(), [64..128, 64..192]);
+        }
+    }
 
     #[test]
     fn neighbouring_blocks_merge_into_runs_of_any_page_size() {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -157,7 +158,7 @@ impl Medium {
     ///
     /// # Safety
     /// The range is inside [`Medium::size`], and nothing in this process uses it meanwhile.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(&self, site: Site, at: u64, bytes: &[u8]) -> Result<Ticket> {
         let range = at..at + bytes.len() as u64;
         let to = self.view.at(&range);
@@ -166,7 +167,22 @@ impl Medium {
             self.instruction(|| Op::Write(site, range), || unsafe { self.cpu.stream(to, bytes) });
             return Ok(Ticket(0));
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.write_file(site, range, bytes) }
+    }
+
+    /// Safety: as [`Medium::write`].
+    #[inline(never)]
+    unsafe fn write_file(&self, site: Site, range: Range<u64>, bytes: &[u8]) -> Result<Ticket> {
+        /// A write of this size is part of a bulk load, which the disk may as well start on.
+        const BULK: usize = 256 << 10;
+        let (at, to) = (range.start, self.view.at(&range));
         let ticket = self.pwrite(site, at, bytes)?;
+        if bytes.len() >= BULK {
+            let (fd, len) = (self.file.as_raw_fd(), bytes.len() as i64);
+            // SAFETY: it takes no pointer. It neither waits nor consumes an error, so it is a hint.
+            unsafe { libc::sync_file_range(fd, at as i64, len, libc::SYNC_FILE_RANGE_WRITE) };
+        }
         // A private page does not show the write. One that turns private from now on copies it.
         let page = rustix::param::page_size() as u64;
         let private = self.private();
@@ -198,12 +214,16 @@ impl Medium {
     }
 
     /// Announces a store to `range` of a writer's view, before it is made.
-    #[inline]
+    #[inline(always)]
     pub fn mark(&self, dirty: &mut Dirty, range: Range<u64>) {
         match self.kind {
-            Kind::Direct => dirty.ranges.push(range),
-            Kind::File => self.private().insert(range),
+            Kind::Direct => dirty.add(range),
+            Kind::File => self.mark_blocks(range),
         }
+    }
+
+    fn mark_blocks(&self, range: Range<u64>) {
+        self.private().insert(range);
     }
 
     /// Lets a read-only handle store to `range` of its view, which changes nothing on the medium.
@@ -237,7 +257,7 @@ impl Medium {
     /// Starts writing back one writer's marked ranges. It does nothing on a file.
     #[inline]
     pub fn flush_marked(&self, site: Site, dirty: &mut Dirty) {
-        for range in dirty.ranges.drain(..) {
+        for range in dirty.drain() {
             self.flush(site, range);
         }
     }
@@ -418,13 +438,15 @@ impl Medium {
 
     #[inline(always)]
     fn instruction(&self, op: impl FnOnce() -> Op, run: impl FnOnce()) {
-        let observed = self.probe.as_ref().map(|probe| (probe, op()));
-        if let Some((probe, op)) = &observed {
-            let _ = probe.before(op);
+        #[cold]
+        fn observed(probe: &dyn Probe, op: Op, run: impl FnOnce()) {
+            let _ = probe.before(&op);
+            run();
+            probe.after(&op);
         }
-        run();
-        if let Some((probe, op)) = &observed {
-            probe.after(op);
+        match &self.probe {
+            None => run(),
+            Some(probe) => observed(&**probe, op(), run),
         }
     }
 

@@ -9,6 +9,7 @@ use crate::format::geometry::Geometry;
 use crate::format::record::Op;
 use crate::format::word::{ChunkWord, SlotWord, TableWord};
 use crate::format::{Offset, Span};
+use crate::heap::SlabCache;
 
 pub(crate) struct Home {
     pub medium: Medium,
@@ -16,12 +17,13 @@ pub(crate) struct Home {
     /// The superblock's length, which the medium's size never falls below. It only shrinks when
     /// the store closes.
     length: AtomicU64,
+    pub slabs: SlabCache,
 }
 
 impl Home {
     pub(crate) fn new(medium: Medium, geometry: Geometry, length: Offset) -> Self {
         assert!(length.0 <= medium.size());
-        Self { medium, geometry, length: length.0.into() }
+        Self { slabs: SlabCache::new(medium.capacity()), medium, geometry, length: length.0.into() }
     }
 
     #[inline]

@@ -13,6 +13,12 @@ use shuttle as primitives;
 #[cfg(not(test))]
 use std as primitives;
 
+/// How often a thread looks at a taken lock before it gives up the processor.
+pub(crate) const SPINS: u32 = if cfg!(test) { 1 } else { 64 };
+
+/// The longest that a thread sleeps on a lock whose unlock may have missed it.
+pub(crate) const NAP: Duration = Duration::from_millis(2);
+
 /// A mutex that ignores poisoning: no caller's code runs while one is held.
 #[derive(Default)]
 pub(crate) struct Mutex<T>(primitives::sync::Mutex<T>);
@@ -25,10 +31,6 @@ impl<T> Mutex<T> {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.0.try_lock().ok()
     }
 }
 

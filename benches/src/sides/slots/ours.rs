@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use bytemuck::bytes_of;
 use pvmem::{RawRef, Store};
 
 use super::{SLOT, Shape, Slots};
@@ -16,6 +17,8 @@ pub struct Ours {
     shape: Shape,
     count: u64,
     objects: Vec<RawRef>,
+    /// It calls `edit`, and not `prefetch` and `overwrite`.
+    plain: bool,
 }
 
 impl Ours {
@@ -32,10 +35,14 @@ impl Ours {
                 }
             }
         }
-        let ours = Self { store, shape, count, objects };
+        let ours = Self { store, shape, count, objects, plain: false };
         // Touches every page, as the peer's prefaulting does.
         ours.digest()?;
         Ok(ours)
+    }
+
+    pub fn plain(self) -> Self {
+        Self { plain: true, ..self }
     }
 
     pub fn count(&self) -> u64 {
@@ -54,11 +61,19 @@ impl Slots for Ours {
     fn update(&self, plan: &Plan) -> Result<()> {
         for op in plan.ops() {
             self.store.write(|tx| {
-                for range in 0..plan.ranges {
-                    let (object, bytes) = self.locate(plan.slot(op, range));
-                    tx.edit(object, bytes)?.copy_from_slice(bytemuck::bytes_of::<Slot>(&stamp(op)));
+                let mut places = (0..plan.ranges).map(|range| self.locate(plan.slot(op, range)));
+                let slot: Slot = stamp(op);
+                if self.plain {
+                    return places.try_for_each(|(object, bytes)| {
+                        tx.edit(object, bytes).map(|old| old.copy_from_slice(bytes_of(&slot)))
+                    });
                 }
-                Ok(())
+                if plan.ranges > 1 {
+                    places.clone().for_each(|(object, bytes)| tx.prefetch(object, bytes));
+                }
+                places.try_for_each(|(object, bytes)| {
+                    tx.overwrite(object, bytes.start, bytes_of(&slot))
+                })
             })?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use pvmem::RawRef;
 
-use crate::args::{Out, range};
+use crate::args::{Data, Out, range};
 use crate::handle::{TxHandle, with_tx};
 
 #[unsafe(no_mangle)]
@@ -48,6 +48,30 @@ extern "C" fn pvmem_edit(
 ) -> c_int {
     with_tx(tx, |tx| {
         data.get("data")?.set(tx.edit(RawRef::from_bits(object), range(off, len)?)?.as_mut_ptr());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pvmem_overwrite(
+    tx: TxHandle,
+    object: u64,
+    off: usize,
+    data: Data,
+    len: usize,
+) -> c_int {
+    with_tx(tx, |tx| {
+        // SAFETY: `len` came with `data`.
+        let data: *const [u8] = unsafe { data.get(len)? };
+        // SAFETY: as above.
+        unsafe { tx.overwrite(RawRef::from_bits(object), range(off, len)?, data.cast()) }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_prefetch(tx: TxHandle, object: u64, off: usize, len: usize) -> c_int {
+    with_tx(tx, |tx| {
+        tx.engine.prefetch(RawRef::from_bits(object), range(off, len)?);
         Ok(())
     })
 }

@@ -38,6 +38,22 @@ TEST(an_abort_undoes_edits_allocations_and_frees) {
     CHECK(word_at(edited, 8) == 0 && word_at(freed, 0) == 0 && stats().unnamed_objects == 2);
 }
 
+TEST(an_overwrite_replaces_its_range_alone_even_from_the_same_object) {
+    for (size_t len = 64; len <= 64000; len *= 1000) {
+        const uint64_t words[2] = {5, 6};
+        pvmem_ref object = new_object(len);
+        pvmem_tx *tx = begin();
+        OK(pvmem_prefetch(tx, object, 0, len));
+        OK(pvmem_prefetch(tx, ~object, len, 8));
+        OK(pvmem_overwrite(tx, object, 8, words, sizeof words));
+        OK(pvmem_overwrite(tx, object, 16, edit(tx, object, 8, 16), 16));
+        CHECK(pvmem_overwrite(tx, object, len - 8, words, sizeof words) == PVMEM_ERANGE);
+        OK(pvmem_commit(tx));
+        CHECK(word_at(object, 0) == 0 && word_at(object, 8) == 5 && word_at(object, 16) == 5);
+        CHECK(word_at(object, 24) == 6 && word_at(object, 32) == 0);
+    }
+}
+
 TEST(an_edit_stays_writable_across_loads_and_other_edits) {
     for (size_t len = 64; len <= 640000; len *= 10) {
         pvmem_ref object = new_object(len);

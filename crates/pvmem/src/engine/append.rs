@@ -5,14 +5,13 @@ use pvmem_media::Ticket;
 use super::Engine;
 use crate::format::record::Record;
 use crate::format::{Span, Stamp};
-use crate::log::{Lane, Placed};
-use crate::sync::MutexGuard;
+use crate::log::{LaneGuard, Placed};
 use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::{Durability, Result, sites};
 
 impl Engine {
     #[inline]
-    fn lane_with_room(&self, thread: usize, record: &Record) -> Result<MutexGuard<'_, Lane>> {
+    fn lane_with_room(&self, thread: usize, record: &Record) -> Result<LaneGuard<'_>> {
         self.home.medium.healthy()?;
         let mut lane = self.log.lane(thread);
         if self.log.provide(&mut lane, record.padded_len()) {

@@ -8,8 +8,7 @@ use super::checkpoint::Holder;
 use crate::error::size;
 use crate::format::PAGE;
 use crate::format::superblock::MAX_SEGMENTS;
-use crate::log::{Frozen, Lane};
-use crate::sync::MutexGuard;
+use crate::log::{Frozen, LaneGuard};
 use crate::{Error, ErrorKind, Result, sites};
 
 impl Engine {
@@ -47,7 +46,7 @@ impl Engine {
 
     /// The lane of `thread`, with room for `len` bytes.
     #[cold]
-    pub(super) fn make_room(&self, thread: usize, len: u64) -> Result<MutexGuard<'_, Lane>> {
+    pub(super) fn make_room(&self, thread: usize, len: u64) -> Result<LaneGuard<'_>> {
         let start = Instant::now();
         loop {
             let mut frozen = self.log.freeze();

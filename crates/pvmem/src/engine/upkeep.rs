@@ -92,6 +92,7 @@ impl Engine {
             let mut record = Record::default();
             for &slab in batch {
                 self.read_slabs.remove(slab.0 / SLAB);
+                self.home.slabs.clear(slab);
                 record.push_slab_death(geometry, slab);
             }
             record.push(Op::Count(Counter::HeapBytes, -((SLAB * batch.len() as u64) as i64)));

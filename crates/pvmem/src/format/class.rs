@@ -17,24 +17,29 @@ struct Layout {
     size: u16,
     slots: u16,
     first: u16,
+    /// The size less the shortest length of the class.
+    most_slack: u16,
     /// 2^32 / size, rounded up, which divides any offset in a slab exactly.
     reciprocal: u32,
 }
 
 static LAYOUTS: [Layout; Class::COUNT] = {
-    let mut layouts = [Layout { size: 0, slots: 0, first: 0, reciprocal: 0 }; Class::COUNT];
+    let mut layouts =
+        [Layout { size: 0, slots: 0, first: 0, most_slack: 0, reciprocal: 0 }; Class::COUNT];
     let (mut class, mut size) = (0, 0);
     while class < Class::COUNT {
-        size += match size {
+        let step = match size {
             0..256 => 16,
             256..1024 => 64,
             _ => 256,
         };
+        size += step;
         let slots = SLAB / (size + 4);
         layouts[class] = Layout {
             size: size as u16,
             slots: slots as u16,
             first: (SLAB - slots * size) as u16,
+            most_slack: if class == 0 { step } else { step - 1 } as u16,
             reciprocal: (1u64 << 32).div_ceil(size) as u32,
         };
         class += 1;
@@ -77,6 +82,13 @@ impl Class {
         LAYOUTS[self.index()].slots.into()
     }
 
+    /// The length of an object that leaves `slack` bytes of its slot, if it is of this class.
+    #[inline]
+    pub(crate) fn len_with(self, slack: u8) -> Option<u64> {
+        let layout = &LAYOUTS[self.index()];
+        (u16::from(slack) <= layout.most_slack).then(|| u64::from(layout.size) - u64::from(slack))
+    }
+
     /// Where slot number `slot` of `slab` starts.
     #[inline]
     pub(crate) fn slot_at(self, slab: Offset, slot: u64) -> Offset {
@@ -108,6 +120,7 @@ mod tests {
         for len in 0..=MAX_SMALL {
             let class = Class::of(len);
             assert!((len..len + 256).contains(&class.size()));
+            assert_eq!(class.len_with((class.size() - len) as u8), Some(len));
             assert!(class.0 == 0 || Class(class.0 - 1).size() < len);
         }
         assert_eq!(Class::of(MAX_SMALL).index(), Class::COUNT - 1);

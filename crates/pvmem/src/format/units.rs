@@ -118,6 +118,11 @@ impl Counter {
 pub(crate) struct Tally([i64; Counter::ALL.len()]);
 
 impl Tally {
+    #[inline]
+    pub(crate) fn is_zero(&self) -> bool {
+        self.0.iter().fold(0, |any, change| any | change) == 0
+    }
+
     /// A total, where a damaged store's negative one counts as zero.
     pub(crate) fn total(&self, counter: Counter) -> u64 {
         self[counter].max(0) as u64

@@ -1,6 +1,8 @@
 //! Reads the stored map of what is allocated: the directory, chunk tables and slot words. Every
 //! word is checked, and every span that comes out lies below the store's length.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use crate::format::class::{Class, MAX_SMALL, slot_word_at};
 use crate::format::geometry::{ANCHOR, Chunk, Geometry};
 use crate::format::word::{ChunkWord, Generation, SlotWord, TableWord};
@@ -43,6 +45,22 @@ impl Object {
     }
 }
 
+/// Where an object would be, before its lock is taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Guess {
+    at: Offset,
+    kind: Kind,
+    class: Class,
+    word: Offset,
+}
+
+impl Guess {
+    #[inline]
+    pub(crate) fn size(self) -> u64 {
+        self.class.size()
+    }
+}
+
 /// Something that a chunk's table lists.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Allocation {
@@ -80,8 +98,31 @@ impl Home {
             .ok_or_else(|| bad_word("chunk directory", word))
     }
 
+    /// The slot that starts at `at`, if that is in a slab that was met before. Its word is on its
+    /// way to the cache.
+    #[inline(always)]
+    pub(crate) fn guess_slot(&self, at: Offset) -> Option<Guess> {
+        let (kind, class) = self.slabs.get(at)?;
+        let word = slot_word_at(at, class.slot_of(at)?);
+        pvmem_media::prefetch(self.address(word));
+        Some(Guess { at, kind, class, word })
+    }
+
+    /// The object in a slot that was guessed, once the caller holds its lock. `None` settles nothing.
+    #[inline(always)]
+    pub(crate) fn confirm(&self, Guess { at, kind, class, word }: Guess) -> Option<Object> {
+        // SAFETY: the word is in a slab that was below the length, which does not shrink.
+        let bits =
+            unsafe { AtomicU32::from_ptr(self.address(word).cast()) }.load(Ordering::Acquire);
+        let Some(SlotWord::Live { generation, slack }) = SlotWord::decode(bits, word) else {
+            return None;
+        };
+        let len = class.len_with(slack)?;
+        (self.slabs.get(at) == Some((kind, class))).then_some(Object { at, len, kind, generation })
+    }
+
     /// The object that starts at `at`, which may be any number. The caller holds its lock.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn object_at(&self, at: Offset) -> Result<Option<Object>> {
         if at < self.geometry.base() || at >= self.length() {
             return Ok((at == ANCHOR.at).then_some(Object::ANCHOR));
@@ -102,11 +143,17 @@ impl Home {
         };
         // The lock of a dead object does not keep its slab or chunk from being reused meanwhile,
         // and then the words just read were someone's data.
-        let unchanged = match (slab, self.slab_around(at)) {
-            (Ok(before), Ok(after)) => before == after,
+        let unchanged = match (&slab, self.slab_around(at)) {
+            (Ok(before), Ok(after)) => *before == after,
             (before, after) => before.is_err() && after.is_err(),
         };
-        if unchanged && self.chunk_state(chunk)? == ChunkWord::Tabled { found } else { Ok(None) }
+        if !unchanged || self.chunk_state(chunk)? != ChunkWord::Tabled {
+            return Ok(None);
+        }
+        if let (Ok(Some((kind, class))), Ok(Some(_))) = (slab, &found) {
+            self.slabs.set(at, kind, class);
+        }
+        found
     }
 
     /// `inside` is in a chunk that has a table.
@@ -135,8 +182,8 @@ impl Home {
     ) -> Result<Option<Object>> {
         let word = slot_word_at(slab, slot);
         match self.slot_word(word) {
-            Some(SlotWord::Live { generation, slack }) => (class.size().checked_sub(slack.into()))
-                .filter(|&len| Class::of(len) == class)
+            Some(SlotWord::Live { generation, slack }) => class
+                .len_with(slack)
                 .map(|len| Some(Object { at: class.slot_at(slab, slot), len, kind, generation })),
             Some(SlotWord::Free) => Some(None),
             None => None,

@@ -8,8 +8,10 @@ pub(crate) mod map;
 pub(crate) mod ops;
 mod pages;
 mod runs;
+mod slab_cache;
 mod slabs;
 
 pub(crate) use map::Object;
 pub(crate) use pages::{Heap, punch};
+pub(crate) use slab_cache::SlabCache;
 pub(crate) use slabs::Shelf;

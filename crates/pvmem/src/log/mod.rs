@@ -6,6 +6,7 @@
 //! order the lanes' records against each other, and a checkpoint retires all lanes at once.
 
 mod confirm;
+mod lane_lock;
 pub(crate) mod replay;
 pub(crate) mod scan;
 
@@ -14,18 +15,19 @@ use std::collections::VecDeque;
 use crossbeam_utils::CachePadded;
 use pvmem_media::{Dirty, Ticket};
 
+use self::lane_lock::LaneLock;
 use crate::format::record::{Header, Op, Prefix, Record};
 use crate::format::{Span, Stamp, Tally};
 use crate::home::Home;
+use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use crate::sync::{Mutex, MutexGuard};
 use crate::{Result, sites};
 
 /// How many threads commit at once on a direct medium.
 pub(crate) const LANES: usize = 16;
 
 pub(crate) struct Log {
-    lanes: Box<[CachePadded<Mutex<Lane>>]>,
+    lanes: Box<[CachePadded<LaneLock<Lane>>]>,
     space: Mutex<Space>,
     /// Less than a quarter of the last segment is free.
     low: AtomicBool,
@@ -65,6 +67,8 @@ pub(crate) struct Lane {
     pub holds: usize,
 }
 
+pub(crate) type LaneGuard<'a> = lane_lock::Guard<'a, Lane>;
+
 /// A record that has been written, and may not be applied yet.
 #[must_use]
 pub(crate) struct Appended(Placed);
@@ -98,7 +102,7 @@ impl Log {
     }
 
     #[inline]
-    pub(crate) fn lane(&self, thread: usize) -> MutexGuard<'_, Lane> {
+    pub(crate) fn lane(&self, thread: usize) -> LaneGuard<'_> {
         self.lanes[thread & (self.lanes.len() - 1)].lock()
     }
 
@@ -140,7 +144,7 @@ impl Log {
 
 impl Lane {
     /// Writes `record`, for which there is room, with a stamp greater than `after`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append(
         &mut self,
         home: &Home,
@@ -206,7 +210,7 @@ impl Ordered {
 /// Every lane, locked.
 pub(crate) struct Frozen<'a> {
     log: &'a Log,
-    pub lanes: Vec<MutexGuard<'a, Lane>>,
+    pub lanes: Vec<LaneGuard<'a>>,
 }
 
 impl<'a> Frozen<'a> {
@@ -260,7 +264,7 @@ impl<'a> Frozen<'a> {
     }
 
     /// Unlocks all but the lane of `thread`.
-    pub(crate) fn into_lane(mut self, thread: usize) -> MutexGuard<'a, Lane> {
+    pub(crate) fn into_lane(mut self, thread: usize) -> LaneGuard<'a> {
         self.lanes.swap_remove(thread % self.lanes.len())
     }
 }

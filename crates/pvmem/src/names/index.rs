@@ -97,6 +97,10 @@ impl ReadTx<'_> {
             let position = node.search(key).map_or_else(|below| below, |equal| equal + 1);
             visit(Step { node: at, position }, node);
             (at, above) = (node.child(position), level);
+            if level <= 2 {
+                // These nodes are seldom cached, and a search would miss on their slots in turn.
+                self.prefetch_at(at, 0..1024);
+            }
         }
     }
 

@@ -155,7 +155,7 @@ impl Tx<'_> {
         let had_room = cell.is_some_and(|(key, _)| node::footprint(key) <= free);
         if packed <= node.len() * 7 / 8 || had_room {
             let bytes = node::build(node.len(), level, first, &cells);
-            return self.overwrite(step.node, &bytes).map(|()| None);
+            return self.rewrite_node(step.node, &bytes).map(|()| None);
         }
 
         // Keys that arrive in order leave full leaves behind. The whole gap goes to the new leaf,
@@ -222,7 +222,7 @@ impl Tx<'_> {
         }
         let cells: Vec<Cell<'_>> = left.cells().chain(right.cells()).collect();
         let bytes = node::build(left.len(), 0, Offset(0), &cells);
-        self.overwrite(left_at, &bytes)?;
+        self.rewrite_node(left_at, &bytes)?;
         self.free_node(right_at)?;
         self.drop_child(tree, &[higher, &[Step { position, ..step }]].concat())
     }
@@ -257,7 +257,7 @@ impl Tx<'_> {
         Ok(node.at)
     }
 
-    fn overwrite(&mut self, node: Offset, bytes: &[u8]) -> Result<()> {
+    fn rewrite_node(&mut self, node: Offset, bytes: &[u8]) -> Result<()> {
         self.edit_target(node_target(node), ..bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }

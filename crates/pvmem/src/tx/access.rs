@@ -73,8 +73,10 @@ impl Session<'_> {
     #[inline(always)]
     pub(crate) fn load(&mut self, target: Target, part: Part) -> Result<*const [u8]> {
         let home = self.engine.home.address(target.at);
-        pvmem_media::prefetch(home.wrapping_add(part.start));
-        match self.find(target)? {
+        let guess = self.engine.home.guess_slot(target.at);
+        let end = part.end.unwrap_or(guess.map_or(0, |guess| guess.size() as usize));
+        prefetch_lines(home.wrapping_add(part.start), end.saturating_sub(part.start).min(256));
+        match self.find_guessed(target, guess)? {
             Found::Home(object) => {
                 let range = part.within(&object)?;
                 Ok(slice_from_raw_parts_mut(home.wrapping_add(range.start), range.len()))
@@ -115,14 +117,48 @@ impl Session<'_> {
         Ok(slice_from_raw_parts_mut(start, range.len()))
     }
 
-    /// The bytes of `part`, which the commit stores as they are then.
+    /// The bytes of `part`, which the commit stores as they are then. If `BLIND`, the caller writes
+    /// all of them before anything reads them, and need not wait for the old ones.
     #[inline(always)]
-    pub(crate) fn edit(&mut self, target: Target, part: Part) -> Result<*mut [u8]> {
+    pub(crate) fn edit<const BLIND: bool>(
+        &mut self,
+        target: Target,
+        part: Part,
+    ) -> Result<*mut [u8]> {
         let home = self.engine.home.address(target.at);
         pvmem_media::prefetch(home.wrapping_add(part.start));
-        let index = self.touch(target)?;
+        let (object, lock) = match self.find_to_write(target)? {
+            (Found::Home(object), lock) => (object, lock),
+            (Found::Touched(index), _) => return self.edit_listed::<BLIND>(index, part),
+        };
+        let birth = Birth::Earlier { len: object.len };
+        if !object.is_small() || self.cx.undo != Undo::No {
+            let index = self.list(lock, object, birth, Edits::None);
+            return self.edit_listed::<BLIND>(index, part);
+        }
+
+        // The usual case, in a straight line: the first edit of a small object, under WAL.
+        let (range, granules) = (part.within(&object)?, Granules::of(object.len));
+        let mask = granules.mask(&range);
+        self.charge(range.len() as u64)?;
+        let data = self.cx.arena.alloc(object.len as usize)?;
+        self.list(lock, object, birth, Edits::Copy { data, present: mask, dirty: mask });
+        self.cx.oldest_changed = 0;
+        let around = granules.around(&range);
+        if !BLIND || around != range {
+            // SAFETY: both have the object's length, and the copy is new.
+            unsafe {
+                data.add(around.start)
+                    .copy_from_nonoverlapping(home.add(around.start), around.len())
+            };
+        }
+        Ok(slice_from_raw_parts_mut(data.wrapping_add(range.start), range.len()))
+    }
+
+    #[inline(never)]
+    fn edit_listed<const BLIND: bool>(&mut self, index: usize, part: Part) -> Result<*mut [u8]> {
         let object = self.cx.objects[index].object;
-        let range = part.within(&object)?;
+        let (home, range) = (self.engine.home.address(object.at), part.within(&object)?);
         if matches!(self.cx.objects[index].edits, Edits::None) {
             self.cx.objects[index].edits = self.first_edit(index)?;
         }
@@ -146,7 +182,7 @@ impl Session<'_> {
                 home.wrapping_add(range.start)
             }
             Edits::Pieces { index: pieces, place } => {
-                self.edit_large(index, pieces, place, &range)?
+                self.edit_large::<BLIND>(index, pieces, place, &range)?
             }
             Edits::None => unreachable!("`first_edit` chose a place"),
         };
@@ -200,8 +236,8 @@ impl Session<'_> {
         Edits::Pieces { index: cx.pieces_used - 1, place }
     }
 
-    #[inline]
-    fn edit_large(
+    #[inline(always)]
+    fn edit_large<const BLIND: bool>(
         &mut self,
         index: usize,
         pieces: usize,
@@ -211,7 +247,8 @@ impl Session<'_> {
         let (object, birth) = (self.cx.objects[index].object, self.cx.objects[index].birth);
         let home = self.engine.home.address(object.at);
         let mut data = home.wrapping_add(range.start);
-        match self.cx.pieces[pieces].last_in(range) {
+        let overlap = self.cx.pieces[pieces].last_in(range);
+        match overlap {
             Some(piece) if holds(&piece, range) => return Ok(piece.clip(range).data),
             _ if range.is_empty() => return Ok(data),
             _ => {}
@@ -222,7 +259,13 @@ impl Session<'_> {
                     self.charge(range.len() as u64)?;
                 }
                 let buffer = self.cx.arena.alloc(range.len() + range.start % ALIGN)?;
-                data = compose(buffer, &self.cx.pieces[pieces], home, range);
+                let old = std::mem::replace(&mut data, buffer.wrapping_add(range.start % ALIGN));
+                match overlap {
+                    _ if BLIND => {}
+                    // SAFETY: the range is inside the locked object, and the buffer is new.
+                    None => unsafe { data.copy_from_nonoverlapping(old, range.len()) },
+                    Some(_) => drop(compose(buffer, &self.cx.pieces[pieces], home, range)),
+                }
             }
             Place::Undo => {
                 let mut unsaved = Vec::new();
@@ -233,7 +276,11 @@ impl Session<'_> {
             }
             Place::Unlogged => {}
         }
-        self.cx.pieces[pieces].cover(Piece { start: range.start, end: range.end, data });
+        let piece = Piece { start: range.start, end: range.end, data };
+        match overlap {
+            None => self.cx.pieces[pieces].insert(piece),
+            Some(_) => self.cx.pieces[pieces].cover(piece),
+        }
         Ok(data)
     }
 
@@ -294,6 +341,19 @@ pub(super) fn too_large(logged: u64) -> Error {
     .with_help("split it, or put large data in new objects, which are not logged")
 }
 
+/// Starts loading `len` bytes, and at least one, so that their misses overlap with the lookup's.
+#[inline(always)]
+pub(super) fn prefetch_lines(start: *const u8, len: usize) {
+    let (mut line, end) = (start.map_addr(|address| address & !63), start.wrapping_add(len));
+    loop {
+        pvmem_media::prefetch(line);
+        line = line.wrapping_add(64);
+        if line >= end {
+            return;
+        }
+    }
+}
+
 #[inline]
 fn holds(piece: &Piece, range: &Range<usize>) -> bool {
     piece.start <= range.start && range.end <= piece.end
@@ -315,7 +375,7 @@ unsafe fn fill(copy: *mut u8, home: *const u8, granules: Granules, mask: u64) {
 
 /// Fills a new `buffer` with `range` of the object at `home`, aligned as it is there. The buffer
 /// has room for the range and for its distance from alignment.
-#[inline]
+#[inline(never)]
 fn compose(buffer: *mut u8, pieces: &Pieces, home: *mut u8, range: &Range<usize>) -> *mut u8 {
     let start = buffer.wrapping_add(range.start % ALIGN);
     pieces.walk(range.clone(), |part, piece| {

@@ -168,7 +168,7 @@ impl<'s> Session<'s> {
         let edits = self.new_pieces(Place::Private);
         if filled > 0 {
             let index = self.cx.pieces_used - 1;
-            self.cx.pieces[index].cover(Piece { start: 0, end: filled, data });
+            self.cx.pieces[index].insert(Piece { start: 0, end: filled, data });
         }
         (self.cx.logged_extents, self.cx.takes_pages) = (logged, true);
         self.announce(

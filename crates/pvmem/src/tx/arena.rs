@@ -56,7 +56,7 @@ impl Default for Arena {
 
 impl Arena {
     /// `len` uninitialized bytes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn alloc(&mut self, len: usize) -> Result<*mut u8> {
         let len = len.max(1).next_multiple_of(ALIGN);
         if len > self.left {
@@ -79,6 +79,7 @@ impl Arena {
         Ok(start)
     }
 
+    #[cold]
     fn alloc_elsewhere(&mut self, len: usize) -> Result<*mut u8> {
         if len > BLOCK / 4 {
             return self.alloc_large(len, false);

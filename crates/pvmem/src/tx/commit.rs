@@ -76,7 +76,7 @@ impl Context {
                 self.encode_life(engine, &touched);
             }
         }
-        if self.tally != Tally::default() {
+        if !self.tally.is_zero() {
             self.record.push_counts(&self.tally);
         }
         Ok(())

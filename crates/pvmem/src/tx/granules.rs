@@ -25,6 +25,13 @@ impl Granules {
             & (u64::MAX >> (63 - ((range.end - 1) >> self.shift)))
     }
 
+    /// The bytes of the granules that `range` touches.
+    #[inline]
+    pub(super) fn around(self, range: &Range<usize>) -> Range<usize> {
+        let within = (1 << self.shift) - 1;
+        range.start & !within..((range.end + within) & !within).min(self.len)
+    }
+
     /// The bytes of the granules in `mask`, as ascending ranges.
     #[inline]
     pub(super) fn ranges(self, mut mask: u64) -> impl Iterator<Item = Range<usize>> {

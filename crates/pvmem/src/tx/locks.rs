@@ -12,15 +12,17 @@
 use std::time::Duration;
 
 use crate::format::{Offset, Stamp};
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicU32, AtomicU64};
-use crate::sync::{Condvar, Mutex, yield_now};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+use crate::sync::{Condvar, Mutex, NAP, SPINS, yield_now};
 
 const WRITER: u32 = 1 << 31;
-const WANTED: u32 = 1 << 30;
+const READERS: u32 = WRITER - 1;
+
+/// The transaction with priority waits for this stripe.
+const WANTED: u16 = 1;
 /// Someone sleeps until this stripe's next release.
-const PARKED: u32 = 1 << 29;
-const READERS: u32 = PARKED - 1;
+const PARKED: u16 = 2;
 
 /// After this many conflicts in a row, a thread's next transaction has priority.
 const PATIENCE: u32 = 3;
@@ -31,8 +33,23 @@ const PATIENCE: u32 = 3;
 struct Stripe {
     state: AtomicU32,
     /// Where the writer lists this stripe in [`Held::writes`].
-    position: AtomicU32,
+    position: AtomicU16,
+    /// Apart from the state, so that a writer unlocks with a plain store, which need not wait for its
+    /// commit's fence.
+    waiting: AtomicU16,
     stamp: AtomicU64,
+}
+
+impl Stripe {
+    #[inline(always)]
+    fn is_wanted(&self) -> bool {
+        self.waiting.load(Relaxed) & WANTED != 0
+    }
+
+    #[inline(always)]
+    fn try_change(&self, from: u32, to: u32) -> bool {
+        !self.is_wanted() && self.state.compare_exchange(from, to, Acquire, Relaxed).is_ok()
+    }
 }
 
 pub(crate) struct Locks {
@@ -48,7 +65,8 @@ pub(crate) struct Locks {
 /// The locks of one thread's transaction.
 #[derive(Default)]
 pub(crate) struct Held {
-    writes: Vec<WriteLock>,
+    /// Stripes that are locked for writing, each with its [`WriteLock::newest`].
+    writes: Vec<(u32, u32)>,
     /// Stripes that were locked for reading. One that was upgraded since has lost its bit.
     reads: Vec<u32>,
     read_bits: Box<[u64]>,
@@ -60,8 +78,9 @@ pub(crate) struct Held {
     losing: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct WriteLock {
-    stripe: u32,
+    position: u16,
     /// For the transaction's use: the newest of its objects under this lock.
     pub newest: u32,
 }
@@ -84,6 +103,11 @@ impl Held {
         self.read_bits[stripe as usize / 64] ^= 1 << (stripe % 64);
     }
 
+    #[inline]
+    pub(crate) fn set_newest(&mut self, lock: WriteLock, newest: u32) {
+        self.writes[lock.position as usize].1 = newest;
+    }
+
     /// Whether the open transaction has had a conflict.
     #[inline]
     pub(crate) fn is_losing(&self) -> bool {
@@ -93,6 +117,7 @@ impl Held {
 
 impl Locks {
     pub(crate) fn new(bits: u32) -> Self {
+        assert!(bits <= u16::BITS);
         Self {
             #[cfg(not(test))]
             stripes: bytemuck::zeroed_slice_box(1 << bits),
@@ -136,7 +161,7 @@ impl Locks {
             Some((stripe, losses)) if !exclusive && losses < PATIENCE => {
                 // The caller may have given up on that object, so this wait has a limit.
                 let limit = Duration::from_micros(500) * losses;
-                self.park(&self.stripes[stripe as usize], !PARKED, 0, Some(limit));
+                self.park(&self.stripes[stripe as usize], WRITER | READERS, 0, limit);
             }
             _ => {
                 let mut queue = self.queue.lock();
@@ -150,31 +175,31 @@ impl Locks {
         }
     }
 
-    #[inline]
-    fn position(&self, held: &Held, stripe: u32) -> Option<usize> {
-        let position = self.stripes[stripe as usize].position.load(Relaxed) as usize;
-        held.writes.get(position).is_some_and(|lock| lock.stripe == stripe).then_some(position)
+    /// The write lock of stripe number `index`, if `held` has it.
+    #[inline(always)]
+    fn own(held: &Held, stripe: &Stripe, index: u32) -> Option<WriteLock> {
+        let position = stripe.position.load(Relaxed);
+        let &(listed, newest) = held.writes.get(position as usize)?;
+        (listed == index).then_some(WriteLock { position, newest })
     }
 
     /// Locks `at` for reading. Returns [`WriteLock::newest`] if it is locked for writing already,
     /// and else [`NONE`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, held: &mut Held, at: Offset) -> Result<u32, Conflict> {
         self.read_stripe(held, self.stripe_of(at))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_stripe(&self, held: &mut Held, index: u32) -> Result<u32, Conflict> {
         if held.reads(index) {
             return Ok(NONE);
         }
-        if !held.writes.is_empty()
-            && let Some(position) = self.position(held, index)
-        {
-            return Ok(held.writes[position].newest);
-        }
         let stripe = &self.stripes[index as usize];
-        if stripe.state.compare_exchange(0, 1, Acquire, Relaxed).is_err() {
+        if !stripe.try_change(0, 1) {
+            if let Some(lock) = Self::own(held, stripe, index) {
+                return Ok(lock.newest);
+            }
             self.acquire(held, index, WRITER, 0, 1)?;
         }
         held.toggle_read(index);
@@ -189,36 +214,29 @@ impl Locks {
     }
 
     /// Locks `at` for writing.
-    #[inline]
-    pub(crate) fn write<'a>(
-        &self,
-        held: &'a mut Held,
-        at: Offset,
-    ) -> Result<&'a mut WriteLock, Conflict> {
+    #[inline(always)]
+    pub(crate) fn write(&self, held: &mut Held, at: Offset) -> Result<WriteLock, Conflict> {
         let index = self.stripe_of(at);
-        let position = match held.writes.is_empty() {
-            true => None,
-            false => self.position(held, index),
-        };
-        if let Some(position) = position {
-            return Ok(&mut held.writes[position]);
-        }
         let stripe = &self.stripes[index as usize];
         let own = u32::from(!held.reads.is_empty() && held.reads(index));
-        if stripe.state.compare_exchange(own, WRITER, Acquire, Relaxed).is_err() {
+        if !stripe.try_change(own, WRITER) {
+            if let Some(lock) = Self::own(held, stripe, index) {
+                return Ok(lock);
+            }
             self.acquire(held, index, WRITER | READERS, own, WRITER - own)?;
         }
         if own == 1 {
             held.toggle_read(index);
         }
-        let position = held.writes.len();
-        stripe.position.store(position as u32, Relaxed);
+        let position = held.writes.len() as u16;
+        stripe.position.store(position, Relaxed);
         held.seen = held.seen.max(Stamp(stripe.stamp.load(Relaxed)));
-        held.writes.push(WriteLock { stripe: index, newest: NONE });
-        Ok(&mut held.writes[position])
+        held.writes.push((index, NONE));
+        Ok(WriteLock { position, newest: NONE })
     }
 
     /// Adds `claim` to the state once its bits under `mask` equal `free`.
+    #[inline(never)]
     fn acquire(
         &self,
         held: &mut Held,
@@ -227,19 +245,19 @@ impl Locks {
         free: u32,
         claim: u32,
     ) -> Result<(), Conflict> {
-        const SPINS: u32 = if cfg!(test) { 1 } else { 64 };
         const YIELDS: u32 = 2;
         let stripe = &self.stripes[index as usize];
-        let blocking = if held.priority { mask } else { mask | WANTED };
-        let take = |state| (state & blocking == free).then(|| (state + claim) & !WANTED);
+        let take = |state| (state & mask == free).then(|| state + claim);
         let mut tries = 0;
-        while stripe.state.fetch_update(Acquire, Relaxed, take).is_err() {
-            tries += 1;
+        while (stripe.is_wanted() && !held.priority)
+            || stripe.state.fetch_update(Acquire, Relaxed, take).is_err()
+        {
+            tries = u32::saturating_add(tries, 1);
             if tries <= SPINS {
                 std::hint::spin_loop();
             } else if held.priority {
-                stripe.state.fetch_or(WANTED, Relaxed);
-                self.park(stripe, mask, free, None);
+                stripe.waiting.fetch_or(WANTED, Relaxed);
+                self.park(stripe, mask, free, NAP);
             } else if tries <= SPINS + YIELDS {
                 yield_now();
             } else {
@@ -248,31 +266,39 @@ impl Locks {
                 return Err(Conflict);
             }
         }
+        if held.priority && tries > SPINS {
+            stripe.waiting.fetch_and(!WANTED, Relaxed);
+        }
         Ok(())
     }
 
-    /// Sleeps until some release, unless the bits under `mask` equal `free`.
-    fn park(&self, stripe: &Stripe, mask: u32, free: u32, limit: Option<Duration>) {
+    /// Sleeps until some release, unless the bits under `mask` equal `free`. A writer's release can
+    /// miss a thread that is just falling asleep, hence the limit.
+    fn park(&self, stripe: &Stripe, mask: u32, free: u32, limit: Duration) {
         let guard = self.parked.lock();
-        if stripe.state.fetch_or(PARKED, AcqRel) & mask != free {
-            drop(self.released.wait(guard, limit));
+        stripe.waiting.fetch_or(PARKED, SeqCst);
+        if stripe.state.load(SeqCst) & mask != free {
+            drop(self.released.wait(guard, Some(limit)));
         }
     }
 
     /// Ends the transaction. `stamp` is that of its last record, if it wrote one.
     #[inline]
     pub(crate) fn release(&self, held: &mut Held, stamp: Option<Stamp>) {
-        for lock in held.writes.drain(..) {
-            let stripe = &self.stripes[lock.stripe as usize];
+        while let Some((index, _)) = held.writes.pop() {
+            let stripe = &self.stripes[index as usize];
             if let Some(stamp) = stamp {
                 stripe.stamp.store(stamp.0, Relaxed);
             }
-            self.unlock(stripe, WRITER);
+            stripe.state.store(0, Release);
+            self.tell_sleepers(stripe);
         }
         while let Some(index) = held.reads.pop() {
             if held.reads(index) {
                 held.toggle_read(index);
-                self.unlock(&self.stripes[index as usize], 1);
+                let stripe = &self.stripes[index as usize];
+                stripe.state.fetch_sub(1, Release);
+                self.tell_sleepers(stripe);
             }
         }
         if std::mem::take(&mut held.priority) {
@@ -285,8 +311,8 @@ impl Locks {
     }
 
     #[inline]
-    fn unlock(&self, stripe: &Stripe, claim: u32) {
-        if stripe.state.fetch_sub(claim, Release) & PARKED != 0 {
+    fn tell_sleepers(&self, stripe: &Stripe) {
+        if stripe.waiting.load(Relaxed) & PARKED != 0 {
             self.wake(stripe);
         }
     }
@@ -294,7 +320,7 @@ impl Locks {
     #[cold]
     fn wake(&self, stripe: &Stripe) {
         let _guard = self.parked.lock();
-        stripe.state.fetch_and(!PARKED, Relaxed);
+        stripe.waiting.fetch_and(!PARKED, Relaxed);
         self.released.notify_all();
     }
 

@@ -12,7 +12,7 @@ mod session;
 
 use std::cell::RefCell;
 use std::fmt;
-use std::ops::{Deref, RangeBounds};
+use std::ops::{Deref, Range, RangeBounds};
 
 pub use access::MAX_TRANSACTION_SIZE;
 use access::Part;
@@ -23,7 +23,7 @@ pub(crate) use reference::Target;
 pub(crate) use session::{Context, Mode, Session, forked};
 
 use crate::engine::Engine;
-use crate::format::Kind;
+use crate::format::{Kind, Offset};
 use crate::heap::Object;
 use crate::{Result, Store};
 
@@ -55,12 +55,24 @@ impl<'s> ReadTx<'s> {
         Ok(self.session().object(object.target())?.len as usize)
     }
 
-    /// Hints that `object` is about to be used, so that waits for memory overlap.
+    /// Hints that `range` of `object` is about to be used. Hinting at several before using the first
+    /// lets their waits for memory overlap. It takes no lock, and any reference is harmless.
     #[inline]
-    pub fn prefetch(&self, object: RawRef) {
-        let (engine, at) = (self.engine(), object.target().at);
-        pvmem_media::prefetch(engine.home.address(at));
+    pub fn prefetch(&self, object: RawRef, range: Range<usize>) {
+        self.prefetch_at(object.target().at, range);
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_at(&self, at: Offset, range: Range<usize>) {
+        /// More would push out what the hint is for.
+        const MOST: usize = 4096;
+        let engine = self.engine();
+        engine.home.guess_slot(at);
         engine.locks.prefetch(at);
+        access::prefetch_lines(
+            engine.home.address(at).wrapping_add(range.start),
+            range.len().min(MOST),
+        );
     }
 
     /// The store's hash seed.
@@ -123,6 +135,16 @@ impl<'s> Tx<'s> {
         self.edit_target(object.target(), range)
     }
 
+    /// Replaces the bytes of an unnamed object from `offset` on with `bytes`. It is quicker than an
+    /// [`edit`](Tx::edit), which waits for the old bytes to be read.
+    pub fn overwrite(&mut self, object: RawRef, offset: usize, bytes: &[u8]) -> Result<()> {
+        let part = Part::new(offset..offset.saturating_add(bytes.len()));
+        let to = self.session().edit::<true>(object.target(), part)?;
+        // SAFETY: the part is as long as `bytes`, and nothing borrows from the transaction.
+        unsafe { to.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
     /// Frees an unnamed object. Every reference to it is stale from then on.
     pub fn free(&mut self, object: RawRef) -> Result<()> {
         self.session().free(object.target())
@@ -174,7 +196,7 @@ impl<'s> Tx<'s> {
     }
 
     fn edit_part(&mut self, target: Target, part: Part) -> Result<*mut [u8]> {
-        self.session().edit(target, part)
+        self.session().edit::<false>(target, part)
     }
 }
 

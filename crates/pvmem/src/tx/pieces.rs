@@ -28,12 +28,12 @@ impl Piece {
 /// handed out for other ranges stay good.
 #[derive(Default)]
 pub(super) struct Pieces {
-    /// In order. They all move to `many` once there are more than [`FEW`].
+    /// In no order, since a short search with no branch is quickest. They all move to `many` once there are more than [`FEW`].
     few: Vec<Piece>,
     many: BTreeMap<usize, Piece>,
 }
 
-const FEW: usize = 64;
+const FEW: usize = 32;
 
 impl Pieces {
     #[inline]
@@ -52,11 +52,14 @@ impl Pieces {
     /// The last piece that overlaps `range`.
     #[inline]
     pub(super) fn last_in(&self, range: &Range<usize>) -> Option<Piece> {
-        let last = match self.many.is_empty() {
-            true => self.few[..self.position(range.end)].last(),
-            false => self.many.range(..range.end).next_back().map(|(_, piece)| piece),
-        };
-        last.copied().filter(|piece| piece.end > range.start && !range.is_empty())
+        let overlaps = |piece: &Piece| (piece.start < range.end) & (range.start < piece.end);
+        if self.many.is_empty() && !self.few.iter().fold(false, |any, piece| any | overlaps(piece))
+        {
+            return None;
+        }
+        let before = self.many.range(..range.end).next_back().map(|(_, piece)| piece);
+        let overlapping = self.few.iter().chain(before).copied().filter(overlaps);
+        overlapping.max_by_key(|piece| piece.start).filter(|_| !range.is_empty())
     }
 
     /// Visits `range` from its end, in parts that are each one piece or no piece.
@@ -79,11 +82,10 @@ impl Pieces {
     }
 
     /// Adds `new` over whatever was there.
-    #[inline]
     pub(super) fn cover(&mut self, new: Piece) {
         while let Some(old) = self.last_in(&(new.start..new.end)) {
             if self.many.remove(&old.start).is_none() {
-                self.few.remove(self.position(old.start));
+                self.few.retain(|piece| piece.start != old.start);
             }
             for rest in [old.start..new.start, new.end..old.end] {
                 if !rest.is_empty() {
@@ -94,16 +96,11 @@ impl Pieces {
         self.insert(new);
     }
 
-    /// How many of `few` start before `start`.
+    /// Adds `piece`, which overlaps no other.
     #[inline]
-    fn position(&self, start: usize) -> usize {
-        self.few.partition_point(|piece| piece.start < start)
-    }
-
-    #[inline]
-    fn insert(&mut self, piece: Piece) {
+    pub(super) fn insert(&mut self, piece: Piece) {
         if self.many.is_empty() && self.few.len() < FEW {
-            self.few.insert(self.position(piece.start), piece);
+            self.few.push(piece);
         } else {
             self.many.extend(self.few.drain(..).chain([piece]).map(|piece| (piece.start, piece)));
         }

@@ -4,7 +4,7 @@ use std::cell::{RefCell, RefMut};
 use std::hash::{BuildHasher, RandomState};
 
 use super::arena::Arena;
-use super::locks::{Conflict, Held, NONE};
+use super::locks::{Conflict, Held, NONE, WriteLock};
 use super::pieces::Pieces;
 use super::reference::Target;
 use crate::engine::{Engine, NewSlab};
@@ -12,6 +12,7 @@ use crate::format::record::Record;
 use crate::format::word::Generation;
 use crate::format::{Span, Stamp, Tally};
 use crate::heap::Object;
+use crate::heap::map::Guess;
 use crate::{Durability, Error, ErrorKind, Logging, Result};
 
 /// An object that the transaction has locked for writing.
@@ -181,22 +182,26 @@ impl<'s> Session<'s> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_usable(&self) -> Result<()> {
-        match &self.cx.doomed {
-            Some(error) => Err(error.clone()),
-            None if self.engine.home.medium.is_inherited() => Err(forked()),
-            None => Ok(()),
-        }
+        let is_barred = self.cx.doomed.is_some() | self.engine.home.medium.is_inherited();
+        if is_barred { Err(self.refusal()) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_writable(&self) -> Result<()> {
-        self.check_usable()?;
-        match (self.cx.read_only, self.engine.read_only) {
-            (false, _) => Ok(()),
-            (true, true) => Err(Error::of_store(ErrorKind::ReadOnly, "is open read-only")),
-            (true, false) => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),
+        if self.cx.read_only { Err(self.refusal()) } else { self.check_usable() }
+    }
+
+    #[cold]
+    fn refusal(&self) -> Error {
+        match &self.cx.doomed {
+            Some(error) => error.clone(),
+            None if self.engine.home.medium.is_inherited() => forked(),
+            None if self.engine.read_only => {
+                Error::of_store(ErrorKind::ReadOnly, "is open read-only")
+            }
+            None => Error::new(ErrorKind::ReadOnly, "the transaction is read-only"),
         }
     }
 
@@ -227,35 +232,43 @@ impl<'s> Session<'s> {
     }
 
     /// Locks `target` for reading, and finds it.
-    #[inline(always)]
     pub(super) fn find(&mut self, target: Target) -> Result<Found> {
+        self.find_guessed(target, self.engine.home.guess_slot(target.at))
+    }
+
+    #[inline(always)]
+    pub(super) fn find_guessed(&mut self, target: Target, guess: Option<Guess>) -> Result<Found> {
         self.check_usable()?;
-        let newest = match self.engine.locks.read(&mut self.cx.held, target.at) {
-            Ok(newest) => newest,
-            Err(lost) => return Err(self.conflict(lost)),
-        };
-        self.identify(target, newest)
+        match self.engine.locks.read(&mut self.cx.held, target.at) {
+            Ok(newest) => self.identify(target, guess, newest),
+            Err(lost) => Err(self.conflict(lost)),
+        }
     }
 
     /// Locks `target` for writing, and returns its index in [`Context::objects`].
     #[inline(always)]
     pub(super) fn touch(&mut self, target: Target) -> Result<usize> {
-        self.check_writable()?;
-        let engine = self.engine;
-        let newest = match engine.locks.write(&mut self.cx.held, target.at) {
-            Ok(lock) => lock.newest,
-            Err(lost) => return Err(self.conflict(lost)),
-        };
-        match self.identify(target, newest)? {
-            Found::Touched(index) => Ok(index),
+        let (found, lock) = self.find_to_write(target)?;
+        Ok(match found {
+            Found::Touched(index) => index,
             Found::Home(object) => {
-                self.enlist(object, Birth::Earlier { len: object.len }, Edits::None)
+                self.list(lock, object, Birth::Earlier { len: object.len }, Edits::None)
             }
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn find_to_write(&mut self, target: Target) -> Result<(Found, WriteLock)> {
+        let guess = self.engine.home.guess_slot(target.at);
+        self.check_writable()?;
+        match self.engine.locks.write(&mut self.cx.held, target.at) {
+            Ok(lock) => Ok((self.identify(target, guess, lock.newest)?, lock)),
+            Err(lost) => Err(self.conflict(lost)),
         }
     }
 
     #[inline(always)]
-    fn identify(&self, target: Target, mut index: u32) -> Result<Found> {
+    fn identify(&self, target: Target, guess: Option<Guess>, mut index: u32) -> Result<Found> {
         if self.cx.settles_early {
             self.engine.settle(self.cx.held.seen)?;
         }
@@ -271,23 +284,40 @@ impl<'s> Session<'s> {
             }
             index = touched.older;
         }
-        match self.engine.home.object_at(target.at)? {
-            Some(object) if target.matches(&object) => Ok(Found::Home(object)),
-            _ => Err(target.missing()),
-        }
+        let home = &self.engine.home;
+        let object = match guess.and_then(|guess| home.confirm(guess)) {
+            Some(object) => object,
+            None => home.object_at(target.at)?.ok_or_else(|| target.missing())?,
+        };
+        if target.matches(&object) { Ok(Found::Home(object)) } else { Err(target.missing()) }
     }
 
-    /// Adds `object` to [`Context::objects`], so that an abort finds it even if locking it fails.
+    /// Adds `object`, whose lock is `lock`, to [`Context::objects`].
     #[inline(always)]
-    pub(super) fn enlist(&mut self, object: Object, birth: Birth, edits: Edits) -> Result<usize> {
+    pub(super) fn list(
+        &mut self,
+        lock: WriteLock,
+        object: Object,
+        birth: Birth,
+        edits: Edits,
+    ) -> usize {
         let cx = &mut *self.cx;
         let index = cx.objects.len();
-        let locked = self.engine.locks.write(&mut cx.held, object.at);
-        let older = locked.map(|lock| std::mem::replace(&mut lock.newest, index as u32));
-        let touched =
-            Touched { object, older: *older.as_ref().unwrap_or(&NONE), birth, freed: false, edits };
-        cx.objects.push(touched);
-        older.map(|_| index).map_err(|lost| self.conflict(lost))
+        cx.held.set_newest(lock, index as u32);
+        cx.objects.push(Touched { object, older: lock.newest, birth, freed: false, edits });
+        index
+    }
+
+    /// Locks and lists a new `object`. An abort finds it even if locking it fails.
+    #[inline(always)]
+    pub(super) fn enlist(&mut self, object: Object, birth: Birth, edits: Edits) -> Result<usize> {
+        match self.engine.locks.write(&mut self.cx.held, object.at) {
+            Ok(lock) => Ok(self.list(lock, object, birth, edits)),
+            Err(lost) => {
+                self.cx.objects.push(Touched { object, older: NONE, birth, freed: false, edits });
+                Err(self.conflict(lost))
+            }
+        }
     }
 
     /// The live object that `target` names.

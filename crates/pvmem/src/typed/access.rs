@@ -77,8 +77,7 @@ pub fn overwrite<T: Persist>(
     offset: usize,
     value: &T,
 ) -> Result<()> {
-    tx.edit(object, offset..offset + size_of::<T>())?.copy_from_slice(cast::bytes_of(value));
-    Ok(())
+    tx.overwrite(object, offset, cast::bytes_of(value))
 }
 
 #[inline]

@@ -177,7 +177,7 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
         let mut record = None;
         if position > 0 && node.compare(tx, position - 1, key)?.is_eq() {
             position -= 1;
-            tx.prefetch(*record.insert(node.target(position)?));
+            record = Some(node.target(position)?);
         }
         Ok(Some(Spot { leaf: node.id, count: node.count(), position, record }))
     }

@@ -9,7 +9,6 @@
 //! The whole of a longer one is in the record, or for an inner node in an object of its own.
 
 use std::cmp::Ordering;
-use std::hint::black_box;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -73,14 +72,13 @@ impl<'t, K: Key + ?Sized, V: Persist> Node<'t, K, V> {
     #[inline]
     pub fn child(&self, tx: &'t ReadTx<'_>, position: usize) -> Result<Self> {
         let id = self.target(position)?;
-        tx.prefetch(id);
+        if self.level() <= 2 {
+            // These nodes are seldom cached, and a search would miss on their lines in turn.
+            tx.prefetch(id, 0..Self::SIZE.min(2048));
+        }
         let child = Self::load(tx, id)?;
         if self.level().checked_sub(1) != Some(child.level()) {
             return Err(damaged("a tree's node is on the wrong level"));
-        }
-        if child.is_leaf() {
-            // A leaf is seldom cached. These loads miss together, where a search's would in turn.
-            black_box(child.bytes.iter().step_by(64).take(32).fold(0, |all, byte| all | byte));
         }
         Ok(child)
     }
