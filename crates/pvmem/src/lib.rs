@@ -54,3 +54,7 @@ pub use tx::{MAX_TRANSACTION_SIZE, RawRef, ReadTx, Tx};
 #[doc(hidden)]
 pub use typed::derive as __derive;
 pub use typed::{Field, Persist, Ref, fingerprint};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
