@@ -106,7 +106,7 @@ impl Store {
     /// Begins a transaction that the caller commits. After a
     /// [`Conflict`](crate::ErrorKind::Conflict), drop it and begin again: the thread keeps its
     /// priority.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&self, options: TxOptions) -> Result<Tx<'_>> {
         self.check_owner()?;
         let context = self.contexts.get_or(|| self.new_context());

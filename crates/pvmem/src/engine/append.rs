@@ -10,7 +10,7 @@ use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::{Durability, Result, sites};
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     fn lane_with_room(&self, thread: usize, record: &Record) -> Result<LaneGuard<'_>> {
         self.home.medium.healthy()?;
         let mut lane = self.log.lane(thread);
@@ -26,7 +26,7 @@ impl Engine {
     ///
     /// # Safety
     /// The caller holds the write lock of everything that `record` changes.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn commit(
         &self,
         thread: usize,
@@ -41,6 +41,7 @@ impl Engine {
         }
         self.log.confirm_others(&mut lane, record);
         let appended = lane.append(home, record, after)?;
+        lane.announce(home, record);
         let ordered = appended.order(home, sites::COMMIT_BARRIER)?;
         // SAFETY: the caller's promise.
         let Placed { stamp, ticket } = unsafe { lane.apply(home, record, ordered) };

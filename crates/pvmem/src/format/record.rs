@@ -154,7 +154,7 @@ impl Record {
     }
 
     /// Completes `header`, and returns the bytes to write at `at`. Nothing is pushed afterwards.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn seal(&mut self, mut header: Header, lap: u64, at: Offset) -> &[u8] {
         let (len, padded) = (self.0.len(), self.padded_len() as usize);
         (header.crc, header.tag, header.len) =

@@ -170,17 +170,25 @@ impl Lane {
         Ok(Appended(Placed { stamp, ticket }))
     }
 
-    /// Stores the record to its home, which a checkpoint writes back later.
-    ///
-    /// # Safety
-    /// The caller holds the write lock of everything that `record` changes.
-    #[inline]
-    pub(crate) unsafe fn apply(&mut self, home: &Home, record: &Record, proof: Ordered) -> Placed {
+    /// Notes what `record` is about to change. On a direct medium it does so before the fence, since
+    /// stores that wait behind that hold the next transaction up.
+    #[inline(always)]
+    pub(crate) fn announce(&mut self, home: &Home, record: &Record) {
         for op in record.ops() {
             if let Op::Count(counter, by) = op {
                 self.tally[counter] = self.tally[counter].wrapping_add(by);
             }
             home.targets(op, |span| home.medium.mark(&mut self.dirty, span.range()));
+        }
+    }
+
+    /// Stores the record to its home, which a checkpoint writes back later.
+    ///
+    /// # Safety
+    /// The caller holds the write lock of everything that `record` changes.
+    #[inline(always)]
+    pub(crate) unsafe fn apply(&mut self, home: &Home, record: &Record, proof: Ordered) -> Placed {
+        for op in record.ops() {
             // SAFETY: the caller's promise.
             unsafe { home.apply(op) };
         }

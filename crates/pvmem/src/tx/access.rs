@@ -132,12 +132,22 @@ impl Session<'_> {
             (Found::Touched(index), _) => return self.edit_listed::<BLIND>(index, part),
         };
         let birth = Birth::Earlier { len: object.len };
-        if !object.is_small() || self.cx.undo != Undo::No {
+        if self.cx.undo != Undo::No {
             let index = self.list(lock, object, birth, Edits::None);
             return self.edit_listed::<BLIND>(index, part);
         }
 
-        // The usual case, in a straight line: the first edit of a small object, under WAL.
+        // The usual cases, in a straight line: the first edit of an object, under WAL.
+        if !object.is_small() {
+            let range = part.within(&object)?;
+            self.engine.read_table_of(object.at)?;
+            let (pieces, edits) = (self.cx.pieces_used, self.new_pieces(Place::Private));
+            self.list(lock, object, birth, edits);
+            self.charge(range.len() as u64)?;
+            let data = self.copy_piece::<BLIND>(pieces, home, &range)?;
+            self.cx.oldest_changed = 0;
+            return Ok(slice_from_raw_parts_mut(data, range.len()));
+        }
         let (range, granules) = (part.within(&object)?, Granules::of(object.len));
         let mask = granules.mask(&range);
         self.charge(range.len() as u64)?;
@@ -226,7 +236,7 @@ impl Session<'_> {
         Ok(self.cx.undo == Undo::Holding)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn new_pieces(&mut self, place: Place) -> Edits {
         let cx = &mut *self.cx;
         if cx.pieces_used == cx.pieces.len() {
@@ -258,14 +268,11 @@ impl Session<'_> {
                 if birth != Birth::Extent {
                     self.charge(range.len() as u64)?;
                 }
-                let buffer = self.cx.arena.alloc(range.len() + range.start % ALIGN)?;
-                let old = std::mem::replace(&mut data, buffer.wrapping_add(range.start % ALIGN));
-                match overlap {
-                    _ if BLIND => {}
-                    // SAFETY: the range is inside the locked object, and the buffer is new.
-                    None => unsafe { data.copy_from_nonoverlapping(old, range.len()) },
-                    Some(_) => drop(compose(buffer, &self.cx.pieces[pieces], home, range)),
+                if overlap.is_none() {
+                    return self.copy_piece::<BLIND>(pieces, home, range);
                 }
+                let buffer = self.cx.arena.alloc(range.len() + range.start % ALIGN)?;
+                data = compose(buffer, &self.cx.pieces[pieces], home, range);
             }
             Place::Undo => {
                 let mut unsaved = Vec::new();
@@ -276,10 +283,29 @@ impl Session<'_> {
             }
             Place::Unlogged => {}
         }
-        let piece = Piece { start: range.start, end: range.end, data };
-        match overlap {
-            None => self.cx.pieces[pieces].insert(piece),
-            Some(_) => self.cx.pieces[pieces].cover(piece),
+        self.cx.pieces[pieces].cover(Piece { start: range.start, end: range.end, data });
+        Ok(data)
+    }
+
+    /// Makes a private piece of `range`, which overlaps no other, of the object at `home`.
+    #[inline(always)]
+    fn copy_piece<const BLIND: bool>(
+        &mut self,
+        pieces: usize,
+        home: *mut u8,
+        range: &Range<usize>,
+    ) -> Result<*mut u8> {
+        let data = self
+            .cx
+            .arena
+            .alloc(range.len() + range.start % ALIGN)?
+            .wrapping_add(range.start % ALIGN);
+        if !BLIND {
+            // SAFETY: the range is inside the locked object, and the buffer is new.
+            unsafe { data.copy_from_nonoverlapping(home.add(range.start), range.len()) };
+        }
+        if !range.is_empty() {
+            self.cx.pieces[pieces].insert(Piece { start: range.start, end: range.end, data });
         }
         Ok(data)
     }

@@ -92,14 +92,20 @@ impl Arena {
         self.alloc(len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn reset(&mut self) {
+        if self.used > 1 || !self.large.is_empty() {
+            self.shrink();
+        }
         if let Some(first) = self.blocks.first() {
-            (self.next, self.left, self.used) = (first.start, BLOCK, 1);
+            (self.next, self.left) = (first.start, BLOCK);
         }
-        if self.blocks.len() > KEPT || !self.large.is_empty() {
-            self.blocks.truncate(KEPT);
-            self.large.clear();
-        }
+    }
+
+    #[cold]
+    fn shrink(&mut self) {
+        self.blocks.truncate(KEPT);
+        self.large.clear();
+        self.used = self.used.min(1);
     }
 }

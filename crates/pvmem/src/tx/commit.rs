@@ -9,6 +9,9 @@ use crate::format::record::Op;
 use crate::format::{Counter, Kind, PAGE, SLAB, Stamp, Tally};
 use crate::{Result, sites};
 
+/// Lists longer than this, from a huge transaction, are not kept for the next.
+const KEPT: usize = 8192;
+
 impl Session<'_> {
     /// Commits. After an error the transaction may still be open, for the caller to abort.
     #[inline]
@@ -95,7 +98,7 @@ impl Context {
                 }
             }
             Edits::Pieces { index, place: place @ (Place::Private | Place::Unlogged) } => {
-                for piece in self.pieces[index].iter() {
+                self.pieces[index].try_for_each(|piece| -> Result<()> {
                     let span = (at + piece.start as u64).span((piece.end - piece.start) as u64);
                     // SAFETY: a piece's bytes are initialized, and live as long as the transaction.
                     let bytes =
@@ -112,7 +115,8 @@ impl Context {
                     } else {
                         self.record.push(Op::Write(span.at, bytes));
                     }
-                }
+                    Ok(())
+                })?;
             }
             Edits::None | Edits::InPlace { .. } | Edits::Pieces { .. } => {}
         }
@@ -184,6 +188,7 @@ impl Context {
         }
     }
 
+    #[inline(never)]
     fn end_undo(&mut self, engine: &Engine, committed: bool) {
         let restored = self.saved.iter().filter(|_| !committed).map(|saved| {
             let (home, len) = (engine.home.address(saved.span.at), saved.span.len as usize);
@@ -231,24 +236,33 @@ impl Context {
         }
     }
 
-    #[inline]
+    /// Stores wait behind the commit's fence, and once too many do, so does the next transaction.
+    /// So this makes as few as it can.
+    #[inline(always)]
     fn reset(&mut self) {
-        /// A huge transaction's lists are not worth keeping.
-        const KEPT: usize = 8192;
         self.objects.clear();
-        if self.objects.capacity() > KEPT {
+        if self.pieces_used > 0 {
+            self.pieces[..self.pieces_used].iter_mut().for_each(|pieces| pieces.clear());
+            self.pieces_used = 0;
+        }
+        self.arena.reset();
+        self.record.clear();
+        self.logged = 0;
+        let is_unusual =
+            self.uses_heap | self.wrote_home | self.doomed.is_some() | !self.tally.is_zero();
+        if is_unusual || self.objects.capacity().max(self.saved.capacity()) > KEPT {
+            self.reset_the_rest();
+        }
+    }
+
+    #[inline(never)]
+    fn reset_the_rest(&mut self) {
+        if self.objects.capacity().max(self.saved.capacity()) > KEPT {
             self.objects.shrink_to(KEPT);
             self.saved.shrink_to(KEPT);
             self.pieces.truncate(KEPT);
         }
-        self.pieces.iter_mut().take(self.pieces_used).for_each(|pieces| pieces.clear());
-        self.arena.reset();
-        self.record.clear();
-        (self.pieces_used, self.logged, self.logged_extents) = (0, 0, 0);
         (self.uses_heap, self.takes_pages, self.wrote_home) = (false, false, false);
-        self.tally = Tally::default();
-        if self.doomed.is_some() {
-            self.doomed = None;
-        }
+        (self.logged_extents, self.tally, self.doomed) = (0, Tally::default(), None);
     }
 }

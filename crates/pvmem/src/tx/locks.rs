@@ -218,6 +218,9 @@ impl Locks {
     pub(crate) fn write(&self, held: &mut Held, at: Offset) -> Result<WriteLock, Conflict> {
         let index = self.stripe_of(at);
         let stripe = &self.stripes[index as usize];
+        if let Some(&(_, newest)) = held.writes.last().filter(|(last, _)| *last == index) {
+            return Ok(WriteLock { position: (held.writes.len() - 1) as u16, newest });
+        }
         let own = u32::from(!held.reads.is_empty() && held.reads(index));
         if !stripe.try_change(own, WRITER) {
             if let Some(lock) = Self::own(held, stripe, index) {
@@ -283,7 +286,7 @@ impl Locks {
     }
 
     /// Ends the transaction. `stamp` is that of its last record, if it wrote one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(&self, held: &mut Held, stamp: Option<Stamp>) {
         while let Some((index, _)) = held.writes.pop() {
             let stripe = &self.stripes[index as usize];
@@ -301,11 +304,8 @@ impl Locks {
                 self.tell_sleepers(stripe);
             }
         }
-        if std::mem::take(&mut held.priority) {
-            self.pass_priority();
-        }
-        if !std::mem::take(&mut held.losing) {
-            held.lost = None;
+        if held.priority | held.lost.is_some() {
+            self.end_contended(held);
         }
         held.seen = Stamp::default();
     }
@@ -325,11 +325,16 @@ impl Locks {
     }
 
     #[cold]
-    fn pass_priority(&self) {
-        let mut queue = self.queue.lock();
-        queue.1 += 1;
-        if queue.0 != queue.1 {
-            self.turn.notify_all();
+    fn end_contended(&self, held: &mut Held) {
+        if !std::mem::take(&mut held.losing) {
+            held.lost = None;
+        }
+        if std::mem::take(&mut held.priority) {
+            let mut queue = self.queue.lock();
+            queue.1 += 1;
+            if queue.0 != queue.1 {
+                self.turn.notify_all();
+            }
         }
     }
 }

@@ -40,13 +40,25 @@ impl Pieces {
     pub(super) fn clear(&mut self) {
         self.few.clear();
         if !self.many.is_empty() {
-            self.many.clear();
+            self.clear_many();
         }
     }
 
-    #[inline]
-    pub(super) fn iter(&self) -> impl Iterator<Item = Piece> {
-        self.few.iter().chain(self.many.values()).copied()
+    #[cold]
+    fn clear_many(&mut self) {
+        self.many.clear();
+    }
+
+    /// Stops at the first error.
+    #[inline(always)]
+    pub(super) fn try_for_each<E>(
+        &self,
+        mut visit: impl FnMut(Piece) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.many.is_empty() {
+            return self.few.iter().try_for_each(|&piece| visit(piece));
+        }
+        self.many.values().try_for_each(|&piece| visit(piece))
     }
 
     /// The last piece that overlaps `range`.
@@ -97,12 +109,17 @@ impl Pieces {
     }
 
     /// Adds `piece`, which overlaps no other.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, piece: Piece) {
         if self.many.is_empty() && self.few.len() < FEW {
-            self.few.push(piece);
+            self.few.push(piece)
         } else {
-            self.many.extend(self.few.drain(..).chain([piece]).map(|piece| (piece.start, piece)));
+            self.spill(piece)
         }
+    }
+
+    #[inline(never)]
+    fn spill(&mut self, piece: Piece) {
+        self.many.extend(self.few.drain(..).chain([piece]).map(|piece| (piece.start, piece)));
     }
 }
