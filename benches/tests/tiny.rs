@@ -22,7 +22,7 @@ fn every_row_runs_and_gets_a_verdict() {
     let out = tempfile::tempdir().unwrap();
     let rows = rows(&["--tiny"], out.path());
     let count = |suite| rows.iter().filter(|row| row["suite"] == suite).count();
-    assert_eq!(["direct", "file", "scale"].map(count), [31, 13, 8]);
+    assert_eq!(["direct", "file", "scale"].map(count), [37, 13, 8]);
     let table = std::fs::read_to_string(out.path().join("results.md")).unwrap();
     assert!(table.contains("### Direct medium (emulated)"));
     for row in &rows {

@@ -15,7 +15,6 @@ enum Sign {
 
 /// What `pvmem-bench` builds against.
 pub const BENCH: &[Package] = &[
-    Package("liblmdb-dev", Sign::Header("lmdb.h")),
     Package("libpmemobj-dev", Sign::Header("libpmemobj.h")),
     Package("pkg-config", Sign::Program("pkg-config")),
 ];
