@@ -5,6 +5,7 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::thread::futex;
 
@@ -22,6 +23,8 @@ pub(crate) struct SyncGroup {
     /// Futexes for the sleepers of even and of odd rounds. The end of a sync wakes those that it
     /// covers, who then need no lock, and just one of the others, to lead the next.
     bells: [AtomicU32; 2],
+    /// How many threads are waiting or syncing, apart from those that are being woken.
+    present: [AtomicU32; 2],
 }
 
 #[derive(Default)]
@@ -31,6 +34,8 @@ struct Turn {
     /// The last write that the sync in progress covers.
     covering: Option<Ticket>,
     has_sleepers: [bool; 2],
+    /// How many threads were waiting or syncing when the last sync ended.
+    crowd: u32,
 }
 
 impl SyncGroup {
@@ -50,13 +55,18 @@ impl SyncGroup {
 
     /// Returns once a `sync` that began after `ticket` was issued has succeeded, on any thread.
     pub(crate) fn wait(&self, ticket: Ticket, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut arrival = 1;
         while self.synced() < ticket {
             let mut turn = self.turn();
             if self.synced() >= ticket {
                 break;
             }
-            let Some(covering) = turn.covering else { return self.lead(turn, sync) };
-            let round = (turn.round + usize::from(ticket > covering)) % 2;
+            let is_late = turn.covering.is_some_and(|covering| ticket > covering);
+            let round = (turn.round + usize::from(is_late)) % 2;
+            self.present[round].fetch_add(std::mem::take(&mut arrival), Ordering::Relaxed);
+            if turn.covering.is_none() {
+                return self.lead(turn, sync);
+            }
             turn.has_sleepers[round] = true;
             let rung = self.bells[round].load(Ordering::Relaxed);
             drop(turn);
@@ -66,11 +76,18 @@ impl SyncGroup {
         Ok(())
     }
 
-    fn lead(
-        &self,
-        mut turn: MutexGuard<'_, Turn>,
+    fn lead<'a>(
+        &'a self,
+        mut turn: MutexGuard<'a, Turn>,
         sync: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
+        let (present, crowd) = (&self.present[turn.round], turn.crowd);
+        if present.load(Ordering::Relaxed) < crowd {
+            turn.covering = Some(Ticket(u64::MAX));
+            drop(turn);
+            gather(present, crowd);
+            turn = self.turn();
+        }
         let covered = self.issued();
         turn.covering = Some(covered);
         drop(turn);
@@ -82,6 +99,8 @@ impl SyncGroup {
         let mut turn = self.turn();
         let (this, next) = (turn.round % 2, (turn.round + 1) % 2);
         (turn.round, turn.covering) = (next, None);
+        turn.crowd =
+            present.swap(0, Ordering::Relaxed) + self.present[next].load(Ordering::Relaxed);
         let wakes = [
             turn.has_sleepers[next].then_some((next, 1)),
             std::mem::take(&mut turn.has_sleepers[this]).then_some((this, i32::MAX as u32)),
@@ -99,6 +118,20 @@ impl SyncGroup {
 
     fn turn(&self) -> MutexGuard<'_, Turn> {
         self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The threads that the last sync let go are likely to be back at once. Without waiting for them,
+/// the threads would settle into two halves that take turns, and share a sync half as well.
+fn gather(present: &AtomicU32, crowd: u32) {
+    const LULL: Duration = Duration::from_micros(50);
+    let (mut count, mut since) = (present.load(Ordering::Relaxed), Instant::now());
+    while count < crowd && since.elapsed() < LULL {
+        std::thread::yield_now();
+        let now = present.load(Ordering::Relaxed);
+        if now != count {
+            (count, since) = (now, Instant::now());
+        }
     }
 }
 

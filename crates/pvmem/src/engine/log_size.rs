@@ -70,7 +70,8 @@ impl Engine {
     fn fit_record(&self, frozen: &mut Frozen<'_>, len: u64) -> Result<()> {
         let superblock = self.header.lock().current;
         let have = superblock.segments[0].len;
-        let roomy = (4 * len).next_power_of_two().min(self.most_log(superblock.max_size));
+        let busy = if self.home.is_direct() { 0 } else { (2 * have).min(self.tuning.busy_log) };
+        let roomy = (4 * len).next_power_of_two().max(busy).min(self.most_log(superblock.max_size));
         let grown =
             roomy > have && roomy >= len && unless_full(self.add_segment(frozen, roomy, true))?;
         if !grown && have < len {

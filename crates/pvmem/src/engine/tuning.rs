@@ -16,6 +16,8 @@ pub(crate) struct Tuning {
     /// The log starts at `min_log`, and grows with the store up to `max_log`.
     pub min_log: u64,
     pub max_log: u64,
+    /// On a file, where a checkpoint is dear, a log that fills doubles up to this. Closing undoes that.
+    pub busy_log: u64,
     /// What a lane takes of the log at a time.
     pub log_block: u64,
     /// While checkpoints are held off the log grows to this. Then a commit waits, and fails.
@@ -43,6 +45,7 @@ impl Tuning {
         lock_bits: 16,
         min_log: 256 << 10,
         max_log: 8 << 20,
+        busy_log: 8 << 20,
         log_block: 16 << 10,
         held_log: 1 << 30,
         held_wait: Duration::from_secs(10),
@@ -66,6 +69,7 @@ impl Tuning {
             lock_bits: 8,
             min_log: 16 << 10,
             max_log: 64 << 10,
+            busy_log: 16 << 10,
             log_block: 1 << 10,
             held_log: 4 << 20,
             held_wait: Duration::from_millis(50),
