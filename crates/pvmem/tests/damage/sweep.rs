@@ -270,9 +270,8 @@ fn salvage_needs_nothing_that_is_before_the_first_object() {
     let (place, mut model) = (Place::new(false), Model::new());
     change(&place.open().unwrap(), &mut model, &mut Rng::with_seed(1), 200);
     let mut bytes = place.bytes();
-    // The log follows the first chunk's table.
-    let end = u64::from_le_bytes(*bytes[256..].first_chunk().unwrap()) as usize;
-    bytes[..end].fill(0);
+    // The front of the store, and the first chunk's table.
+    bytes[..(576 + 136) << 10].fill(0);
     std::fs::write(&place.path, bytes).unwrap();
 
     let to = place.path.with_extension("new");

@@ -144,7 +144,7 @@ fn names_are_salvaged_with_the_header_the_anchor_the_directory_and_a_table_all_g
     let named = names(&store);
     drop(store);
     let file = std::fs::OpenOptions::new().write(true).open(&from.path).unwrap();
-    file.write_all_at(&vec![0; 900 << 10], 0).unwrap();
+    file.write_all_at(&vec![0; (576 + 136) << 10], 0).unwrap();
     assert!(!pvmem::salvage(&from.path, &to.path).unwrap().is_sound());
     assert!(names(&to.open()) == named);
 }
