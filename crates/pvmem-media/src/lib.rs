@@ -32,6 +32,7 @@ mod per_thread;
 mod probe;
 pub mod sim;
 mod view;
+mod zeroed;
 
 pub use cpu::prefetch;
 pub use dirty::Dirty;
@@ -42,6 +43,7 @@ pub use medium::{Kind, Medium};
 pub use open::{Access, Config};
 pub use per_thread::PerThread;
 pub use probe::{Op, Probe, Site};
+pub use zeroed::Zeroed;
 
 /// The unit in which a file's dirty bytes are written back, whatever the system's page size.
 pub const BLOCK: u64 = 4096;

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use pvmem_media::Zeroed;
+
 /// A bitmap whose memory is only touched where bits are set.
-pub(crate) struct SharedBits(Box<[AtomicU64]>);
+pub(crate) struct SharedBits(Zeroed<AtomicU64>);
 
 impl SharedBits {
     pub(crate) fn new(bits: u64) -> Self {
-        Self(bytemuck::zeroed_slice_box(bits.div_ceil(64) as usize))
+        Self(Zeroed::new(bits.div_ceil(64) as usize))
     }
 
     #[inline]

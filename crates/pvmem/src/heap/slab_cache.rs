@@ -3,16 +3,18 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use pvmem_media::Zeroed;
+
 use crate::format::class::Class;
 use crate::format::{Kind, Offset, SLAB};
 
 /// Invariant: a byte is set only by a thread that has locked a live object in the slab, and is
 /// cleared before the slab is given up.
-pub(crate) struct SlabCache(Box<[AtomicU8]>);
+pub(crate) struct SlabCache(Zeroed<AtomicU8>);
 
 impl SlabCache {
     pub(crate) fn new(capacity: u64) -> Self {
-        Self(bytemuck::zeroed_slice_box((capacity / SLAB) as usize))
+        Self(Zeroed::new((capacity / SLAB) as usize))
     }
 
     #[inline(always)]

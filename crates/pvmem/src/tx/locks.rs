@@ -53,6 +53,9 @@ impl Stripe {
 }
 
 pub(crate) struct Locks {
+    #[cfg(not(test))]
+    stripes: pvmem_media::Zeroed<Stripe>,
+    #[cfg(test)]
     stripes: Box<[Stripe]>,
     shift: u32,
     /// The next ticket for priority, and the one being served.
@@ -120,7 +123,7 @@ impl Locks {
         assert!(bits <= u16::BITS);
         Self {
             #[cfg(not(test))]
-            stripes: bytemuck::zeroed_slice_box(1 << bits),
+            stripes: pvmem_media::Zeroed::new(1 << bits),
             #[cfg(test)]
             stripes: (0..1 << bits).map(|_| Stripe::default()).collect(),
             shift: 64 - bits,
