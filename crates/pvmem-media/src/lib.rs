@@ -47,3 +47,9 @@ pub use zeroed::Zeroed;
 
 /// The unit in which a file's dirty bytes are written back, whatever the system's page size.
 pub const BLOCK: u64 = 4096;
+
+/// The system's page size. rustix's own call may read the vDSO, which Valgrind does not map.
+fn page_size() -> u64 {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}

@@ -108,7 +108,9 @@ impl Medium {
     pub fn refresh_size(&self) -> Result<u64> {
         if self.device.is_none() {
             let metadata = self.file.metadata().map_err(|e| Error::io("read its size", e))?;
-            self.len.store(metadata.len().min(self.view.len()), Ordering::Release);
+            let len = metadata.len().min(self.view.len());
+            self.view.expose(len).map_err(|e| Error::io("map", e))?;
+            self.len.store(len, Ordering::Release);
         }
         Ok(self.size())
     }
@@ -184,7 +186,7 @@ impl Medium {
             unsafe { libc::sync_file_range(fd, at as i64, len, libc::SYNC_FILE_RANGE_WRITE) };
         }
         // A private page does not show the write. One that turns private from now on copies it.
-        let page = rustix::param::page_size() as u64;
+        let page = crate::page_size();
         let private = self.private();
         let mut start = range.start;
         while start < range.end {
@@ -284,7 +286,7 @@ impl Medium {
 
     /// How much anonymous memory the view holds because of marked stores.
     pub fn private_bytes(&self) -> u64 {
-        self.private().len() as u64 * rustix::param::page_size() as u64
+        self.private().len() as u64 * crate::page_size()
     }
 
     /// Gives that memory back.
@@ -293,7 +295,7 @@ impl Medium {
     /// Nothing was stored to the view since a [`Medium::write_back`] that is now durable.
     pub unsafe fn release_private(&self) -> Result<()> {
         let mut private = self.private();
-        for run in private.runs(rustix::param::page_size() as u64) {
+        for run in private.runs(crate::page_size()) {
             // SAFETY: the file holds the same bytes.
             match unsafe { self.view.discard(run) } {
                 Ok(()) => {}
@@ -353,6 +355,11 @@ impl Medium {
     pub unsafe fn resize(&self, len: u64) -> Result<()> {
         assert!(len <= self.capacity(), "a medium cannot outgrow its view");
         if !self.is_device() {
+            let no_room = |e: rustix::io::Errno| Error::Full {
+                action: "map more of its file",
+                source: e.into(),
+            };
+            self.view.expose(len).map_err(no_room)?;
             self.call(Op::SetLen(len), || self.file.set_len(len))?
                 .map_err(|e| self.fail(Error::io_or_full("grow its file", e)))?;
             self.len.store(len, Ordering::Release);

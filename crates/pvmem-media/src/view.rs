@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::null_mut;
 
 use rustix::io::{Errno, Result};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 pub(crate) const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
@@ -30,6 +30,7 @@ impl View {
     }
 
     /// Maps as much of `sizes` as the process's limits allow, leaving the program half of them.
+    /// The least of the sizes is [exposed](View::expose).
     pub(crate) fn reserve(file: &File, sizes: Range<u64>, flags: MapFlags) -> Result<Self> {
         const STEP: u64 = 2 << 20;
         let limit = getrlimit(Resource::As).current.map_or(u64::MAX, |limit| limit / 2);
@@ -37,12 +38,20 @@ impl View {
         let mut len = sizes.end.min(limit);
         loop {
             len = len.next_multiple_of(STEP).max(least);
-            match Self::map(file, len, READ_WRITE, flags) {
+            match Self::map(file, len, ProtFlags::empty(), flags) {
                 // Valgrind answers EINVAL where the kernel answers ENOMEM.
                 Err(Errno::NOMEM | Errno::INVAL) if len > least => len /= 2,
-                outcome => return outcome,
+                outcome => return outcome.and_then(|view| view.expose(sizes.start).map(|()| view)),
             }
         }
+    }
+
+    /// Makes the first `len` bytes of a reserved view accessible. The rest stays out of reach, so
+    /// that it counts against no limit on data, and no leak checker searches it.
+    pub(crate) fn expose(&self, len: u64) -> Result<()> {
+        let access = MprotectFlags::READ | MprotectFlags::WRITE;
+        // SAFETY: the range is inside this mapping, and only gains access.
+        unsafe { mm::mprotect(self.at(&(0..len)).cast(), len as usize, access) }
     }
 
     #[inline]
@@ -64,7 +73,7 @@ impl View {
 
     /// Maps the pages of `range` in one call, to spare a fault for each. It is only a hint.
     pub(crate) fn populate(&self, range: Range<u64>) {
-        let range = range.start & !(rustix::param::page_size() as u64 - 1)..range.end;
+        let range = range.start & !(crate::page_size() - 1)..range.end;
         // SAFETY: populating changes no byte.
         let _ = unsafe { self.advise(range, Advice::LinuxPopulateWrite) };
     }
@@ -114,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_detached_range_keeps_its_bytes_and_no_longer_writes_the_file() {
-        let page = rustix::param::page_size();
+        let page = crate::page_size() as usize;
         let file = tempfile::tempfile().unwrap();
         file.write_all_at(&vec![7; 2 * page], 0).unwrap();
         let view = View::map(&file, 2 * page as u64, ProtFlags::READ, MapFlags::SHARED).unwrap();

@@ -134,7 +134,8 @@ impl Memory {
 
 /// Maps `len` bytes at `at`, and says how far they lie into their page. Device DAX refuses.
 fn map(file: &File, at: u64, len: usize) -> Option<(*mut u8, usize)> {
-    let lead = at as usize % rustix::param::page_size();
+    // SAFETY: it takes no pointer.
+    let lead = at as usize % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
     // SAFETY: the kernel picks the address.
     let base =

@@ -122,7 +122,7 @@ void in_child(void (*run)(void *), void *context) {
     if (child == 0) {
         alarm(120);
         run(context);
-        /* At _exit, Valgrind would search all of an open store's reservation for pointers. */
+        /* The child holds its parent's memory, which Valgrind would search at _exit. */
         execlp("true", "true", (char *)NULL);
         _exit(EXIT_FAILURE);
     }
