@@ -103,8 +103,7 @@ int pvm_fill(struct pvm_region *region, u64 index, unsigned int order, struct pv
 	return err;
 }
 
-/* Whether the holes of [@first, @end) could be filled now: -EDQUOT, or as pvm_zone_room(). */
-int pvm_room_for(struct pvm_region *region, u64 first, u64 end)
+u64 pvm_holes_in(struct pvm_region *region, u64 first, u64 end)
 {
 	struct pvm_extent extent;
 	u64 holes = end - first;
@@ -115,6 +114,14 @@ int pvm_room_for(struct pvm_region *region, u64 first, u64 end)
 		holes -= pvm_min(end_of(&extent), end) - pvm_max(extent.index, first);
 		pvm_yield();
 	}
+	return holes;
+}
+
+/* Whether the holes of [@first, @end) could be filled now: -EDQUOT, or as pvm_zone_room(). */
+int pvm_room_for(struct pvm_region *region, u64 first, u64 end)
+{
+	u64 holes = pvm_holes_in(region, first, end);
+
 	if (!holes)
 		return 0;
 	if (!within_quota(region, holes))

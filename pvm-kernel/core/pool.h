@@ -169,6 +169,7 @@ void pvm_extent_insert(struct pvm_region *region, const struct pvm_extent *exten
 bool pvm_extent_from(struct pvm_region *region, u64 index, struct pvm_extent *extent);
 bool pvm_extent_at(struct pvm_region *region, u64 index, struct pvm_extent *extent);
 int pvm_fill(struct pvm_region *region, u64 index, unsigned int order, struct pvm_extent *extent);
+u64 pvm_holes_in(struct pvm_region *region, u64 first, u64 end);
 int pvm_room_for(struct pvm_region *region, u64 first, u64 end);
 int pvm_reserve(struct pvm_region *region, u64 first, u64 end);
 void pvm_free_pages(struct pvm_region *region, u64 first, u64 end);

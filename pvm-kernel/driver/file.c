@@ -43,18 +43,19 @@ static int punch(struct pvmem_inode *pi, u64 from, u64 to)
 }
 
 /* Takes lent blocks back until the holes of [@first, @end) would fit. */
-static int make_room(struct pvmem_inode *pi, u64 first, u64 end)
+static int make_room(struct pvmem_inode *pi, u64 first, u64 end, bool *claimed)
 {
 	for (;;) {
-		struct pvmem_lend any = { .index = PVMEM_ANY_BLOCK };
+		u64 holes;
 		int err;
 
 		down_read(&pi->sem);
 		err = pi->region ? pvm_room_for(pi->region, first, end) : -ENODEV;
+		holes = err == -EAGAIN ? pvm_holes_in(pi->region, first, end) : 0;
 		up_read(&pi->sem);
 		if (err != -EAGAIN)
 			return err;
-		err = pvmem_take_back(pi->pvmem, &any);
+		err = pvmem_claim_block(pi->pvmem, holes, claimed);
 		/* With ENOENT, somebody else took the last one back. */
 		if (err && err != -ENOENT)
 			return err == -EBUSY ? -ENOSPC : err;
@@ -77,7 +78,7 @@ static int fill_within_chunk(struct pvmem_inode *pi, u64 first, u64 end)
 	return err;
 }
 
-static int fill(struct pvmem_inode *pi, u64 first, u64 end)
+static int fill(struct pvmem_inode *pi, u64 first, u64 end, bool *claimed)
 {
 	int err = 0;
 
@@ -88,7 +89,7 @@ static int fill(struct pvmem_inode *pi, u64 first, u64 end)
 		if (!err)
 			first = stop;
 		else if (err == -ENOSPC) /* Others took the room that there was. */
-			err = make_room(pi, first, end);
+			err = make_room(pi, first, end, claimed);
 		cond_resched();
 	}
 	return err;
@@ -101,14 +102,21 @@ static int fill(struct pvmem_inode *pi, u64 first, u64 end)
 static int reserve(struct pvmem_inode *pi, u64 from, u64 to, bool keep_size)
 {
 	u64 first = PHYS_PFN(from), end = pvm_pages_for(to), length = i_size_read(pi->inode);
+	bool claimed = false;
 	int err;
 
 	if (to > length && keep_size)
 		return -EINVAL;
-	err = inode_newsize_ok(pi->inode, max(to, length)) ?: make_room(pi, first, end);
+	err = inode_newsize_ok(pi->inode, max(to, length));
 	if (err)
 		return err;
-	err = fill(pi, first, end);
+	err = make_room(pi, first, end, &claimed);
+	if (err) {
+		pvmem_end_claim(pi->pvmem, claimed);
+		return err;
+	}
+	err = fill(pi, first, end, &claimed);
+	pvmem_end_claim(pi->pvmem, claimed);
 	if (to <= length)
 		return err;
 	if (!err)

@@ -4,7 +4,6 @@
 #include <linux/memory.h>
 #include <linux/memory_hotplug.h>
 #include <linux/sched/task.h>
-#include <linux/swap.h>
 
 #include "pvmem.h"
 
@@ -48,15 +47,6 @@ static unsigned long count_busy_pages(const struct removal *removal)
 	return busy;
 }
 
-/*
- * The kernel would move pages until memory ran out, and the next program to want some would
- * bring the OOM killer. What is available includes the block's own free and cached pages.
- */
-static bool can_do_without(unsigned long count)
-{
-	return si_mem_available() + get_nr_swap_pages() >= (long)count;
-}
-
 static int removal_thread(void *data)
 {
 	struct removal *removal = data;
@@ -72,14 +62,15 @@ static int removal_thread(void *data)
  * The kernel retries a pinned page for ever, and stops only for a signal. So a thread
  * does the work, and kthread_stop() is the signal.
  */
-int pvmem_remove_memory(unsigned long pfn, unsigned long count, u32 timeout_ms, bool patient)
+int pvmem_remove_memory(struct pvmem *pvmem, unsigned long pfn, unsigned long count, u32 timeout_ms,
+			bool patient)
 {
 	struct removal removal = { .pfn = pfn, .count = count };
 	unsigned long busy = count_busy_pages(&removal), before;
 	struct task_struct *thread;
 	int err;
 
-	if (busy && !can_do_without(count))
+	if (busy && !pvmem_can_do_without(pvmem, count))
 		return -EBUSY;
 	init_completion(&removal.done);
 	thread = kthread_create(removal_thread, &removal, "pvmem-take-back");

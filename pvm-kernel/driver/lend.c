@@ -135,6 +135,8 @@ static int lend_locked(struct pvmem *pvmem, struct pvmem_lend *args)
 
 	if (pvmem->node == NUMA_NO_NODE)
 		return -EOPNOTSUPP;
+	if (atomic_read(&pvmem->claims))
+		return -EAGAIN;
 	if (args->index == PVMEM_ANY_BLOCK)
 		return lend_any(pvmem, &args->index);
 	return block ? lend_block(pvmem, block) : -ENOENT;
@@ -161,7 +163,7 @@ static int take_back_block(struct pvmem *pvmem, struct pvmem_block_map *block, u
 	if (!block || !block->lent)
 		return -ENOENT;
 	if (block->added)
-		err = pvmem_remove_memory(pvmem->first_pfn + block->page, block->count,
+		err = pvmem_remove_memory(pvmem, pvmem->first_pfn + block->page, block->count,
 					  timeout_ms ?: patience, !timeout_ms);
 	if (!err) {
 		block->added = false;
@@ -215,6 +217,50 @@ int pvmem_take_back(struct pvmem *pvmem, struct pvmem_lend *args)
 	return err;
 }
 
+/* Whether programs would be left some room, if @wanted pages of the pool were free. */
+static bool can_free(struct pvmem *pvmem, u64 wanted)
+{
+	unsigned long block = PHYS_PFN(memory_block_size_bytes());
+	u64 held[PVM_ZONES], free = pvm_zones_count(&pvmem->pool.zones, held);
+	unsigned long missing = round_up(wanted > free ? wanted - free : 1, block);
+
+	return !held[PVM_LENT] ||
+	       pvmem_can_do_without(pvmem, missing + min(totalram_pages() / 16, block));
+}
+
+/*
+ * Takes one block back for a reservation of @wanted pages, unless the machine cannot spare all
+ * that it needs. Once @claimed is set nothing is lent until pvmem_end_claim(), or the reservation
+ * might never end.
+ */
+int pvmem_claim_block(struct pvmem *pvmem, u64 wanted, bool *claimed)
+{
+	struct pvmem_lend any = { .index = PVMEM_ANY_BLOCK };
+	int err;
+
+	if (mutex_lock_killable(&pvmem->lend_lock))
+		return -EINTR;
+	err = pvmem->error;
+	if (!err && !can_free(pvmem, wanted)) {
+		pvmem->failed_take_backs++;
+		err = -EBUSY;
+	}
+	if (!err) {
+		if (!*claimed)
+			atomic_inc(&pvmem->claims);
+		*claimed = true;
+		err = take_back_any(pvmem, &any);
+	}
+	mutex_unlock(&pvmem->lend_lock);
+	return err;
+}
+
+void pvmem_end_claim(struct pvmem *pvmem, bool claimed)
+{
+	if (claimed)
+		atomic_dec(&pvmem->claims);
+}
+
 /* Lending needs the firmware to have given the namespace a node with no CPU. */
 void pvmem_lending_init(struct pvmem *pvmem)
 {
@@ -224,6 +270,7 @@ void pvmem_lending_init(struct pvmem *pvmem)
 	if (node < 0 || !node_possible(node) || node_state(node, N_CPU))
 		return;
 	pvmem->node = node;
+	pvmem_patience_init(pvmem);
 	pvmem->memory_notifier.notifier_call = pvmem_memory_event;
 	register_memory_notifier(&pvmem->memory_notifier);
 }
@@ -235,6 +282,7 @@ void pvmem_lending_exit(struct pvmem *pvmem)
 
 	if (pvmem->node == NUMA_NO_NODE)
 		return;
+	pvmem_patience_exit(pvmem);
 	for (i = 0; i < pvmem->block_count; i++) {
 		struct pvmem_block_map *block = &pvmem->blocks[i];
 

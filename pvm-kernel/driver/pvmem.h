@@ -35,6 +35,14 @@ struct pvmem_block_map {
 	bool added; /* the kernel has it */
 };
 
+/* How long the OOM killer has been kept waiting. Times are in jiffies. */
+struct pvmem_patience {
+	struct notifier_block notifier;
+	u64 lends; /* when the wait began */
+	u64 until;
+	u64 last_short;
+};
+
 struct pvmem {
 	struct kref ref;
 	struct device *dev;
@@ -53,7 +61,9 @@ struct pvmem {
 	struct mutex lend_lock; /* see above */
 	struct pvmem_block_map *blocks;
 	u32 block_count;
+	struct pvmem_patience patience;
 	u32 next_to_take_back;
+	atomic_t claims; /* reservations that have taken blocks back, and are under way */
 	int node;
 	struct notifier_block memory_notifier;
 
@@ -149,10 +159,20 @@ void pvmem_lending_exit(struct pvmem *pvmem);
 int pvmem_describe_block(struct pvmem *pvmem, struct pvmem_block *info);
 int pvmem_lend(struct pvmem *pvmem, struct pvmem_lend *args);
 int pvmem_take_back(struct pvmem *pvmem, struct pvmem_lend *args);
+int pvmem_claim_block(struct pvmem *pvmem, u64 wanted, bool *claimed);
+void pvmem_end_claim(struct pvmem *pvmem, bool claimed);
 
 /* hotplug.c */
 int pvmem_memory_event(struct notifier_block *notifier, unsigned long action, void *data);
-int pvmem_remove_memory(unsigned long pfn, unsigned long count, u32 timeout_ms, bool patient);
+int pvmem_remove_memory(struct pvmem *pvmem, unsigned long pfn, unsigned long count, u32 timeout_ms,
+			bool patient);
+
+/* headroom.c */
+bool pvmem_can_do_without(struct pvmem *pvmem, unsigned long pages);
+
+/* patience.c */
+void pvmem_patience_init(struct pvmem *pvmem);
+void pvmem_patience_exit(struct pvmem *pvmem);
 
 /* swap_control.c and swap_setup.c */
 int pvmem_swap_ioctl(struct pvmem *pvmem, const struct file *file, unsigned int command,

@@ -67,13 +67,12 @@ static bool shrink(struct pvmem_swap *swap)
 	return true;
 }
 
-static int take_chunk(struct pvmem *pvmem, u64 *page)
+static int take_chunk(struct pvmem *pvmem, u64 missing, bool *claimed, u64 *page)
 {
 	struct pvm_zones *zones = &pvmem->pool.zones;
 
 	while (!pvm_zone_alloc(zones, PVM_SWAP, PVM_CHUNK_ORDER, page)) {
-		struct pvmem_lend any = { .index = PVMEM_ANY_BLOCK };
-		int err = pvmem_take_back(pvmem, &any);
+		int err = pvmem_claim_block(pvmem, missing * PVM_CHUNK_PAGES, claimed);
 
 		if (err)
 			return err == -EINTR ? err : -ENOSPC;
@@ -81,7 +80,7 @@ static int take_chunk(struct pvmem *pvmem, u64 *page)
 	return 0;
 }
 
-static int take_chunks(struct pvmem *pvmem, u64 count, struct pvm_list *chunks)
+static int take_chunks(struct pvmem *pvmem, u64 count, bool *claimed, struct pvm_list *chunks)
 {
 	struct pvm_zones *zones = &pvmem->pool.zones;
 
@@ -91,8 +90,11 @@ static int take_chunks(struct pvmem *pvmem, u64 count, struct pvm_list *chunks)
 	while (chunks->count < count) {
 		struct pvm_chunk *chunk;
 		u64 page;
-		int err = fatal_signal_pending(current) ? -EINTR : take_chunk(pvmem, &page);
+		int err;
 
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		err = take_chunk(pvmem, count - chunks->count, claimed, &page);
 		if (err)
 			return err;
 		chunk = pvm_chunk_new(page);
@@ -113,6 +115,7 @@ int pvmem_buffer_resize(struct pvmem_swap *swap, u64 size)
 	struct pvm_swap *tables = &swap->tables;
 	struct pvm_chunk *chunk;
 	struct pvm_list chunks;
+	bool claimed = false;
 	int err;
 
 	/* First, so that no more chunks leave while the missing ones are found. */
@@ -122,7 +125,8 @@ int pvmem_buffer_resize(struct pvmem_swap *swap, u64 size)
 	spin_unlock(&swap->lock);
 
 	pvm_list_init(&chunks);
-	err = take_chunks(swap->pvmem, missing, &chunks);
+	err = take_chunks(swap->pvmem, missing, &claimed, &chunks);
+	pvmem_end_claim(swap->pvmem, claimed);
 	if (err)
 		pvmem_buffer_release(swap, &chunks);
 	while ((chunk = pvm_list_first(&chunks))) {

@@ -358,6 +358,7 @@ struct pvmem_block {
  *
  * Lending fails with ENOENT if there is no such block, EBUSY if it is not free,
  * ENOSPC if none is or the zones forbid it, and EOPNOTSUPP if pvmem_status.node is -1.
+ * It fails with EAGAIN while a reservation is taking blocks back.
  * Taking back moves the block's pages elsewhere. It fails with ENOENT if the block,
  * or any, is not lent, and EBUSY if no block that it tried could be emptied in time.
  */
