@@ -1,17 +1,17 @@
 //! What the host knows of one guest.
 
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use super::config::{Config, Section};
-use super::link::{self, Order, Reply};
+use super::link::{self, Order, Replies, Reply};
 use super::policy::{self, Decision};
 use super::qmp::Device;
 use super::state::{Condition, Row};
 use crate::daemon::log;
-use crate::page::Listener;
+use crate::page::{Listener, Record};
 use crate::text::size;
 
 /// Linux waits 50 s before it tries a failed unplug again, unless the request is repeated.
@@ -39,7 +39,7 @@ pub struct Guest {
     pub row: Row,
     timeout: Duration,
     orders: Sender<Order>,
-    replies: Receiver<Reply>,
+    replies: Replies,
     /// When the order that has no reply yet was sent.
     awaited: Option<Instant>,
     /// As last described, unless it cannot be resized.
@@ -47,6 +47,7 @@ pub struct Guest {
     reports: Listener,
     /// A guest that has just been found keeps what it has until then, or until it reports.
     welcome_until: Instant,
+    started: Instant,
     owing_since: Option<Instant>,
     requested_at: Instant,
     trouble: Option<(Condition, String)>,
@@ -54,19 +55,20 @@ pub struct Guest {
 }
 
 impl Guest {
-    /// `recorded` is what an earlier run knew it to hold.
+    /// `recorded` is what an earlier run knew of it.
     pub fn start(
         name: &str,
         section: &Section,
         of: &Config,
-        recorded: Option<u64>,
+        recorded: Option<&Row>,
     ) -> Result<Self> {
         let [min, max] = section.limits(of.budget());
-        let held = recorded.unwrap_or(max.min(of.budget() - of.reserved() + min));
+        let most = max.min(of.budget() - of.reserved() + min);
+        let (held, process) = recorded.map_or((most, None), |row| (row.held, row.process));
         let (name, qmp, now) = (name.into(), section.qmp.clone(), Instant::now());
         let (orders, replies) = link::start(section)?;
         Ok(Self {
-            row: Row { name, qmp, min, max, held, ..Row::default() },
+            row: Row { name, qmp, min, max, held, process, ..Row::default() },
             timeout: of.timeout.0,
             orders,
             replies,
@@ -74,6 +76,7 @@ impl Guest {
             device: None,
             reports: Listener::default(),
             welcome_until: now,
+            started: now,
             owing_since: None,
             requested_at: now,
             trouble: Some((Condition::Unreachable, "QEMU has not answered yet".into())),
@@ -82,7 +85,8 @@ impl Guest {
     }
 
     pub fn observe(&mut self, now: Instant) -> policy::Guest {
-        if let Ok(reply) = self.replies.try_recv() {
+        if let Ok((reply, process)) = self.replies.try_recv() {
+            self.row.process = process.or(self.row.process);
             self.awaited = None;
             self.take(reply, now);
         } else if self.awaited.is_some_and(|sent| now - sent >= self.timeout) {
@@ -138,13 +142,36 @@ impl Guest {
                 let read = report.map(|record| self.reports.read(record, now));
                 self.trouble = read.err().map(|error| (Condition::Silent, format!("{error:#}")));
             }
-            Reply::Down => {
-                (self.row.plugged, self.row.held) = (None, 0);
-                self.reports = Listener::default();
-                self.lose(Condition::Down, "nothing listens on its QMP socket".into());
-            }
+            Reply::Absent(report) => match self.sign_of_life(report, now) {
+                Some(sign) => {
+                    let cause = format!("nothing listens on its QMP socket, but {sign}");
+                    self.lose(Condition::Unreachable, cause);
+                }
+                None => {
+                    (self.row.plugged, self.row.held, self.row.process) = (None, 0, None);
+                    self.lose(Condition::Down, "nothing listens on its QMP socket".into());
+                }
+            },
             Reply::Failed(error) => self.lose(Condition::Unreachable, format!("{error:#}")),
         }
+    }
+
+    /// Why a guest with no socket may be running still. If its process was never seen, as when the
+    /// socket's name is misspelt, only its page can tell.
+    fn sign_of_life(&mut self, report: Option<Record>, now: Instant) -> Option<String> {
+        if let Some(process) = self.row.process {
+            if process.is_running() {
+                return Some(format!("its QEMU, process {}, is running", process.pid));
+            }
+            self.reports = Listener::default();
+            return None;
+        }
+        report.inspect(|&record| self.reports.read(record, now));
+        if self.reports.values(now, self.timeout).is_some() {
+            return Some("it reports through its page".into());
+        }
+        let is_early = report.is_some() && self.row.held > 0 && now - self.started < self.timeout;
+        is_early.then(|| "its page holds a report".into())
     }
 
     fn lose(&mut self, condition: Condition, cause: String) {

@@ -13,6 +13,7 @@ use std::thread;
 use anyhow::{Context, Result, ensure};
 
 use super::config::Section;
+use super::qemu::Process;
 use super::qmp::{Device, Qmp};
 use crate::page::{self, Record, Words};
 
@@ -26,17 +27,22 @@ pub struct Order {
 pub enum Reply {
     /// The device, and the guest's report.
     Up(Device, Result<Record>),
-    /// Nothing listens, so QEMU has gone, and its memory with it.
-    Down,
+    /// Nothing listens. The guest may still be running, and reporting this.
+    Absent(Option<Record>),
     Failed(anyhow::Error),
 }
 
-pub fn start(section: &Section) -> Result<(Sender<Order>, Receiver<Reply>)> {
+/// With each reply comes the process that a new connection found.
+pub type Replies = Receiver<(Reply, Option<Process>)>;
+
+pub fn start(section: &Section) -> Result<(Sender<Order>, Replies)> {
     let ((orders, ordered), (replied, replies)) = (channel(), channel());
-    let mut link = Link { section: section.clone(), qemu: None, beat: fastrand::u64(..) };
+    let mut link =
+        Link { section: section.clone(), qemu: None, found: None, beat: fastrand::u64(..) };
     let serve = move || {
         ordered.iter().try_for_each(|order| {
-            replied.send(link.carry_out(&order).unwrap_or_else(Reply::Failed)).ok()
+            let reply = link.carry_out(&order).unwrap_or_else(Reply::Failed);
+            replied.send((reply, link.found.take())).ok()
         })
     };
     thread::Builder::new().spawn(serve).context("cannot start a thread")?;
@@ -47,6 +53,7 @@ struct Link {
     section: Section,
     /// With the device's id. An error drops the connection.
     qemu: Option<(Qmp, Option<String>)>,
+    found: Option<Process>,
     beat: u64,
 }
 
@@ -55,9 +62,16 @@ impl Link {
         let (mut qmp, id) = match self.qemu.take() {
             Some(connected) => connected,
             None => match UnixStream::connect(&self.section.qmp) {
-                Ok(stream) => (Qmp::greet(stream)?, None),
+                Ok(stream) => {
+                    let process = Process::behind(&stream);
+                    let qmp = Qmp::greet(stream)?;
+                    self.found = process;
+                    (qmp, None)
+                }
                 Err(error) => match error.kind() {
-                    ErrorKind::NotFound | ErrorKind::ConnectionRefused => return Ok(Reply::Down),
+                    ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
+                        return Ok(Reply::Absent(self.exchange(None).ok()));
+                    }
                     _ => return Err(error).context("cannot connect to its QMP socket"),
                 },
             },

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::qemu::Process;
+
 #[derive(Deserialize, Serialize)]
 pub struct State {
     pub running: bool,
@@ -28,6 +30,16 @@ pub struct Row {
     pub target: Option<u64>,
     pub plugged: Option<u64>,
     pub held: u64,
+    /// Its QEMU, when last seen.
+    pub process: Option<Process>,
+}
+
+impl Row {
+    /// For a guest that has been taken out of the file. It keeps what it holds while it runs.
+    pub fn unlisted(self) -> Self {
+        let cause = Some("it is running, and is no longer in the file".into());
+        Self { state: Condition::Unreachable, cause, min: 0, demand: None, target: None, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]

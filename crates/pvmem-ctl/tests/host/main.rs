@@ -4,7 +4,7 @@ mod mock;
 
 use std::fs;
 
-use mock::{Fault, Guest, Rig, record};
+use mock::{Fault, Rig, record};
 
 /// The first guest has 60 MiB, and has since gone quiet.
 fn first_holds_60() -> Rig {
@@ -82,7 +82,7 @@ fn a_socket_that_sends_garbage_blocks_no_other() {
 #[test]
 fn a_dead_guest_leaves_all_but_its_minimum_and_resumes_when_it_starts_again() {
     let mut rig = first_holds_60();
-    rig.change(0, |guest| *guest = Guest { fault: Fault::Dead, ..Guest::default() });
+    rig.kill_guest(0);
     rig.change(1, |guest| guest.demand = Some(100));
     rig.shows("down", "");
     rig.settle([0, 90]);
@@ -90,6 +90,44 @@ fn a_dead_guest_leaves_all_but_its_minimum_and_resumes_when_it_starts_again() {
     rig.settle([10, 90]);
     rig.change(0, |guest| guest.demand = Some(30));
     rig.settle([30, 70]);
+}
+
+#[test]
+fn a_guest_whose_socket_is_missing_keeps_its_share_until_its_process_ends() {
+    type Loss = fn(&mut Rig);
+    let losses: [(Loss, _); 3] = [
+        (|rig| fs::remove_file(rig.file(0, "qmp")).unwrap(), "its QEMU, process"),
+        (|rig| rig.reconfigure(|text| text.replace("a.qmp", "misspelt")), "its QEMU, process"),
+        (|rig| rig.reconfigure(without_the_first_guest), "no longer in the file"),
+    ];
+    for (lose, cause) in losses {
+        let mut rig = first_holds_60();
+        lose(&mut rig);
+        rig.restart_host();
+        rig.change(1, |guest| guest.demand = Some(90));
+        rig.shows("unreachable", cause);
+        rig.settle([60, 40]);
+        rig.kill_guest(0);
+        rig.settle([0, 90]);
+    }
+}
+
+fn without_the_first_guest(text: &str) -> String {
+    let [first, second] = ["[guests.a]", "[guests.b]"].map(|head| text.find(head).unwrap());
+    [&text[..first], &text[second..]].concat()
+}
+
+#[test]
+fn a_guest_that_was_never_reached_counts_for_its_maximum_while_it_reports() {
+    let mut rig = first_holds_60();
+    rig.kill_host();
+    fs::remove_file(rig.file(0, "qmp")).unwrap();
+    fs::remove_file(rig.file(0, "qmp").with_file_name("state")).unwrap();
+    rig.change(0, |guest| guest.demand = Some(60));
+    rig.change(1, |guest| guest.demand = Some(90));
+    rig.reconfigure(|text| text.replace("300ms", "1min"));
+    rig.shows("unreachable", "reports through its page");
+    rig.settle([60, 10]);
 }
 
 #[test]

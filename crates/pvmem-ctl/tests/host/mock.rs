@@ -2,10 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -51,13 +53,15 @@ pub struct Rig {
     dir: TempDir,
     world: Arc<Mutex<World>>,
     host: Option<Child>,
+    /// What the host takes for each guest's QEMU.
+    qemus: [Option<Child>; 2],
     beat: u64,
 }
 
 impl Rig {
     pub fn start() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let mut rig = Self { dir, world: <_>::default(), host: None, beat: 0 };
+        let mut rig = Self { dir, world: <_>::default(), host: None, qemus: [None, None], beat: 0 };
         let state = rig.dir.path().join("state");
         let mut text = format!(
             "budget = '{BUDGET}M'\ninterval = '10ms'\ntimeout = '300ms'\nstate = {state:?}\n"
@@ -77,12 +81,18 @@ impl Rig {
         self.dir.path().join(NAMES[index]).with_extension(extension)
     }
 
-    pub fn boot(&self, index: usize) {
+    pub fn boot(&mut self, index: usize) {
+        self.end_process(index);
         self.change(index, |guest| *guest = Guest::default());
         _ = fs::remove_file(self.file(index, "page"));
         fs::write(self.file(index, "page"), [0; 4096]).unwrap();
         _ = fs::remove_file(self.file(index, "qmp"));
         let listener = UnixListener::bind(self.file(index, "qmp")).unwrap();
+        // A socket's peer is the last process that listened on it.
+        let (mut qemu, socket) = (Command::new("cat"), listener.as_raw_fd());
+        // SAFETY: the closure makes one system call, which takes no pointer.
+        unsafe { qemu.pre_exec(move || Ok(_ = libc::listen(socket, 8))) };
+        self.qemus[index] = Some(qemu.stdin(Stdio::piped()).spawn().unwrap());
         let world = self.world.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -92,6 +102,25 @@ impl Rig {
                 }
             }
         });
+    }
+
+    pub fn kill_guest(&mut self, index: usize) {
+        self.change(index, |guest| *guest = Guest { fault: Fault::Dead, ..Guest::default() });
+        self.end_process(index);
+    }
+
+    fn end_process(&mut self, index: usize) {
+        if let Some(mut qemu) = self.qemus[index].take() {
+            // That closes its input.
+            qemu.wait().unwrap();
+        }
+    }
+
+    /// Restarts the host with its file changed.
+    pub fn reconfigure(&mut self, change: impl FnOnce(&str) -> String) {
+        let file = self.dir.path().join("host.toml");
+        fs::write(&file, change(&fs::read_to_string(&file).unwrap())).unwrap();
+        self.restart_host();
     }
 
     pub fn change(&self, index: usize, change: impl FnOnce(&mut Guest)) {
@@ -158,7 +187,9 @@ impl Rig {
     pub fn shows(&mut self, state: &str, part: &str) {
         self.wait(|rig| {
             let status = serde_json::from_slice(&rig.run(&["status", "--json"]).stdout);
-            let row = status.map_or(Value::Null, |status: Value| status["guests"][0].clone());
+            let rows = status.map_or(Value::Null, |status: Value| status["guests"].clone());
+            let row = rows.as_array().and_then(|rows| rows.iter().find(|row| row["name"] == "a"));
+            let row = row.unwrap_or(&Value::Null);
             row["state"] == state && row["cause"].as_str().unwrap_or("").contains(part)
         });
     }

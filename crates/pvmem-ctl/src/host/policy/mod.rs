@@ -38,6 +38,19 @@ pub struct Decision {
 }
 
 impl Guest {
+    /// One that holds this much, and cannot be resized.
+    pub fn fixed(held: u64) -> Self {
+        Self {
+            min: 0,
+            max: held,
+            held,
+            device: None,
+            demand: 0,
+            occupied: 0,
+            owing: Duration::ZERO,
+        }
+    }
+
     /// A minimum is never lent out, so that it is there when its guest starts.
     pub fn charge(&self) -> u64 {
         self.held.max(self.min)
