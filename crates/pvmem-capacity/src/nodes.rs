@@ -33,6 +33,36 @@ impl Nodes {
         }
         let memory = Self::read(&devices.join("system/node/has_memory"))?;
         let processors = Self::read(&devices.join("system/node/has_cpu"))?;
+        let tiers = Self::tiers(devices)?;
+        let rank = |node| tiers.iter().find(|tier| tier.1.contains(node)).map(|tier| tier.0);
+        let dram = memory.iter().filter(|&node| processors.contains(node)).map(rank).min();
+        // A node without processors that ranks above DRAM is high-bandwidth memory.
+        let is_nvm = |&node: &usize| {
+            dram.is_some_and(|dram| {
+                rank(node) > dram || (rank(node) == dram && !processors.contains(node))
+            })
+        };
+        Ok(memory.iter().filter(is_nvm).fold(Self::default(), Self::and))
+    }
+
+    /// The nodes that have no processor, and that the kernel takes to be as fast as DRAM. It
+    /// demotes no page to them.
+    #[doc(hidden)]
+    pub fn in_drams_tier() -> Result<Self> {
+        Self::in_drams_tier_under(Path::new(DEVICES))
+    }
+
+    fn in_drams_tier_under(devices: &Path) -> Result<Self> {
+        let processors = Self::read(&devices.join("system/node/has_cpu"))?;
+        let tiers = Self::tiers(devices)?.into_iter().map(|tier| tier.1);
+        let drams = tiers.filter(|tier| processors.iter().any(|node| tier.contains(node)));
+        let drams: Vec<_> = drams.collect();
+        let is_level = |&node: &usize| drams.iter().any(|tier| tier.contains(node));
+        Ok(Self::nvm_under(devices)?.iter().filter(is_level).fold(Self::default(), Self::and))
+    }
+
+    /// Each memory tier's rank, which is lower for faster memory, and its nodes.
+    fn tiers(devices: &Path) -> Result<Vec<(u32, Self)>> {
         let mut tiers = Vec::new();
         for entry in fs::read_dir(devices.join("virtual/memory_tiering")).into_iter().flatten() {
             let Ok(entry) = entry else { continue };
@@ -43,15 +73,7 @@ impl Nodes {
                 tiers.push((rank, Self::read(&entry.path().join("nodelist"))?));
             }
         }
-        let rank = |node| tiers.iter().find(|tier| tier.1.contains(node)).map(|tier| tier.0);
-        let dram = memory.iter().filter(|&node| processors.contains(node)).map(rank).min();
-        // A node without processors that ranks above DRAM is high-bandwidth memory.
-        let is_nvm = |&node: &usize| {
-            dram.is_some_and(|dram| {
-                rank(node) > dram || (rank(node) == dram && !processors.contains(node))
-            })
-        };
-        Ok(memory.iter().filter(is_nvm).fold(Self::default(), Self::and))
+        Ok(tiers)
     }
 
     fn read(path: &Path) -> Result<Self> {
@@ -120,7 +142,7 @@ impl Debug for Nodes {
 mod tests {
     use super::*;
 
-    fn nvm(memory: &str, processors: &str, tiers: &[(u32, &str)]) -> String {
+    fn machine(memory: &str, processors: &str, tiers: &[(u32, &str)]) -> tempfile::TempDir {
         let devices = tempfile::tempdir().unwrap();
         let write = |path: &str, list: &str| {
             let path = devices.path().join(path);
@@ -132,7 +154,21 @@ mod tests {
         for (rank, list) in tiers {
             write(&format!("virtual/memory_tiering/memory_tier{rank}/nodelist"), list);
         }
-        Nodes::nvm_under(devices.path()).unwrap().to_string()
+        devices
+    }
+
+    fn nvm(memory: &str, processors: &str, tiers: &[(u32, &str)]) -> String {
+        Nodes::nvm_under(machine(memory, processors, tiers).path()).unwrap().to_string()
+    }
+
+    #[test]
+    fn a_node_without_processors_may_share_drams_tier() {
+        let level = |tiers| {
+            Nodes::in_drams_tier_under(machine("0-2", "0", tiers).path()).unwrap().to_string()
+        };
+        assert_eq!(level(&[(4, "0-1"), (22, "2")]), "1");
+        assert_eq!(level(&[(4, "0"), (22, "1-2")]), "");
+        assert_eq!(level(&[]), "");
     }
 
     #[test]

@@ -74,6 +74,12 @@ stop_daemon() {
     wait "$daemon"
 }
 
+# Ends the daemon so that it takes nothing back.
+leave_lent() {
+    kill -KILL "$daemon"
+    wait "$daemon" 2>/dev/null || true
+}
+
 # hold COMMAND...: starts `fill -w`, and returns once it has filled its memory.
 hold() {
     local said

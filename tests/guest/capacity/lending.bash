@@ -36,7 +36,7 @@ a_program_outgrows_dram_and_a_store_grows_beside_it() {
 the_daemon_leaves_a_busy_block_lent() {
     start_daemon 'keep = "384 MiB"'
     eventually 'lent >= 384'
-    stop_daemon
+    leave_lent
     hold pvmemctl run --policy nvmbind -- fill -w 40
     start_daemon 'keep = 0' 'spare = 0' 'idle = "1ms"'
     eventually 'lent < 384'
@@ -49,7 +49,7 @@ the_daemon_leaves_a_busy_block_lent() {
 a_pinned_page_holds_up_only_its_own_block() {
     start_daemon 'keep = "384 MiB"'
     eventually 'lent >= 384'
-    stop_daemon
+    leave_lent
     hold pvmemctl run --policy nvmbind -- fill -w -P 8
     take_back_limit 700
     start_daemon 'keep = 0' 'idle = "1ms"'
@@ -63,7 +63,7 @@ a_pinned_page_holds_up_only_its_own_block() {
 a_binding_outlasts_its_node() {
     start_daemon 'keep = "256 MiB"'
     eventually 'lent >= 256'
-    stop_daemon
+    leave_lent
     mkfifo /run/later
     pvmemctl run --policy nvmbind -- bash -c 'echo bound; read -r </run/later; fill 16' >/run/bound &
     local bound=$!
@@ -73,7 +73,7 @@ a_binding_outlasts_its_node() {
     stop_daemon
     start_daemon 'keep = "256 MiB"'
     eventually 'lent >= 256'
-    stop_daemon
+    leave_lent
     echo >/run/later
     wait $bound
     contains "$(</run/bound)" "node1=16 "
@@ -83,8 +83,8 @@ the_floor_is_never_lent() {
     start_daemon 'keep = "100%"' 'storage_floor = "400 MiB"'
     eventually 'lent == 256'
     sleep 0.5
-    stop_daemon
     same $((256 << 20)) "$(pool lent)"
+    stop_daemon
 }
 
 # churn ROUND: moves the boundary to and fro under pages in use, and stores objects, until killed.
@@ -98,7 +98,7 @@ churn() {
         start_daemon 'keep = "384 MiB"' 'storage_floor = 0' 'idle = "1ms"'
         eventually 'lent == 384'
         hold pvmemctl run --policy nvmpreferred -- fill -w 8
-        stop_daemon
+        leave_lent
         echo filled lent pages
         start_daemon 'keep = 0' 'idle = "1ms"'
         eventually 'lent == 0'

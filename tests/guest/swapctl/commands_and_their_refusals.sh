@@ -15,6 +15,7 @@ nothing_is_left() {
 refused "swap is off" pvmemctl swap status
 refused "only root" as_user 1000 pvmemctl swap on /dev/vda
 refused "not a block device" pvmemctl swap on /dev/null
+refused "give a partition or a logical volume" pvmemctl swap on --force /etc/passwd
 blank_disk
 echo precious | dd of=/dev/vda bs=4096 seek=100 conv=fsync status=none
 refused "holds data" pvmemctl swap on /dev/vda

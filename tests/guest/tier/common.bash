@@ -69,6 +69,7 @@ page_cache_is_demoted() {
     in_group bash -c "exec 3</dev/vda; head -c 32M <&3 >/dev/null; exec sleep 600" &
     local reader=$!
     soon cache_has_moved
+    soon grep -q '"demoted_inactive":[1-9]' /run/pvmem/tier.json
     stop_daemon
     kill $reader
     wait $reader || true
@@ -77,4 +78,28 @@ page_cache_is_demoted() {
 cache_has_moved() {
     [[ $(grep '^file ' $group/memory.numa_stat) =~ N0=([0-9]+)\ N1=([0-9]+) ]] &&
         ((BASH_REMATCH[1] <= 13 << 20 && BASH_REMATCH[2] >= 4 << 20))
+}
+
+# Page cache that the kernel drops, in place of demoting it, is not counted.
+dropped_pages_are_not_demoted() {
+    start_tier 'fast = "4 MiB"'
+    echo false >/sys/kernel/mm/numa/demotion_enabled
+    in_group bash -c "exec 3</dev/vda; head -c 16M <&3 >/dev/null; echo read >/run/read; exec sleep 600" &
+    local reader=$!
+    soon test -s /run/read
+    soon cache_has_gone
+    # The status is published twice a second.
+    for _ in 1 2; do
+        rm -f /run/pvmem/tier.json
+        soon test -e /run/pvmem/tier.json
+    done
+    contains "$(pvmemctl tier status --json)" '"demoted_inactive": 0,'
+    stop_daemon
+    kill $reader
+    wait $reader || true
+    rm /run/read
+}
+
+cache_has_gone() {
+    [[ $(grep '^file ' $group/memory.numa_stat) =~ N0=([0-9]+) ]] && ((BASH_REMATCH[1] <= 5 << 20))
 }

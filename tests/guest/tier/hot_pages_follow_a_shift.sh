@@ -12,6 +12,7 @@ before=$(settings)
 kmem_on
 make_group
 page_cache_is_demoted
+dropped_pages_are_not_demoted
 # In a huge page, hot and cold pages would move together.
 echo never >/sys/kernel/mm/transparent_hugepage/enabled
 

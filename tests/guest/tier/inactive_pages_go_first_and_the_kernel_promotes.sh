@@ -11,6 +11,7 @@ before=$(settings)
 kmem_on
 make_group
 page_cache_is_demoted
+dropped_pages_are_not_demoted
 
 start_tier
 fill_heap -u 16 4 64 200

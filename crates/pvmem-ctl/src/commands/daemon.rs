@@ -10,15 +10,15 @@ const DEFAULT_FILE: &str = "/etc/pvmem/daemon.toml";
 
 /// Lend NVM to the kernel when DRAM runs short, and hold swap to its bounds
 ///
-/// Stays in the foreground, and logs to standard error. SIGTERM, SIGINT or SIGHUP stops it. What is
-/// lent then stays lent, until storage needs it or the daemon runs again.
+/// Stays in the foreground, and logs to standard error. SIGTERM, SIGINT or SIGHUP stops it. It then
+/// takes back what DRAM has room for; `pvmemctl take-back` takes the rest.
 #[derive(clap::Args)]
 pub struct Args {
     /// The settings [default: /etc/pvmem/daemon.toml; without that file, [lending] and [swap] on
     /// /dev/pvmem0]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Only read the settings, and print them with every default filled in
+    /// Only print the settings, with every default filled in, and check that this machine suits them
     #[arg(long)]
     check: bool,
 }
@@ -29,5 +29,9 @@ pub fn run(args: &Args) -> Result<()> {
         Some(file) => Config::read(file)?,
         None => Config::without_file(),
     };
-    if args.check { crate::text::print(toml::to_string(&config)?) } else { daemon::run(&config) }
+    if !args.check {
+        return daemon::run(&config);
+    }
+    crate::text::print(toml::to_string(&config)?)?;
+    daemon::check(&config)
 }

@@ -11,6 +11,7 @@ mod regions;
 mod run;
 mod status;
 mod swap;
+mod take_back;
 mod tier;
 mod zones;
 
@@ -28,6 +29,7 @@ pub enum Command {
     Swap(swap::Args),
     Tier(tier::Args),
     Daemon(daemon::Args),
+    TakeBack(take_back::Args),
     Host(host::Args),
 }
 
@@ -46,6 +48,7 @@ impl Command {
             Self::Swap(args) => swap::run(args),
             Self::Tier(args) => tier::run(args),
             Self::Daemon(args) => daemon::run(args),
+            Self::TakeBack(args) => take_back::run(args),
             Self::Host(args) => host::run(args),
         }
     }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use pvmem_capacity::Nodes;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::daemon::tier::Tiers;
 use crate::daemon::tier::report::{Group, Report, Tracking};
 use crate::system::cgroup::{self, Memory};
 use crate::system::process::page_size;
@@ -42,19 +43,24 @@ pub fn run(Args { command: Command::Status { json } }: &Args) -> Result<()> {
         "no daemon is moving pages between tiers\n\
          help: add [tier] to the file of `pvmemctl daemon`, and start it",
     )?;
-    let (nodes, slow) = (Nodes::with_memory()?, Nodes::nvm()?);
+    let (nodes, slow) = (Nodes::with_memory()?, Tiers::read()?.slow);
     let placement = |group: &Group| -> Vec<_> {
         let memory = Memory::of(&cgroup::directory(group.cgroup.as_ref()));
         let on = |node| OnNode {
             node,
-            tier: if slow.contains(node) { "slow" } else { "fast" },
+            tier: if slow.contains(&node) { "slow" } else { "fast" },
             heap: memory.on("anon", [node]),
             page_cache: memory.on("file", [node]),
         };
         nodes.iter().map(on).collect()
     };
     let groups: Vec<_> = report.groups.iter().map(|group| (group, placement(group))).collect();
-    print(if *json { format!("{:#}\n", as_json(&report, &groups)) } else { text(&report, &groups) })
+    print(if *json {
+        format!("{:#}\n", as_json(&report, &groups))
+    } else {
+        text(&report, &groups)
+    })?;
+    report.fault.map_or(Ok(()), |fault| Err(anyhow!(fault)))
 }
 
 fn as_json(report: &Report, groups: &[(&Group, Vec<OnNode>)]) -> serde_json::Value {

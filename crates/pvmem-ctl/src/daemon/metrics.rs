@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Duty, log};
 
@@ -114,6 +114,17 @@ impl Drop for MetricsFile {
     fn drop(&mut self) {
         _ = fs::remove_file(&self.file);
     }
+}
+
+/// Fails unless `file` could be written.
+pub fn check(file: &Path) -> Result<()> {
+    let usable = || {
+        ensure!(!file.is_dir(), "it is a directory\nhelp: name a file in it, such as pvmem.prom");
+        let dir = std::path::absolute(file)?.with_file_name("");
+        ensure!(dir.is_dir(), "there is no directory {}", dir.display());
+        Ok(rustix::fs::access(&dir, rustix::fs::Access::WRITE_OK)?)
+    };
+    usable().with_context(|| format!("cannot write the metrics to {}", file.display()))
 }
 
 fn write(file: &Path, duties: &[Box<dyn Duty>]) -> Result<()> {

@@ -6,9 +6,9 @@
 mod config;
 mod damon;
 mod guest;
-mod lending;
+pub mod lending;
 mod metrics;
-mod setting;
+pub mod setting;
 mod swap;
 pub mod tier;
 mod values;
@@ -33,6 +33,11 @@ trait Duty {
     /// Observes, decides and acts, once. An error stops the daemon.
     fn turn(&mut self) -> Result<()>;
 
+    /// Winds up, when the daemon is told to stop.
+    fn stop(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether a thread of its own does all the work, so that a turn only looks in on that.
     fn runs_itself(&self) -> bool {
         false
@@ -46,6 +51,33 @@ pub fn log(message: impl Display) {
     _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
+/// Fails where [`run`] would for want of a device, a node or a directory. It changes nothing.
+pub fn check(config: &Config) -> Result<()> {
+    config.metrics.as_deref().map_or(Ok(()), metrics::check)?;
+    let lends = if_it_can_lend(config, |section| lending::Site::find(section, false))?.is_some();
+    if let Some(section) = &config.swap {
+        crate::device::open(&section.device, false)?;
+    }
+    if let Some(section) = &config.tier {
+        tier::check(section, lends)?;
+    }
+    config.guest.as_ref().map_or(Ok(()), guest::check)
+}
+
+fn if_it_can_lend<T>(
+    config: &Config,
+    start: impl FnOnce(&lending::Section) -> Result<T>,
+) -> Result<Option<T>> {
+    match config.lending.as_ref().map(start).transpose() {
+        // Nobody asked for it, and a pool that cannot lend can still swap.
+        Err(error) if config.assumed && error.is::<lending::CannotLend>() => {
+            log(format_args!("warning: {error}"));
+            Ok(None)
+        }
+        outcome => outcome,
+    }
+}
+
 /// Runs until a signal or an error.
 pub fn run(config: &Config) -> Result<()> {
     // A log that nobody reads any more must not end the daemon.
@@ -56,15 +88,13 @@ pub fn run(config: &Config) -> Result<()> {
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     damon::recover();
     let mut duties: Vec<Box<dyn Duty>> = Vec::new();
-    if let Some(section) = &config.lending {
-        match lending::Lender::start(section) {
-            Ok(lender) => duties.push(Box::new(lender)),
-            // Nobody asked for it, and a pool that cannot lend can still swap.
-            Err(error) if config.assumed && error.is::<lending::CannotLend>() => {
-                log(format_args!("warning: {error}"));
-            }
-            Err(error) => return Err(error),
-        }
+    config.metrics.as_deref().map_or(Ok(()), metrics::check)?;
+    let lender = if_it_can_lend(config, lending::Lender::start)?;
+    let lends = lender.is_some();
+    if let Some(mut lender) = lender {
+        // The other duties look for the node that this makes.
+        lender.turn()?;
+        duties.push(Box::new(lender));
     }
     if let Some(section) = &config.swap {
         duties.push(Box::new(swap::Swapper::start(section)?));
@@ -72,7 +102,7 @@ pub fn run(config: &Config) -> Result<()> {
     // The bytes of fast memory that the host is about to unplug, which are not to be filled.
     let leaving = Arc::new(AtomicU64::new(0));
     if let Some(section) = &config.tier {
-        duties.push(Box::new(tier::Tier::start(section, leaving.clone())?));
+        duties.push(Box::new(tier::Tier::start(section, lends, leaving.clone())?));
     }
     if let Some(section) = &config.guest {
         duties.push(Box::new(guest::Reporter::start(section, leaving)?));
@@ -95,5 +125,6 @@ pub fn run(config: &Config) -> Result<()> {
             metrics.refresh(&duties);
         }
     }
-    Ok(())
+    // The later duties use what the first one lends.
+    duties.into_iter().rev().try_for_each(|mut duty| duty.stop())
 }

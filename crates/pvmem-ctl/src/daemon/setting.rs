@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use crate::system::{lock_beside, run_file};
 use crate::text::replace_file;
 
+pub const DEMOTION: &str = "/sys/kernel/mm/numa/demotion_enabled";
+
 /// The last of a file's to be dropped, in any daemon, puts the old value back. A note of that value
 /// lets a second duty, or the successor of a killed daemon, restore the same one.
 pub struct Setting {
@@ -47,7 +49,12 @@ impl Setting {
         Ok(Self { file: file.into(), note, old, lock })
     }
 
-    /// Restores a setting that a killed daemon left changed.
+    /// Keeps the new value past this process's end, until [`Setting::recover`] or another daemon.
+    pub fn leave(self) {
+        std::mem::forget(self);
+    }
+
+    /// Restores a setting that a daemon left changed, unless another needs it.
     pub fn recover(file: &str) {
         let file = PathBuf::from(file);
         if let Ok(note) = note(&file)

@@ -27,6 +27,12 @@ impl Disk {
         let cannot = || format!("cannot open {name}");
         let about = path.metadata().with_context(cannot)?;
         ensure!(
+            !about.is_file(),
+            "{name} is a file, and the swap zone writes straight to a block device\n\
+             help: give a partition or a logical volume, such as /dev/nvme0n1p3; the file can stay \
+             on beside it as ordinary swap"
+        );
+        ensure!(
             about.file_type().is_block_device(),
             "{name} is not a block device\nhelp: give a disk or a partition, such as /dev/nvme0n1p3"
         );

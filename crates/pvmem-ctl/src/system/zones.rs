@@ -32,6 +32,17 @@ pub fn read() -> Result<Vec<Zone>> {
     Ok(text.split("Node ").filter_map(parse).collect())
 }
 
+/// The bytes that reclaim has moved to a slower node since the boot, without kswapd's. What it
+/// dropped or swapped out is not among them.
+pub fn demoted() -> u64 {
+    let counters = fs::read_to_string("/proc/vmstat").unwrap_or_default();
+    let pages = |line: &str| match line.split_once(' ')? {
+        ("pgdemote_direct" | "pgdemote_proactive", pages) => pages.parse::<u64>().ok(),
+        _ => None,
+    };
+    counters.lines().filter_map(pages).sum::<u64>() * pvmem_media::page_size()
+}
+
 fn parse(text: &str) -> Option<Zone> {
     let (node, text) = text.split_once(", zone")?;
     let mut zone = Zone { node: node.parse().ok()?, ..Zone::default() };

@@ -12,6 +12,7 @@ mod module;
 mod ports;
 mod scripts;
 mod sharing;
+mod tiers;
 
 use anyhow::Result;
 use libtest_mimic::{Arguments, Trial};
@@ -40,6 +41,11 @@ const SCENARIOS: &[Scenario] = &[
     ),
     ("capacity::the_boundary_moves", &["6.12"], lending::growth),
     ("capacity::full_size_the_boundary_moves_and_survives_ten_kills", BOTH, lending::everything),
+    (
+        "tier::full_size_a_node_in_drams_tier_is_refused",
+        BOTH,
+        tiers::a_node_in_drams_tier_is_refused,
+    ),
     ("host::fast_memory_goes_to_the_busy_guest", &["6.12"], sharing::in_short),
     ("host::full_size_fast_memory_goes_to_the_busy_guest", BOTH, sharing::with_a_new_guest),
 ];

@@ -19,10 +19,14 @@ pub struct Page {
 // SAFETY: the mapping belongs to the process, and to no one thread.
 unsafe impl Send for Page {}
 
+/// The directory of the device at this PCI address, or else of the only one.
+pub fn device(address: Option<&str>) -> Result<PathBuf> {
+    find(Path::new(DEVICES), address)
+}
+
 impl Page {
-    /// Of the device at this PCI address, or else of the only one.
     pub fn open(address: Option<&str>) -> Result<Self> {
-        let device = find(Path::new(DEVICES), address)?;
+        let device = device(address)?;
         Self::map(&device).with_context(|| format!("cannot use {}", device.display()))
     }
 

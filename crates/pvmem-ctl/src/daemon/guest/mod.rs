@@ -17,11 +17,11 @@ use anyhow::{Context, Result, ensure};
 use self::ivshmem::Page;
 use self::policy::{Fast, Peak};
 pub use self::section::Section;
-use super::setting::Setting;
+use super::setting::{DEMOTION, Setting};
 use super::worker::{Stop, Warnings, Worker};
 use super::{Duty, Metrics, log};
 use crate::page::{self, Listener, Record};
-use crate::system::cgroup;
+use crate::system::{cgroup, zones};
 use crate::text::size;
 
 /// The least and the most that is demoted before looking again.
@@ -47,20 +47,27 @@ pub struct Reporter {
     _demotion: Setting,
 }
 
+/// Fails if this machine lacks what the duty needs.
+pub fn check(section: &Section) -> Result<()> {
+    ivshmem::device(section.ivshmem.as_deref())?;
+    ensure!(cgroup::all_are_visible(), "[guest] needs the root of cgroup v2 on /sys/fs/cgroup");
+    ensure!(
+        cgroup::directory("/memory.reclaim".as_ref()).exists(),
+        "[guest] needs the memory controller of cgroup v2, through which it demotes"
+    );
+    Ok(())
+}
+
 impl Reporter {
     /// It keeps in `leaving` the bytes of fast memory that the host is about to take.
     pub fn start(section: &Section, leaving: Arc<AtomicU64>) -> Result<Self> {
+        check(section)?;
         let page = Page::open(section.ivshmem.as_deref())?;
-        ensure!(cgroup::all_are_visible(), "[guest] needs the root of cgroup v2 on /sys/fs/cgroup");
-        ensure!(
-            cgroup::directory("/memory.reclaim".as_ref()).exists(),
-            "[guest] needs the memory controller of cgroup v2, through which it demotes"
-        );
         if fs::read_to_string(ONLINING).is_ok_and(|policy| policy.trim() != "online_movable") {
             log("warning: memory that the host plugs counts only if it comes online as movable\n\
                  help: boot with memhp_default_state=online_movable");
         }
-        let _demotion = Setting::change("/sys/kernel/mm/numa/demotion_enabled", "true")?;
+        let _demotion = Setting::change(DEMOTION, "true")?;
         // Until the first window ends it asks for what it has, so a restart moves nothing.
         let fast = observe::fast()?;
         let shared = Arc::new(Shared {
@@ -133,8 +140,9 @@ fn work(section: &Section, shared: &Shared, leaving: &AtomicU64, stop: &Stop) {
             // Walking page tables gets at most a tenth of a processor, however large they are.
             measure_at = Instant::now() + section.window.0.max(9 * now.elapsed());
         } else if fast.occupied() > target && now >= demote_at {
+            let before = zones::demoted();
             let gained = warnings.check(demote(fast, target)).unwrap_or(0);
-            demoted += gained;
+            demoted += gained.min(zones::demoted().saturating_sub(before));
             // With nowhere to demote to, trying on would only empty the page cache.
             demote_at = if gained == 0 { Instant::now() + section.window.0 } else { now };
         } else {

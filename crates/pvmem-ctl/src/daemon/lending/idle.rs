@@ -1,7 +1,6 @@
 //! Finds the lent blocks that programs hardly use.
 //!
-//! Taking a block back moves its pages to DRAM, whatever their policy, so the daemon leaves a busy
-//! block alone. Only storage takes those.
+//! Taking a block back moves its pages to DRAM, whatever their policy, so the emptiest go first.
 
 use std::fs::File;
 use std::io;

@@ -1,43 +1,40 @@
 //! Moves the boundary between storage and memory.
 
+mod census;
 mod idle;
 mod policy;
+pub mod refusal;
 mod section;
+mod site;
 
 use std::collections::HashSet;
-use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use pvmem_capacity::{Meminfo, Nodes};
+use anyhow::{Context, Result, ensure};
+use pvmem_capacity::Meminfo;
 use pvmem_media::pool::uapi::{ANY_BLOCK, BLOCK_LENT, Status, Zones};
 use pvmem_media::pool::{Pool, explain};
 
+use self::census::Census;
 use self::policy::{Decision, History, Observation, Rules};
 pub use self::section::Section;
-use super::setting::Setting;
+pub use self::site::{CannotLend, Site};
+use super::setting::{DEMOTION, Setting};
+use super::worker::Warnings;
 use super::{Duty, Metrics, log};
 use crate::swap::lock_file;
 use crate::text::size;
 
+/// How long the kernel, once out of memory, waits for a block before it kills a program.
+const OOM_WAIT: (&str, &str) = ("/sys/module/pvmem/parameters/oom_wait_ms", "5000");
 /// Leaves the time limit for each block to the module's parameter `take_back_ms`.
 const TAKE_BACK_MS: u32 = 0;
 /// How long to leave the module alone after it has refused to lend.
 const RETRY: Duration = Duration::from_secs(1);
 /// The other duties wait for a turn, so it starts to lend no further block after this long.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
-
-/// Why this machine can never lend from the pool.
-#[derive(Debug)]
-pub struct CannotLend(String);
-
-impl fmt::Display for CannotLend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot lend: {}\nhelp: leave [lending] out of the daemon's settings", self.0)
-    }
-}
 
 pub struct Lender {
     section: Section,
@@ -47,6 +44,7 @@ pub struct Lender {
     rules: Rules,
     history: History,
     search: idle::Search,
+    census: Census,
     /// Blocks that would not come back, and wait until the others have been tried.
     stuck: HashSet<u32>,
     started: Instant,
@@ -54,45 +52,38 @@ pub struct Lender {
     no_taking_until: Instant,
     /// Warnings are not repeated until a block has moved.
     warned: HashSet<String>,
-    _demotion: Option<Setting>,
+    demotion: Option<Setting>,
+    _oom_wait: Option<Setting>,
     _lock: File,
 }
 
 impl Lender {
     pub fn start(section: &Section) -> Result<Self> {
         let name = section.device.display();
-        let (pool, status) = crate::device::open(&section.device, true)?;
+        let Site { pool, status, node, dram, storage_floor } = Site::find(section, true)?;
         let lock = lock_file(&section.device, "lending")?;
         ensure!(lock.try_lock().is_ok(), "another daemon is lending from {name}");
-        let Ok(node) = usize::try_from(status.node) else {
-            bail!(CannotLend(format!("the firmware gives {name} no NUMA node")));
-        };
-        let nvm = Nodes::nvm()?;
-        let dram: Vec<_> =
-            Nodes::with_memory()?.iter().filter(|&n| n != node && !nvm.contains(n)).collect();
-        ensure!(
-            !dram.is_empty(),
-            CannotLend(format!("the node of {name}, {node}, is also the DRAM's"))
-        );
 
         // Setting the zones also shows at once whether the daemon has the right to lend.
-        let floor = section.storage_floor.map(|floor| floor.of(status.size) & !4095);
-        let storage_floor = floor.unwrap_or(status.zones.storage_floor);
         pool.set_zones(Zones { storage_floor, ..status.zones }).with_context(|| {
             format!("cannot give {name} a storage floor of {}", size(storage_floor))
         })?;
-        let demote = || Setting::change("/sys/kernel/mm/numa/demotion_enabled", "true");
+        let rules = Rules {
+            block: status.block_size,
+            watermark: 0,
+            spare: 0,
+            keep: section.keep.of(status.size),
+            idle: section.idle.0,
+        };
+        // Lending without it is better than none.
+        let oom_wait = Warnings::default().check(Setting::change(OOM_WAIT.0, OOM_WAIT.1));
         let now = Instant::now();
         let lender = Self {
             section: section.clone(),
-            rules: Rules {
-                block: status.block_size,
-                watermark: 0,
-                spare: 0,
-                keep: section.keep.of(status.size),
-                idle: section.idle.0,
-            },
-            _demotion: section.demote.then(demote).transpose()?,
+            census: Census::new(node, rules.stray(), rules.idle.max(RETRY)),
+            rules,
+            demotion: section.demote.then(|| Setting::change(DEMOTION, "true")).transpose()?,
+            _oom_wait: oom_wait,
             history: History::default(),
             search: idle::Search::new(status.blocks).context("cannot open /proc/kpageflags")?,
             stuck: HashSet::new(),
@@ -112,19 +103,14 @@ impl Lender {
         Ok(lender)
     }
 
-    fn observe(&self) -> io::Result<Observation> {
-        let Status { lent, free, persistent, capacity, .. } =
-            self.pool.status().map_err(explain)?;
+    fn observe(&mut self) -> io::Result<Observation> {
+        let Status { lent, free, .. } = self.pool.status().map_err(explain)?;
         let dram = Meminfo::of_nodes(self.dram.iter().copied())?;
         let node = Meminfo::of_nodes([self.node])?;
-        Ok(Observation {
-            time: self.started.elapsed(),
-            dram,
-            node,
-            lent,
-            stored: persistent + capacity,
-            free,
-        })
+        // A host can give a guest DRAM, and take it away.
+        self.rules.watermark = self.section.watermark.of(dram.total);
+        self.rules.spare = self.section.spare.of(dram.total);
+        Ok(Observation { time: self.started.elapsed(), dram, node, lent, free, spilled: false })
     }
 
     /// Does nothing to a block that is not lent, or that the kernel has brought online itself.
@@ -144,9 +130,10 @@ impl Lender {
         self.moved("lent", index)
     }
 
-    /// Tries one block, since that can take seconds. Returns whether there was one to try.
-    fn take_back(&mut self) -> io::Result<bool> {
-        let idle = self.search.idle_blocks(&self.pool, self.rules.stray())?;
+    /// Tries one block that has at most `most` bytes in use, since each can take seconds. Returns
+    /// whether there was one to try.
+    fn take_back(&mut self, most: u64) -> io::Result<bool> {
+        let idle = self.search.idle_blocks(&self.pool, most)?;
         let Some(index) = idle.into_iter().find(|index| !self.stuck.contains(index)) else {
             return Ok(false);
         };
@@ -154,7 +141,7 @@ impl Lender {
             Ok(_) => self.moved("took back", index)?,
             Err(error) => {
                 self.stuck.insert(index);
-                self.warn(&format!("take back block {index}"), error);
+                self.warn(&format!("take back block {index}"), &refusal::of_taking_back(error));
             }
         }
         Ok(true)
@@ -166,12 +153,7 @@ impl Lender {
         Ok(())
     }
 
-    fn warn(&mut self, verb: &str, error: io::Error) {
-        let cause = match error.kind() {
-            ErrorKind::StorageFull => "no block is free above the storage floor".into(),
-            ErrorKind::ResourceBusy => "it has pages that cannot be moved now".into(),
-            _ => explain(error).to_string(),
-        };
+    fn warn(&mut self, verb: &str, cause: &str) {
         let warning = format!("warning: cannot {verb}: {cause}");
         if self.warned.insert(warning.clone()) {
             log(warning);
@@ -181,10 +163,9 @@ impl Lender {
 
 impl Duty for Lender {
     fn turn(&mut self) -> Result<()> {
-        let seen = self.observe().context("cannot observe the pool and the memory")?;
-        // A host can give a guest DRAM, and take it away.
-        self.rules.watermark = self.section.watermark.of(seen.dram.total);
-        self.rules.spare = self.section.spare.of(seen.dram.total);
+        let mut seen = self.observe().context("cannot observe the pool and the memory")?;
+        let matters = policy::could_go_home(&self.rules, &seen);
+        seen.spilled = self.census.has_only_spilled(policy::used(seen.node), matters);
         let decision;
         (decision, self.history) = policy::decide(&self.rules, self.history, &seen);
         match decision {
@@ -192,20 +173,46 @@ impl Duty for Lender {
                 let start = Instant::now();
                 let mut in_time =
                     (0..blocks).take_while(|&n| n == 0 || start.elapsed() < LONGEST_TURN);
-                if let Err(error) = in_time.try_for_each(|_| self.lend()) {
-                    self.warn("lend a block", error);
+                // While a reservation is taking blocks back, the module says to try again.
+                if let Err(error) = in_time.try_for_each(|_| self.lend())
+                    && error.kind() != ErrorKind::WouldBlock
+                {
+                    self.warn("lend a block", &refusal::of_lending(&self.pool, error));
                     self.no_lending_until = Instant::now() + RETRY;
                 }
             }
-            Decision::TakeBack if Instant::now() >= self.no_taking_until => {
-                let tried =
-                    self.take_back().map_err(|error| self.warn("find an idle block", error));
+            Decision::TakeBack(most) if Instant::now() >= self.no_taking_until => {
+                let tried = self
+                    .take_back(most)
+                    .map_err(|e| self.warn("find an idle block", &explain(e).to_string()));
                 if tried != Ok(true) {
                     self.stuck.clear();
                     self.no_taking_until = Instant::now() + self.rules.idle.max(RETRY);
                 }
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes back what DRAM has room for, unless programs have asked for the node.
+    fn stop(&mut self) -> Result<()> {
+        self.stuck.clear();
+        let mut seen = self.observe()?;
+        if seen.lent > 0 && census::placed(self.node) <= self.rules.stray() {
+            while let Some(room) = seen.dram.available.checked_sub(self.rules.watermark)
+                && self.take_back(room)?
+            {
+                seen = self.observe()?;
+            }
+        }
+        if seen.lent > 0 {
+            log(format_args!(
+                "{} stays lent, since programs need it\n\
+                 help: `pvmemctl take-back {}` takes it back",
+                size(seen.lent),
+                self.section.device.display()
+            ));
         }
         Ok(())
     }
@@ -224,5 +231,14 @@ impl Duty for Lender {
                 status.take_backs,
             );
         });
+    }
+}
+
+impl Drop for Lender {
+    /// Without demotion, a machine whose DRAM is full kills programs though lent memory is free.
+    fn drop(&mut self) {
+        if self.pool.status().is_ok_and(|status| status.lent > 0) {
+            self.demotion.take().into_iter().for_each(Setting::leave);
+        }
     }
 }

@@ -8,8 +8,6 @@ use pvmem_capacity::Meminfo;
 const LOOK_AHEAD: Duration = Duration::from_millis(500);
 /// A burst of demand is remembered, halving in this time, so that a pause in it takes nothing back.
 const HALF_LIFE: Duration = Duration::from_secs(1);
-/// The longest that blocks which storage has taken back are left for it to use.
-const YIELD: Duration = Duration::from_secs(10);
 
 /// Sizes are in bytes.
 pub struct Rules {
@@ -35,19 +33,18 @@ pub struct Observation {
     /// The node that lent blocks join.
     pub node: Meminfo,
     pub lent: u64,
-    /// Held by regions.
-    pub stored: u64,
     /// In the pool.
     pub free: u64,
+    /// The node's pages are there for want of DRAM, and not because anyone asked for it.
+    pub spilled: bool,
 }
 
 /// What one decision hands to the next.
 #[derive(Clone, Copy, Default)]
 pub struct History {
-    last: Option<(Observation, Decision)>,
+    last: Option<Observation>,
     /// The growth in demand over [`LOOK_AHEAD`].
     expected: u64,
-    yield_until: Duration,
     /// Since when a block has been needless, and how much of the node was in use then.
     idle_since: Option<(Duration, u64)>,
 }
@@ -57,16 +54,16 @@ pub enum Decision {
     Rest,
     /// This many blocks. The module refuses what would break the storage floor.
     Lend(u64),
-    /// One block.
-    TakeBack,
+    /// One block, with at most this much in use.
+    TakeBack(u64),
 }
 
-fn used(memory: Meminfo) -> u64 {
+pub fn used(memory: Meminfo) -> u64 {
     memory.total.saturating_sub(memory.available)
 }
 
 fn expected_growth(history: &History, seen: &Observation) -> u64 {
-    let Some((last, _)) = history.last else { return 0 };
+    let Some(last) = history.last else { return 0 };
     let passed = seen.time - last.time;
     let growth =
         (used(seen.dram) + used(seen.node)).saturating_sub(used(last.dram) + used(last.node));
@@ -75,23 +72,18 @@ fn expected_growth(history: &History, seen: &Observation) -> u64 {
     now.max(history.expected as f64 * (-passed.div_duration_f64(HALF_LIFE)).exp2()) as u64
 }
 
-/// A reservation that needs several blocks takes them back one by one. Lending them again meanwhile
-/// would keep it waiting for ever.
-fn yield_until(history: &History, seen: &Observation) -> Duration {
-    match history.last {
-        Some((last, _)) if seen.stored > last.stored => Duration::ZERO,
-        Some((last, did)) if seen.lent < last.lent && did != Decision::TakeBack => {
-            seen.time + YIELD
-        }
-        _ => history.yield_until,
-    }
+/// Whether blocks would come back if the node's pages proved to have spilled.
+pub fn could_go_home(rules: &Rules, seen: &Observation) -> bool {
+    seen.lent >= rules.keep.saturating_add(rules.block)
+        && used(seen.node) > rules.stray()
+        && seen.dram.available >= rules.watermark
 }
 
 pub fn decide(rules: &Rules, history: History, seen: &Observation) -> (Decision, History) {
     let Rules { block, .. } = *rules;
-    let (expected, yield_until) = (expected_growth(&history, seen), yield_until(&history, seen));
-    let short_of_dram = seen.dram.available < rules.watermark.saturating_add(expected);
-    let needed = short_of_dram || used(seen.node) > rules.stray();
+    let expected = expected_growth(&history, seen);
+    let dram_room = seen.dram.available.checked_sub(rules.watermark.saturating_add(expected));
+    let needed = dram_room.is_none() || used(seen.node) > rules.stray() && !seen.spilled;
     let (room, wanted) = match needed {
         true => (seen.node.available, rules.spare.saturating_add(expected).max(rules.stray())),
         false => (seen.node.total, 0),
@@ -105,19 +97,21 @@ pub fn decide(rules: &Rules, history: History, seen: &Observation) -> (Decision,
     let can_spare = lend == 0 && seen.lent >= block && room >= wanted.saturating_add(block);
     let needless = can_spare && seen.lent - block >= rules.keep;
     // Taking a block back can take seconds, in which none is lent, so it waits for growth to end.
-    let growing = history.last.is_some_and(|(last, _)| used(seen.node) > used(last.node));
+    let growing = history.last.is_some_and(|last| used(seen.node) > used(last.node));
     let unbroken = history.idle_since.filter(|&(_, then)| used(seen.node) <= then + block / 64);
     let idle_since = needless.then(|| unbroken.unwrap_or((seen.time, used(seen.node))));
     let idle = idle_since.is_some_and(|(since, _)| seen.time - since >= rules.idle);
 
-    let decision = if lend > 0 && seen.time >= yield_until {
+    let decision = if lend > 0 {
         Decision::Lend(lend)
     } else if idle || can_spare && free_blocks == 0 && !growing {
-        Decision::TakeBack
+        // DRAM keeps some room beyond the block's pages, or they would soon be lent another.
+        let homeward = dram_room.filter(|_| seen.spilled).unwrap_or(0);
+        Decision::TakeBack(homeward.saturating_sub(rules.stray()).max(rules.stray()))
     } else {
         Decision::Rest
     };
-    (decision, History { last: Some((*seen, decision)), expected, yield_until, idle_since })
+    (decision, History { last: Some(*seen), expected, idle_since })
 }
 
 #[cfg(test)]

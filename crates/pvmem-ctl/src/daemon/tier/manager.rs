@@ -18,6 +18,7 @@ use crate::daemon::log;
 use crate::daemon::setting::Setting;
 use crate::daemon::worker::{Stop, Warnings};
 use crate::system::cgroup::{self, Memory};
+use crate::system::zones;
 
 pub const NUMA_BALANCING: &str = "/proc/sys/kernel/numa_balancing";
 const PROMOTE: u32 = 2;
@@ -35,6 +36,7 @@ pub struct Manager {
     section: Section,
     groups: Vec<PathBuf>,
     tiers: Tiers,
+    lends: bool,
     leaving: Arc<AtomicU64>,
     mode: Mode,
     /// The bytes that may move now, and when that was worked out.
@@ -46,12 +48,13 @@ pub struct Manager {
 }
 
 impl Manager {
-    pub fn new(section: Section, tiers: Tiers, leaving: Arc<AtomicU64>) -> Self {
+    pub fn new(section: Section, tiers: Tiers, lends: bool, leaving: Arc<AtomicU64>) -> Self {
         let now = Instant::now();
         Self {
             groups: section.directories(),
             section,
             tiers,
+            lends,
             leaving,
             mode: Mode::Idle,
             budget: (0, now),
@@ -131,6 +134,7 @@ impl Manager {
         let most = self.groups.iter().zip(&seen.groups).max_by_key(|it| on_fast(it.1, kind));
         let (dir, before) = most.context("there is no group")?;
         let bytes = bytes.min(on_fast(before, kind));
+        let demoted = zones::demoted();
         let outcome = match cgroup::reclaim(dir, bytes, only_files) {
             // Before Linux 6.11 the kernel cannot be told which kind.
             Err(error) if error.kind() == ErrorKind::InvalidInput => {
@@ -139,7 +143,8 @@ impl Manager {
             outcome => outcome,
         };
         let left = held(before).saturating_sub(held(&Memory::of(dir)));
-        self.report.demoted_inactive += left;
+        // The rest was dropped, or swapped out.
+        self.report.demoted_inactive += left.min(zones::demoted().saturating_sub(demoted));
         self.budget.0 -= left.max(bytes) as i64;
         if !matches!(outcome, Ok(true)) || left == 0 {
             self.exhausted_until = Instant::now() + SECOND;
@@ -226,6 +231,9 @@ impl Manager {
                 cache_misses: tracker.misses.is_some(),
             },
         };
-        self.report.write()
+        self.report.is_limited = self.section.fast.of(seen.fast_total) < seen.fast_total;
+        let outcome = self.tiers.check(self.lends);
+        self.report.fault = outcome.as_ref().err().map(ToString::to_string);
+        self.report.write().and(outcome)
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use pvmem_capacity::Nodes;
 
 use super::Section;
@@ -19,6 +19,8 @@ const REFRESH: Duration = Duration::from_secs(5);
 pub struct Tiers {
     pub fast: Vec<usize>,
     pub slow: Vec<usize>,
+    /// Among the fast: those without processors that are in DRAM's tier.
+    level: Nodes,
     /// The free fast memory below which the kernel starts to reclaim.
     floor: u64,
     read: Instant,
@@ -58,11 +60,30 @@ impl Node {
 
 impl Tiers {
     pub fn read() -> Result<Self> {
-        let slow = Nodes::nvm()?;
-        let fast: Vec<_> = Nodes::with_memory()?.iter().filter(|&n| !slow.contains(n)).collect();
+        let level = Nodes::in_drams_tier()?;
+        let slow: Vec<_> = Nodes::nvm()?.iter().filter(|&node| !level.contains(node)).collect();
+        let fast: Vec<_> = Nodes::with_memory()?.iter().filter(|&n| !slow.contains(&n)).collect();
         let zones = zones::read()?.into_iter().filter(|zone| fast.contains(&zone.node));
         let floor = zones.map(|zone| zone.floor()).sum::<u64>() * page_size();
-        Ok(Self { fast, slow: slow.iter().collect(), floor, read: Instant::now() })
+        Ok(Self { fast, slow, level, floor, read: Instant::now() })
+    }
+
+    /// Fails if pages have nowhere to go. A daemon that `lends` makes a slow node when it is needed.
+    pub fn check(&self, lends: bool) -> Result<()> {
+        let level = self.level;
+        ensure!(
+            !self.slow.is_empty() || level == Nodes::default(),
+            "[tier] has no slow node: node {level} is in DRAM's memory tier, so the kernel would \
+             drop pages and not demote them\n\
+             help: /sys/devices/virtual/memory_tiering lists the tiers; memory that `dax_kmem` or \
+             [lending] adds to an empty node is in a slower one"
+        );
+        ensure!(
+            !self.slow.is_empty() || lends,
+            "[tier] has no slow node\n\
+             help: add [lending] to the daemon's file, or first bring CXL or `dax_kmem` memory online"
+        );
+        Ok(())
     }
 
     pub fn observe(&mut self, section: &Section, groups: &[PathBuf]) -> Result<Seen> {

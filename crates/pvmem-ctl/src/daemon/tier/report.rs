@@ -35,6 +35,11 @@ pub struct Report {
     pub demoted_cold: u64,
     pub demoted_inactive: u64,
     pub groups: Vec<Group>,
+    /// Whether `fast` keeps pages out of fast memory that is free.
+    #[serde(default)]
+    pub is_limited: bool,
+    /// Why the duty cannot do its job now.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]

@@ -18,6 +18,7 @@ pub fn run_if_asked() -> Option<Result<()>> {
         ["inside", "verify-ledger"] => ledger::verify(),
         ["inside", "regions"] => regions::behave_as_documented(),
         ["inside", "working-set", mib] => working_set::keep(mib),
+        ["inside", "reserve", path, mib] => regions::reserve(path, mib),
         ["inside", "full-pool"] => regions::a_full_pool_is_a_clean_error(),
         ["inside", ref other @ ..] => Err(anyhow!("nothing inside is called {other:?}")),
         _ => return None,

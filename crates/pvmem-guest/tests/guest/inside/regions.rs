@@ -71,6 +71,12 @@ pub fn behave_as_documented() -> Result<()> {
     Ok(())
 }
 
+/// Reserves `mib` for a region of the application at `path`, in one call.
+pub fn reserve(path: &str, mib: &str) -> Result<()> {
+    nvmmap(path, mib.parse::<usize>()? * MIB, RegionOptions::persist(1).reserve(true))?;
+    Ok(())
+}
+
 /// The pool has a persistent limit of a few MiB.
 pub fn a_full_pool_is_a_clean_error() -> Result<()> {
     let one = || RegionOptions::persist(1);

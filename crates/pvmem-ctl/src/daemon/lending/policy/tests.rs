@@ -14,6 +14,8 @@ struct Machine {
     time: Duration,
     ordinary: u64,
     bound: u64,
+    /// Left on the node by an earlier shortage.
+    spilled: u64,
     stored: u64,
     lent: u64,
     moves: u32,
@@ -22,24 +24,32 @@ struct Machine {
 impl Machine {
     fn tick(&mut self) {
         self.time += TICK;
-        let on_node = self.bound + self.ordinary.saturating_sub(DRAM);
+        let on_node = self.bound + self.spilled + self.ordinary.saturating_sub(DRAM);
         assert!(on_node <= self.lent, "out of memory: {on_node} in {}", self.lent);
         let seen = Observation {
             time: self.time,
             dram: Meminfo { total: DRAM, available: DRAM.saturating_sub(self.ordinary) },
             node: Meminfo { total: self.lent, available: self.lent - on_node },
             lent: self.lent,
-            stored: self.stored,
+            spilled: self.bound == 0,
             free: POOL - self.stored - self.lent,
         };
         let decision;
         (decision, self.history) = decide(&RULES, self.history, &seen);
-        self.moves += u32::from(decision != Decision::Rest);
+        let before = self.lent;
         match decision {
             Decision::Rest => {}
             Decision::Lend(blocks) => self.lent += blocks * RULES.block,
-            Decision::TakeBack => self.lent -= RULES.block,
+            Decision::TakeBack(most) => {
+                let in_last_block = on_node.saturating_sub(self.lent - RULES.block);
+                if in_last_block <= most {
+                    self.lent -= RULES.block;
+                    let home = in_last_block.min(self.spilled);
+                    (self.spilled, self.ordinary) = (self.spilled - home, self.ordinary + home);
+                }
+            }
         }
+        self.moves += u32::from(self.lent != before);
     }
 
     fn run(&mut self, ticks: u32, mut change: impl FnMut(&mut Self)) -> u64 {
@@ -109,12 +119,16 @@ fn storage_gets_an_unused_block_only_once_the_use_of_the_node_stops_growing() {
 }
 
 #[test]
-fn a_block_that_storage_took_back_is_not_lent_again_before_it_is_used() {
-    let mut machine = Machine { ordinary: DRAM + 300, lent: 512, ..Machine::default() };
-    machine.tick();
-    machine.lent = 384;
-    assert_eq!(machine.run(100, |_| {}), 384);
-    assert_eq!(machine.run(1, |machine| machine.stored += 1), 512);
+fn spilled_pages_go_back_as_far_as_dram_has_room_and_then_the_boundary_rests() {
+    let left = |room| {
+        let ordinary = DRAM - RULES.watermark - room;
+        let mut machine = Machine { ordinary, spilled: 1000, lent: 1280, ..Machine::default() };
+        let (lent, moves) = (machine.run(300, |_| {}), machine.moves);
+        assert_eq!((machine.run(1000, |_| {}), machine.moves), (lent, moves));
+        assert!(machine.ordinary <= DRAM - RULES.watermark);
+        lent
+    };
+    assert_eq!([2000, 400, 0].map(left), [RULES.keep, 640, 1024]);
 }
 
 #[test]
