@@ -16,6 +16,12 @@ mod jemalloc {
     use std::process::Command;
     use std::{env, fs};
 
+    use elf::endian::AnyEndian;
+    use elf::{ElfBytes, abi};
+
+    const SHIM: &str = "src/heap/shim.c";
+    const STATE: &str = "pvmem_je_state";
+
     pub fn link() {
         println!("cargo::rerun-if-env-changed=PVMEM_JEMALLOC");
         let archive = env::var("PVMEM_JEMALLOC")
@@ -34,19 +40,65 @@ mod jemalloc {
             defined.lines().any(|name| name.ends_with("arena_config_default")),
             "{archive} is older than jemalloc 5.3, whose arenas can keep their metadata in DRAM"
         );
-        // `heap/fork.rs` stands in for pthread_atfork, to order its handlers around jemalloc's.
-        let names: BTreeSet<_> = defined.lines().chain(["pthread_atfork"]).collect();
-        let renames: String =
-            names.iter().map(|name| format!("{name} pvmem_je_{name}\n")).collect();
+        // `heap/fork.rs` and `heap/tls.rs` stand in for these two.
+        let names: BTreeSet<_> =
+            defined.lines().chain(["pthread_atfork", "pthread_key_create"]).collect();
+        let rename = |name: &&str| match name.ends_with("tsd_tls") {
+            true => format!("{name} {STATE}\n"),
+            false => format!("{name} pvmem_je_{name}\n"),
+        };
 
         let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
-        fs::write(out.join("renames"), renames).expect("OUT_DIR is writable");
-        let mut objcopy = tool("objcopy");
-        objcopy.args(["--strip-debug", "--redefine-syms"]).arg(out.join("renames"));
-        output(objcopy.arg(&archive).arg(out.join("libpvmem_jemalloc.a")));
-        println!("cargo::rustc-link-search=native={}", out.display());
-        println!("cargo::rustc-link-lib=static=pvmem_jemalloc");
+        let [renames, renamed, whole] = ["renames", "renamed.a", "whole.o"].map(|it| out.join(it));
+        fs::write(&renames, names.iter().map(rename).collect::<String>())
+            .expect("OUT_DIR is writable");
+        output(
+            tool("objcopy")
+                .args(["--strip-debug", "--redefine-syms"])
+                .arg(renames)
+                .arg(&archive)
+                .arg(&renamed),
+        );
+        println!("cargo::rerun-if-changed={SHIM}");
+        let shim = cc::Build::new().file(SHIM).pic(true).compile_intermediates();
+        output(
+            tool("ld")
+                .args(["-r", "--undefined=pvmem_je_malloc", "-o"])
+                .arg(&whole)
+                .args(shim)
+                .arg(renamed),
+        );
+        let mut object = fs::read(&whole).expect("ld made it");
+        redirect_state(&mut object).expect("ld made an object with the shim's symbols");
+        fs::write(&whole, object).expect("OUT_DIR is writable");
+        cc::Build::new().object(whole).compile("pvmem_jemalloc");
         println!("cargo::rustc-link-lib=numa");
+    }
+
+    /// Where jemalloc loads the distance of its thread-local state from the loader's table, has it
+    /// load the shim's variable. The instructions stay as they are. `heap/tls.rs` says why.
+    fn redirect_state(object: &mut [u8]) -> Option<()> {
+        let original = object.to_vec();
+        let file = ElfBytes::<AnyEndian>::minimal_parse(&original).ok()?;
+        if file.ehdr.e_machine != abi::EM_X86_64 {
+            return Some(());
+        }
+        let (symbols, names) = file.symbol_table().ok()??;
+        let index = |name: &str| {
+            symbols.iter().position(|it| names.get(it.st_name as usize).is_ok_and(|it| it == name))
+        };
+        let (state, offset) = (index(STATE)?, index(&format!("{STATE}_offset"))?);
+        let instead = (offset as u64) << 32 | u64::from(abi::R_X86_64_PC32);
+        for section in file.section_headers()?.iter().filter(|it| it.sh_type == abi::SHT_RELA) {
+            let starts = (section.sh_offset as usize..).step_by(section.sh_entsize as usize);
+            for (start, entry) in starts.zip(file.section_data_as_relas(&section).ok()?) {
+                if entry.r_type == abi::R_X86_64_GOTTPOFF && entry.r_sym as usize == state {
+                    // Its second word holds its symbol and its type.
+                    object[start + 8..][..8].copy_from_slice(&instead.to_le_bytes());
+                }
+            }
+        }
+        Some(())
     }
 
     fn ask_compiler(question: &str) -> String {

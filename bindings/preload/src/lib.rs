@@ -1,5 +1,6 @@
 //! The `malloc` that `pvmemctl run` preloads. It takes its settings from the environment.
 
+mod deepbind;
 mod private;
 
 use std::ffi::{c_char, c_int, c_void};
@@ -26,6 +27,7 @@ extern "C" fn start() {
         // SAFETY: it ends the process.
         unsafe { libc::_exit(125) }
     }
+    deepbind::redirect_glibc();
     STARTED.store(true, Relaxed);
 }
 

@@ -14,12 +14,13 @@ every_policy() {
 
 on_files() {
     every_policy "$1"
-    pvmemctl run --nvm "$1" --policy nvmbind -- unmodified any race
+    pvmemctl run --nvm "$1" --policy nvmbind -- unmodified any race moment idle
     refused "NVM is exhausted" pvmemctl run --nvm "$1" --policy nvmbind -- fill 400
 }
 
 kmem_on
 NVM_NODE=1 every_policy node:1
+pvmemctl run --nvm node:1 --policy nvmrevert --dram-budget 0 -- env NVM_NODE=1 unmodified idle
 kmem_off
 for system in ext4 xfs; do
     nvdimm $system

@@ -160,6 +160,32 @@ static void nvmbind_fails_when_nvm_is_full_and_nvmpreferred_spills(void) {
     CHECK(mib_in_nvm(npmalloc_with(PVMEM_NVMBIND, 8 * MIB), 8) == 8);
 }
 
+static volatile int stop;
+
+static void *churn(void *mark) {
+    char *blocks[64] = {0};
+    for (size_t n = 0; n < 20000 || !stop; n++) {
+        size_t slot = n % 64, size = 1 + slot * 300;
+        CHECK(!blocks[slot] || all_are(blocks[slot], size, *(char *)mark));
+        npfree(blocks[slot]);
+        blocks[slot] = memset(npmalloc(size), *(char *)mark, size);
+    }
+    return NULL;
+}
+
+static void threads_come_and_go_and_allocate_beside_forks(void) {
+    pthread_t threads[3];
+    for (int n = 0; n < 3; n++)
+        CHECK(pthread_create(&threads[n], NULL, churn, &"abc"[n]) == 0);
+    for (int round = 0; round < 4; round++) {
+        npfree(on_a_thread(allocate, NULL));
+        a_forked_child_has_its_own_heap();
+    }
+    stop = 1;
+    for (int n = 0; n < 3; n++)
+        CHECK(pthread_join(threads[n], NULL) == 0);
+}
+
 int main(int argc, char **argv) {
     static const struct test tests[] = {
         TEST("any", each_policy_places_an_allocation),
@@ -170,6 +196,7 @@ int main(int argc, char **argv) {
         TEST("any", a_forked_child_has_its_own_heap),
         TEST("any", bad_arguments_are_refused),
         TEST("fork", a_forked_child_has_its_own_heap),
+        TEST("fork", threads_come_and_go_and_allocate_beside_forks),
         TEST("file", only_nvmpreferred_falls_back),
         TEST("file", what_an_idle_thread_freed_serves_another),
         TEST("file", a_child_with_no_room_for_its_copy_never_shares),

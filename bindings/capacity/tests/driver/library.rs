@@ -8,12 +8,24 @@ const LINK: &str = "$(pkg-config --cflags --libs pvmem-capacity)";
 fn the_c_calls_pass_alone_beside_the_systems_jemalloc_and_under_the_preloaded_allocator() {
     let program = compile("tests/c/npmalloc.c", "npmalloc", LINK);
     let preloaded = "PVMEM_DRAM_BUDGET=1G LD_PRELOAD=$PREFIX/lib/pvmem/libpvmem_preload.so";
-    for (before, groups, count) in
-        [("", "any file", 11), ("LD_PRELOAD=libjemalloc.so.2", "any", 7), (preloaded, "fork", 1)]
-    {
+    for (before, groups, count) in [
+        ("", "any file fork", 13),
+        ("LD_PRELOAD=libjemalloc.so.2", "any", 7),
+        (preloaded, "fork", 2),
+    ] {
         let passed = said(&format!("PVMEM_NVM=$NVM {before} '{}' {groups}", program.display()));
         assert_eq!(passed.lines().count(), count, "{passed}");
     }
+}
+
+#[test]
+fn the_c_calls_pass_in_a_library_that_is_opened_later() {
+    let tests = compile("tests/c/npmalloc.c", "npmalloc.so", &format!("-shared -fPIC {LINK}"));
+    let python = "import ctypes, sys
+words = [word.encode() for word in sys.argv[1:]]
+sys.exit(ctypes.CDLL(sys.argv[1]).main(len(words), (ctypes.c_char_p * 9)(*words)))";
+    let run = format!("/usr/bin/python3 -c '{python}' '{}' any file fork", tests.display());
+    assert_eq!(said(&format!("PVMEM_NVM=$NVM {run}")).lines().count(), 13);
 }
 
 #[test]

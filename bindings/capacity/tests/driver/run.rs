@@ -10,9 +10,12 @@ use crate::{compile, said, shell};
 const BIND: &str = "pvmemctl run --nvm $NVM --policy nvmbind";
 
 #[test]
-fn threads_and_forks_keep_their_meaning_on_a_shared_heap() {
+fn threads_forks_and_plug_ins_keep_their_meaning_on_a_shared_heap() {
     let program = compile("tests/c/unmodified.c", "unmodified", "-fno-builtin");
-    assert_eq!(said(&format!("{BIND} '{}' any race", program.display())).lines().count(), 5);
+    let plug_in = compile("tests/c/plug_in.c", "plug_in.so", "-fno-builtin -shared -fPIC");
+    let (program, plug_in) = (program.display(), plug_in.display());
+    let run = format!("PLUG_IN='{plug_in}' {BIND} '{program}' any race moment idle plug-in");
+    assert_eq!(said(&run).lines().count(), 11);
 }
 
 #[test]
@@ -84,6 +87,7 @@ fn the_report_counts_the_memory_of_descendants_in_each_place() {
 #[test]
 fn a_mistake_is_named_and_nothing_runs() {
     let fixed = compile("-x c - <<<'int main(void) { return 0; }'", "static", "-static");
+    let check = |line| format!("pvmemctl daemon --check --config <(echo '{line}'; echo '[swap]')");
     for (command, cause) in [
         ("pvmemctl run --policy nvm true", "`nvm` is not a policy: choose nvmrevert"),
         ("pvmemctl run --policy nvmrevert --dram-budget 1X true", "`1X` is not a size"),
@@ -95,6 +99,8 @@ fn a_mistake_is_named_and_nothing_runs() {
         (&format!("{BIND} '{}'", fixed.display()), "is statically linked"),
         (&format!("{BIND} env PVMEM_POLICY=x true"), "`x` is not a policy"),
         ("pvmemctl daemon --config /absent", "cannot read /absent"),
+        (&check("metrics = \"/absent/pvmem.prom\""), "there is no directory /absent/"),
+        (&check("metrics = \"/tmp\""), "it is a directory"),
     ] {
         let output = shell(command).output().unwrap();
         let error = text(&output.stderr);
@@ -105,8 +111,9 @@ fn a_mistake_is_named_and_nothing_runs() {
 #[test]
 fn the_installed_unit_starts_the_installed_daemon_which_reads_the_sample() {
     let start = "sed -n 's/^ExecStart=//p' $PREFIX/lib/systemd/system/pvmemd.service";
-    let settings =
-        said(&format!("eval \"$({start})\" --check --config $PREFIX/share/pvmem/daemon.toml"));
+    let sample = "<(sed s/pvmem0/pvmem99/ $PREFIX/share/pvmem/daemon.toml)";
+    let settings = said(&format!("! eval \"$({start}) --check --config {sample}\" 2>&1"));
+    assert!(settings.contains("there is no /dev/pvmem99"), "{settings}");
     assert!(settings.contains("watermark = \"10%\""), "{settings}");
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
 use rustix::fs::FallocateFlags;
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 use crate::settings::Settings;
 use crate::source::open_pool;
@@ -111,7 +111,7 @@ pub unsafe fn back(at: usize, policy: Policy, dram: u64) -> Backing {
     unsafe {
         let nvm = || match &settings.source {
             Source::Nodes(nodes) => on_nodes(at, nodes),
-            source => in_file(at, source),
+            source => in_file(at, source, false),
         };
         let backing = match (policy, budget, &settings.source) {
             (Policy::Bind, ..) => nvm(),
@@ -136,7 +136,8 @@ pub unsafe fn back(at: usize, policy: Policy, dram: u64) -> Backing {
 pub unsafe fn back_copy(at: usize, policy: Policy) -> Backing {
     // SAFETY: by the caller's promise.
     let copy = unsafe {
-        in_file(at, &settings().source).or_else(|| (policy != Policy::Bind).then(|| in_dram(at))?)
+        in_file(at, &settings().source, true)
+            .or_else(|| (policy != Policy::Bind).then(|| in_dram(at))?)
     };
     copy.unwrap_or(Backing::None)
 }
@@ -178,6 +179,16 @@ pub fn may_bind(nodes: &Nodes) -> io::Result<()> {
 
 /// The pages are taken now, while there is room, because a fault on a full node would kill.
 unsafe fn on_nodes(at: usize, nodes: &Nodes) -> Option<Backing> {
+    wait_for_room(nodes)?;
+    // SAFETY: by the caller's promise.
+    unsafe {
+        with_policy(at, Nodes::BIND, nodes)?;
+        mm::madvise(pointer(at), CHUNK, Advice::LinuxPopulateWrite).ok()?;
+    }
+    Some(Backing::Node)
+}
+
+fn wait_for_room(nodes: &Nodes) -> Option<()> {
     // The kernel keeps some of each node for itself.
     let has_room = || {
         let room = |m: Meminfo| m.available > m.total / 32 + 4 * CHUNK as u64;
@@ -188,24 +199,52 @@ unsafe fn on_nodes(at: usize, nodes: &Nodes) -> Option<Backing> {
         waits.next()?;
         thread::sleep(Duration::from_millis(20));
     }
-    // SAFETY: by the caller's promise.
-    unsafe {
-        with_policy(at, Nodes::BIND, nodes)?;
-        mm::madvise(pointer(at), CHUNK, Advice::LinuxPopulateWrite).ok()?;
-    }
-    Some(Backing::Node)
+    Some(())
 }
 
 /// No descriptor stays open: an unmodified program may close any, or `dup2` its own file over it.
-unsafe fn in_file(at: usize, source: &Source) -> Option<Backing> {
+unsafe fn in_file(at: usize, source: &Source, is_for_a_child: bool) -> Option<Backing> {
     let file = source.new_file().ok()?;
     // Reserved, so that no fault in it can fail.
     let reserve = || rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, CHUNK as u64);
     rustix::io::retry_on_intr(reserve).ok()?;
+    let flags = MapFlags::SHARED | MapFlags::FIXED;
     // SAFETY: by the caller's promise.
-    unsafe { mm::mmap(pointer(at), CHUNK, ACCESS, MapFlags::SHARED | MapFlags::FIXED, file, 0) }
-        .ok()?;
+    unsafe {
+        // Another thread may make a child before the advice is given.
+        mm::mmap(pointer(at), CHUNK, ProtFlags::empty(), flags, file, 0).ok()?;
+        (is_for_a_child || bequeath(at, false)).then_some(())?;
+        mm::mprotect(pointer(at), CHUNK, MprotectFlags::READ | MprotectFlags::WRITE).ok()?;
+    }
     Some(Backing::File)
+}
+
+/// Says whether a child inherits the chunk at `at`. Returns whether the kernel agreed.
+pub fn bequeath(at: usize, inherited: bool) -> bool {
+    let advice = if inherited { Advice::LinuxDoFork } else { Advice::LinuxDontFork };
+    // SAFETY: it changes nothing in this process.
+    unsafe { mm::madvise(pointer(at), CHUNK, advice) }.is_ok()
+}
+
+/// Gives back the NVM behind some pages of a chunk that stays. They still read as zeros.
+///
+/// # Safety
+/// They are backed as `backing` says, and nothing uses them until [`refill`].
+pub unsafe fn punch(pages: Range<usize>, backing: Backing) {
+    let advice = if backing == Backing::File { Advice::LinuxRemove } else { Advice::LinuxDontNeed };
+    // SAFETY: by the caller's promise.
+    _ = unsafe { mm::madvise(pointer(pages.start), pages.len(), advice) };
+}
+
+/// Reserves pages again that may have been punched.
+pub fn refill(pages: Range<usize>, policy: Policy) -> Option<()> {
+    match &settings().source {
+        Source::Nodes(_) if policy == Policy::Preferred => return Some(()),
+        Source::Nodes(nodes) => wait_for_room(nodes)?,
+        _ => {}
+    }
+    // SAFETY: it changes no byte. Where a touch would raise a signal, it fails.
+    unsafe { mm::madvise(pointer(pages.start), pages.len(), Advice::LinuxPopulateWrite) }.ok()
 }
 
 /// Gives back what is behind the chunk, and keeps its addresses.

@@ -11,6 +11,7 @@ use rustix::mm::{MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::backing::{self, Backing, CHUNK};
+use super::sweeper;
 use crate::Policy;
 
 /// No system's page is smaller.
@@ -51,6 +52,10 @@ pub struct Chunk {
     pub backing: Backing,
     /// During `fork`: what backs the child's copy.
     pub copy: Backing,
+    /// Pages that are not committed may have nothing behind them.
+    pub has_holes: bool,
+    /// Pages have been decommitted since [`Heap::thin`] last looked.
+    pub has_shrunk: bool,
 }
 
 impl Chunk {
@@ -61,10 +66,17 @@ impl Chunk {
         }
     }
 
-    /// The offsets of the committed pages.
-    pub fn pages(&self) -> impl Iterator<Item = Range<usize>> {
-        let committed = |&page: &usize| self.committed[page / 64] >> (page % 64) & 1 == 1;
-        (0..CHUNK / PAGE).filter(committed).map(|page| page * PAGE..(page + 1) * PAGE)
+    /// The offsets of each run of pages that are `committed`, or are not.
+    pub fn runs(&self, committed: bool) -> impl Iterator<Item = Range<usize>> {
+        const PAGES: usize = CHUNK / PAGE;
+        let fits =
+            move |page: &usize| (self.committed[page / 64] >> (page % 64) & 1 == 1) == committed;
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let start = (end..PAGES).find(fits)?;
+            end = (start..PAGES).find(|page| !fits(page)).unwrap_or(PAGES);
+            Some(start * PAGE..end * PAGE)
+        })
     }
 }
 
@@ -157,11 +169,37 @@ impl Heap {
                     Backing::Dram => self.dram += CHUNK as u64,
                     Backing::Node | Backing::File => {}
                 }
+                chunk.has_holes = false;
+                sweeper::grew();
+            }
+            if chunk.has_holes && backing::refill(part.clone(), self.policy).is_none() {
+                // SAFETY: no block was made in these pages.
+                unsafe { self.decommit(pages.start..part.start) };
+                return None;
             }
             chunk.mark(&part, true);
         }
         self.short = false;
         Some(())
+    }
+
+    /// Gives back the unused NVM of each chunk that is at most half in use. A few blocks, such as
+    /// those in an idle thread's cache, could otherwise hold a whole heap.
+    pub fn thin(&mut self) {
+        for (start, chunk) in (self.base..).step_by(CHUNK).zip(self.chunks()) {
+            if std::mem::take(&mut chunk.has_shrunk)
+                && matches!(chunk.backing, Backing::Node | Backing::File)
+                && chunk.committed.iter().map(|word| word.count_ones() as usize).sum::<usize>()
+                    * PAGE
+                    <= CHUNK / 2
+            {
+                for run in chunk.runs(false) {
+                    // SAFETY: the pages are not committed, and `commit` refills them.
+                    unsafe { backing::punch(start + run.start..start + run.end, chunk.backing) };
+                }
+                chunk.has_holes = true;
+            }
+        }
     }
 
     /// # Safety
@@ -173,6 +211,7 @@ impl Heap {
             if chunk.committed.iter().any(|&word| word != 0) {
                 // SAFETY: by the caller's promise.
                 unsafe { backing::clear(part, chunk.backing) };
+                chunk.has_shrunk = true;
                 continue;
             }
             if chunk.backing == Backing::Dram {

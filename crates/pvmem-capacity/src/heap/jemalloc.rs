@@ -91,6 +91,21 @@ pub fn purge() {
     unsafe { mallctl(all_arenas.as_ptr(), none, none.cast(), none, 0) };
 }
 
+/// Decommits the pages that have been free for long enough. No hook may call this.
+pub fn decay() {
+    let (none, all_arenas) = (ptr::null_mut(), c"arena.4096.decay");
+    // SAFETY: the control takes no value.
+    unsafe { mallctl(all_arenas.as_ptr(), none, none.cast(), none, 0) };
+}
+
+/// Whether free pages are kept for a time, and neither for good nor not at all.
+pub fn decays() -> bool {
+    let (mut time, mut len, name) = (0isize, size_of::<isize>(), c"opt.dirty_decay_ms");
+    // SAFETY: the control is an `ssize_t`.
+    unsafe { mallctl(name.as_ptr(), (&raw mut time).cast(), &mut len, ptr::null(), 0) };
+    time > 0
+}
+
 /// Empties the thread's cache, and has it refill from `arena`.
 pub fn move_thread(arena: c_uint) -> Option<()> {
     let (none, name) = (ptr::null_mut(), c"thread.tcache.flush");

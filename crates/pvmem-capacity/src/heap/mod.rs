@@ -14,7 +14,12 @@ mod backing;
 mod chunks;
 mod fork;
 mod jemalloc;
+mod pause;
+mod signals;
+mod sweeper;
+mod tasks;
 mod thread;
+mod tls;
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -38,8 +43,8 @@ pub fn fail(errno: c_int) -> *mut c_void {
     ptr::null_mut()
 }
 
-/// An arena keeps freed pages for some seconds, and for good if its threads are idle. So an
-/// allocation fails only after all arenas have given theirs up.
+/// An arena keeps freed pages for some seconds. So an allocation fails only after all arenas have
+/// given theirs up.
 fn or_no_memory(allocate: impl Fn() -> *mut c_void) -> *mut c_void {
     let mut block = allocate();
     if block.is_null() {
@@ -57,7 +62,8 @@ pub fn malloc(size: usize) -> *mut c_void {
     extern "C" fn slowly(size: usize) -> *mut c_void {
         allocate(None, size, 1, false)
     }
-    let block = if Thread::this().is_bound() { je::malloc(size) } else { ptr::null_mut() };
+    let is_bound = tls::at_once().is_some_and(Thread::is_bound);
+    let block = if is_bound { je::malloc(size) } else { ptr::null_mut() };
     if block.is_null() { slowly(size) } else { block }
 }
 
@@ -77,6 +83,7 @@ pub fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
 
 /// A block under `policy`, or else the thread's. `alignment` is a power of two.
 pub fn allocate(policy: Option<Policy>, size: usize, alignment: usize, zero: bool) -> *mut c_void {
+    let _turn = tls::enter();
     match Thread::this().route(policy) {
         Ok(route) => {
             let flags = route | je::align(alignment, size) | if zero { je::ZERO } else { 0 };
@@ -95,15 +102,20 @@ pub fn allocate(policy: Option<Policy>, size: usize, alignment: usize, zero: boo
 pub unsafe fn free(block: *mut c_void) {
     #[cold]
     #[inline(never)]
-    unsafe extern "C" fn foreign(block: *mut c_void) {
-        if !block.is_null() {
+    unsafe extern "C" fn slowly(block: *mut c_void) {
+        let (_turn, thread) = (tls::enter(), Thread::this());
+        if thread.caches(block) {
             // SAFETY: the block is live.
+            unsafe { je::free(block) };
+        } else if !block.is_null() {
+            // SAFETY: as above.
             unsafe { je::dallocx(block, je::NO_CACHE) };
-            Thread::this().freed_a_foreign_block();
+            thread.freed_a_foreign_block();
         }
     }
+    let is_cached = tls::at_once().is_some_and(|thread| thread.caches(block));
     // SAFETY: the block is live, or null, which no heap holds.
-    unsafe { if Thread::this().caches(block) { je::free(block) } else { foreign(block) } }
+    unsafe { if is_cached { je::free(block) } else { slowly(block) } }
 }
 
 /// As glibc's. The block keeps the policy that it was allocated under.
@@ -126,7 +138,7 @@ pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
 /// # Safety
 /// `block` is a live block from this module, and `size` is not 0.
 pub(crate) unsafe fn resize(block: *mut c_void, size: usize, alignment: usize) -> *mut c_void {
-    let thread = Thread::this();
+    let (_turn, thread) = (tls::enter(), Thread::this());
     let route = match thread.caches(block) {
         true => Ok(0),
         false => chunks::heap_of(block).map_or(Ok(je::arena(0)), |heap| thread.uncached(heap)),
@@ -142,6 +154,7 @@ pub(crate) unsafe fn resize(block: *mut c_void, size: usize, alignment: usize) -
 /// # Safety
 /// As for [`free`].
 pub unsafe fn usable_size(block: *const c_void) -> usize {
+    let _turn = tls::enter();
     // SAFETY: the block is live, or null.
     unsafe { je::usable_size(block) }
 }

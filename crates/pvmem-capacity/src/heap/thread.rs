@@ -1,13 +1,12 @@
 //! Which heap a thread is bound to.
 
-use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::{arenas, chunks, jemalloc as je};
+use super::{arenas, chunks, jemalloc as je, sweeper, tls};
 use crate::Policy;
 use crate::settings::{self, Settings};
 
@@ -16,7 +15,6 @@ static EPOCH: AtomicUsize = AtomicUsize::new(1);
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
 /// All zeros is a new thread. A policy is kept as its index plus 1.
-#[repr(C)]
 pub struct Thread {
     /// The binding holds while this equals [`EPOCH`].
     epoch: Cell<usize>,
@@ -31,48 +29,24 @@ pub struct Thread {
     private: Cell<bool>,
 }
 
-// `thread_local!` in a shared library goes through `__tls_get_addr`, which is slow and can itself
-// call `malloc`. Stable Rust cannot ask for the initial-exec model, which jemalloc uses too.
-global_asm!(
-    ".pushsection .tbss.pvmem_capacity_thread,\"awT\",%nobits",
-    ".globl pvmem_capacity_thread",
-    ".hidden pvmem_capacity_thread",
-    ".balign 8",
-    "pvmem_capacity_thread: .zero {}",
-    ".popsection",
-    const size_of::<Thread>(),
-);
-
 fn encode(policy: Option<Policy>) -> u8 {
     policy.map_or(0, |policy| policy as u8 + 1)
 }
 
 impl Thread {
-    /// A `Thread` is not `Sync`, so the reference cannot outlive its thread.
+    pub const fn new() -> Self {
+        // SAFETY: every field is a number or a flag.
+        unsafe { std::mem::zeroed() }
+    }
+
     #[inline]
     pub fn this() -> &'static Self {
-        let this: *const Self;
-        // SAFETY: these are the ABIs' sequences for the address of a thread's variable.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            asm!(
-                "mov {0}, qword ptr fs:[0]",
-                "add {0}, qword ptr [rip + pvmem_capacity_thread@GOTTPOFF]",
-                out(reg) this,
-                options(pure, nomem, nostack),
-            );
-            #[cfg(target_arch = "aarch64")]
-            asm!(
-                "adrp {0}, :gottprel:pvmem_capacity_thread",
-                "ldr {0}, [{0}, :gottprel_lo12:pvmem_capacity_thread]",
-                "mrs {1}, tpidr_el0",
-                "add {0}, {0}, {1}",
-                out(reg) this,
-                out(reg) _,
-                options(pure, nomem, nostack),
-            );
-            &*this
-        }
+        tls::this()
+    }
+
+    /// Sends the thread's next allocation down the slow path.
+    pub fn unbind(&self) {
+        self.epoch.set(0);
     }
 
     /// Whether jemalloc's plain calls follow the thread's policy.
@@ -128,6 +102,7 @@ impl Thread {
                 self.len.set(range.len());
                 self.bound_policy.set(encode(Some(policy)));
             }
+            sweeper::start_if_wanted();
             Ok::<_, c_int>(())
         })?;
         self.epoch.set(epoch);
@@ -164,13 +139,13 @@ pub fn policy_changed() {
 pub fn set_thread_policy(policy: Option<Policy>) {
     let thread = Thread::this();
     thread.own_policy.set(encode(policy));
-    thread.epoch.set(0);
+    thread.unbind();
 }
 
 /// Runs `work` with the thread's new blocks in private DRAM, which needs no source.
 pub fn privately<T>(work: impl FnOnce() -> T) -> T {
     let thread = Thread::this();
-    thread.epoch.set(0);
+    thread.unbind();
     let before = thread.private.replace(true);
     let result = work();
     thread.private.set(before);
