@@ -9,34 +9,17 @@ use xshell::{Shell, cmd};
 
 use crate::needs::{self, Package};
 
-/// A benchmark that is a package of its own under `benches/`.
-struct Suite {
-    /// The first argument that chooses it.
-    name: &'static str,
-    package: &'static str,
-    /// What it needs in order to build and run.
-    needs: &'static [&'static [Package]],
+/// What each suite needs, given the first argument. Any other runs the store's.
+fn needs(suite: &str) -> &'static [&'static [Package]] {
+    match suite {
+        "capacity" | "tier" => &[needs::CAPACITY, needs::GUEST],
+        "energy" | "micro" => &[],
+        "pages" => &[needs::GUEST],
+        "paper" => &[needs::LEVELDB, needs::SNAPPY, needs::GUEST],
+        "swap" => &[needs::GUEST, needs::SWAP_BENCH],
+        _ => &[needs::BENCH],
+    }
 }
-
-/// It takes every command line that names no other suite.
-const MAIN: Suite = Suite { name: "", package: "pvmem-bench", needs: &[needs::BENCH] };
-
-const SUITES: &[Suite] = &[
-    Suite { name: "pages", package: "pvmem-bench-pages", needs: &[needs::GUEST] },
-    Suite { name: "energy", package: "pvmem-bench-energy", needs: &[] },
-    Suite {
-        name: "capacity",
-        package: "pvmem-bench-capacity",
-        needs: &[needs::CAPACITY, needs::GUEST],
-    },
-    Suite { name: "swap", package: "pvmem-bench-swap", needs: &[needs::GUEST, needs::SWAP_BENCH] },
-    Suite { name: "tier", package: "pvmem-bench-tier", needs: &[needs::CAPACITY, needs::GUEST] },
-    Suite {
-        name: "paper",
-        package: "pvmem-bench-paper",
-        needs: &[needs::LEVELDB, needs::SNAPPY, needs::GUEST],
-    },
-];
 
 /// Install the peers' libraries, then run the benchmarks
 #[derive(clap::Args)]
@@ -47,18 +30,14 @@ pub struct Args {
     args: Vec<OsString>,
 }
 
-/// Becomes the chosen suite, in the caller's directory so that relative paths keep their meaning.
+/// Becomes the benchmark, in the caller's directory so that relative paths keep their meaning.
 pub fn run(sh: &Shell, Args { args }: &Args) -> Result<()> {
-    let first = args.first().and_then(|first| first.to_str());
-    let (Suite { package, needs, .. }, args) = match SUITES.iter().find(|s| Some(s.name) == first) {
-        Some(suite) => (suite, &args[1..]),
-        None => (&MAIN, &args[..]),
-    };
-    if matches!(first, Some("--help" | "-h" | "--list")) {
-        let names: Vec<_> = SUITES.iter().map(|suite| suite.name).collect();
-        println!("Suites that run alone, each with its own --help: {}\n", names.join(", "));
-    }
-    needs::packages(sh, needs.iter().copied().flatten())?;
-    let mut bench = Command::from(cmd!(sh, "cargo run --release -p {package} -- {args...}"));
+    let suite = args.first().and_then(|first| first.to_str()).unwrap_or_default();
+    needs::packages(sh, needs(suite).iter().copied().flatten())?;
+    let mut bench = Command::from(match suite {
+        "micro" => cmd!(sh, "cargo bench -p pvmem-bench --features micro --bench micro --")
+            .args(&args[1..]),
+        _ => cmd!(sh, "cargo run --release -p pvmem-bench -- {args...}"),
+    });
     Err(bench.current_dir(std::env::current_dir()?).exec()).context("cannot run cargo")
 }

@@ -15,7 +15,7 @@ enum Sign {
     File(&'static str),
 }
 
-/// What `pvmem-bench` builds against.
+/// What the store's benchmark builds its sides in C against.
 pub const BENCH: &[Package] = &[
     Package("libpmemobj-dev", Sign::Header("libpmemobj.h")),
     Package("pkg-config", Sign::Program("pkg-config")),

@@ -1,0 +1,43 @@
+//! The contests, in the order of their tables.
+
+mod edits;
+mod files;
+mod pairs;
+mod scale;
+mod structures;
+
+use anyhow::Result;
+
+pub use self::edits::sum_up;
+use super::race::Race;
+
+/// It sets its sides up once, and gives one row or a few.
+pub struct Contest {
+    pub name: String,
+    pub direct: bool,
+    pub table: &'static str,
+    pub run: Box<Run>,
+}
+
+type Run = dyn Fn(&mut Race<'_>) -> Result<()>;
+
+fn on_file(
+    name: impl Into<String>,
+    table: &'static str,
+    run: impl Fn(&mut Race<'_>) -> Result<()> + 'static,
+) -> Contest {
+    Contest { name: name.into(), direct: false, table, run: Box::new(run) }
+}
+
+fn on_direct(
+    name: impl Into<String>,
+    table: &'static str,
+    run: impl Fn(&mut Race<'_>) -> Result<()> + 'static,
+) -> Contest {
+    Contest { direct: true, ..on_file(name, table, run) }
+}
+
+pub fn all() -> Vec<Contest> {
+    let all = [edits::all(), structures::all(), pairs::all(), files::all(), scale::all()];
+    all.into_iter().flatten().collect()
+}
