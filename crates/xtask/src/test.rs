@@ -43,6 +43,14 @@ const STEPS: &[Step] = &[
 /// Their low priority keeps them to those gaps. None builds in the workspace's own target directory.
 const ASIDE: [&str; 3] = ["module-lint", "module-sim", "fuzz"];
 
+/// A whole run is mostly first builds, which these make cheaper. `.ci/run` sets them too, so that
+/// this program's own build is shared.
+const FIRST_BUILDS: [(&str, &str); 3] = [
+    ("CARGO_INCREMENTAL", "0"),
+    ("CARGO_PROFILE_DEV_CODEGEN_UNITS", "1"),
+    ("CARGO_PROFILE_DEV_DEBUG", "false"),
+];
+
 /// What `--full` adds.
 const FULL_STEPS: &[Step] = &[
     ("full-size", full_size),
@@ -76,23 +84,44 @@ fn lint(linter: Cmd<'_>, files: &[PathBuf]) -> Result<()> {
 
 fn clippy(sh: &Shell) -> Result<()> {
     // `--all-targets` leaves out a test that `cargo test` does not run by default.
-    let targets = ["--lib", "--bins", "--examples", "--tests", "--test", "guest"];
-    Ok(cmd!(sh, "cargo clippy --locked --workspace {targets...} -- -D warnings").run()?)
+    let targets = ["--lib", "--bins", "--examples", "--tests", "--test=guest", "--bench=micro"];
+    Ok(cmd!(sh, "cargo clippy --locked --workspace --all-features {targets...} -- -D warnings")
+        .run()?)
 }
 
 pub fn rustdoc(sh: &Shell) -> Result<()> {
-    let doc = cmd!(sh, "cargo doc --locked --workspace --no-deps");
+    let doc = cmd!(sh, "cargo doc --locked --workspace --exclude pvmem-bench-peers --no-deps");
     Ok(doc.env("RUSTDOCFLAGS", "-D warnings").run()?)
 }
 
+/// The packages that link to jemalloc. Tested with the rest, they would give `pvmemctl` a feature
+/// that it is not installed with, and it would be built twice.
+const ALLOCATORS: [&str; 3] = ["pvmem-capacity", "pvmem-capacity-c", "pvmem-preload"];
+
+/// `cargo test` for every other package, but for the benchmark's peers, which are only linted.
+pub fn cargo_test(sh: &Shell) -> Cmd<'_> {
+    let others = ALLOCATORS.into_iter().flat_map(|package| ["--exclude", package]);
+    cmd!(
+        sh,
+        "cargo test --locked --no-fail-fast --workspace --exclude pvmem-bench-peers {others...}"
+    )
+}
+
+fn every_package(sh: &Shell, args: &[&str]) -> Result<()> {
+    let packages = ALLOCATORS.into_iter().flat_map(|package| ["-p", package]);
+    let allocators = cmd!(sh, "cargo test --locked --no-fail-fast {packages...} {args...}");
+    Ok(cargo_test(sh).args(args).run().and(allocators.run())?)
+}
+
 fn tests(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "cargo test --locked --workspace --no-fail-fast").run()?)
+    every_package(sh, &[])
 }
 
 /// One at a time, so that only one holds its gigabytes.
 fn full_size(sh: &Shell) -> Result<()> {
-    let harness = ["full_size", "--ignored", "--nocapture", "--test-threads=1"];
-    Ok(cmd!(sh, "cargo test --locked --workspace --tests -- {harness...}").run()?)
+    needs::packages(sh, needs::SWAP_BENCH)?;
+    let args = ["--tests", "--", "full_size", "--ignored", "--nocapture", "--test-threads=1"];
+    every_package(sh, &args)
 }
 
 /// Runs every chosen step, even after one has failed, and prints how long each took.
@@ -107,6 +136,10 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
 
     let mut steps = Command::new("nice");
     steps.arg(std::env::current_exe()?).arg("test").args(ASIDE);
+    for (name, value) in FIRST_BUILDS.into_iter().filter(|_| args.only.is_empty()) {
+        sh.set_var(name, value);
+        steps.env(name, value);
+    }
     let aside = args.only.is_empty().then(|| {
         std::thread::spawn(move || {
             let start = Instant::now();

@@ -9,7 +9,7 @@ use anyhow::Result;
 use pvmem_guest::{Event, Kernel, Machine, quote};
 use xshell::{Shell, cmd};
 
-use crate::needs;
+use crate::{needs, test};
 
 /// Boot a QEMU guest with an NVDIMM and the module, and run a command or a shell in it
 ///
@@ -96,10 +96,10 @@ pub fn run(sh: &Shell, args: &Args) -> Result<ExitCode> {
 
 /// The tests that run in a guest, on each kernel.
 pub fn test(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "cargo test --locked --workspace --test guest").run()?)
+    Ok(test::cargo_test(sh).args(["--test", "guest"]).run()?)
 }
 
 /// Their long forms.
 pub fn test_full(sh: &Shell) -> Result<()> {
-    Ok(cmd!(sh, "cargo test --locked --workspace --test guest -- --ignored").run()?)
+    Ok(test::cargo_test(sh).args(["--test", "guest", "--", "--ignored"]).run()?)
 }

@@ -31,7 +31,7 @@ const SCENARIOS: &[Scenario] = &[
     ),
     ("module::swap_keeps_every_page", &["6.12"], module::swap),
     ("module::full_size_swap_keeps_every_page", BOTH, module::swap_at_full_size),
-    ("store::three_kills_lose_no_commit_and_leak_no_page", &["6.12"], kills::three_kills),
+    ("store::three_kills_lose_no_commit_and_leak_no_page", BOTH, kills::three_kills),
     ("store::full_size_ten_kills_lose_no_commit_and_leak_no_page", BOTH, kills::ten_kills),
     ("harness::failures_are_reported", &["6.1"], harness::failures_are_reported),
     (
