@@ -240,7 +240,8 @@ static void a_small_heap_leaves_a_program_its_one_thread(void) {
 static void a_deeply_bound_plug_in_shares_the_heap(void) {
     void *plug_in = dlopen(getenv("PLUG_IN"), RTLD_LAZY | RTLD_DEEPBIND);
     CHECK(plug_in);
-    char *(*swap)(char *) = (char *(*)(char *))dlsym(plug_in, "swap");
+    char *(*swap)(char *);
+    *(void **)&swap = dlsym(plug_in, "swap");
     char *block = swap(strdup("ours"));
     CHECK(in_nvm(block) && strcmp(block, "theirs") == 0);
     free(block);
