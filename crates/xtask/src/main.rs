@@ -11,6 +11,7 @@ mod install_ports;
 mod interface;
 mod module;
 mod needs;
+mod soak;
 mod sources;
 mod test;
 mod vm;
@@ -28,6 +29,7 @@ enum Task {
     Test(test::Args),
     Bench(bench::Args),
     Vm(vm::Args),
+    Soak(soak::Args),
     Install(install::Args),
     /// Rewrite the snapshots of the Rust API, the C headers and symbols, and the UAPI
     Interface,
@@ -40,6 +42,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Test(args) => test::run(&sh, &args),
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Install(args) => install::run(&sh, &args),
+        Task::Soak(args) => soak::run(&sh, &args),
         Task::Interface => interface::update(&sh),
         Task::Vm(args) => return vm::run(&sh, &args),
     }?;
