@@ -39,7 +39,7 @@ pub struct Bench {
     /// Run everything once at a tiny size, to see that it works
     #[arg(long)]
     pub tiny: bool,
-    /// How often each side is measured [default: the workload's choice]
+    /// How often each side is measured, unless the work has a fixed length [default: the workload's choice]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     rounds: Option<u64>,
     /// Work here: on a DAX file system in place of /dev/shm, else in place of the target directory.

@@ -24,7 +24,7 @@ pub struct Report {
 
 impl Report {
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.charts.is_empty()
+        self.tables().next().is_none() && self.charts.is_empty()
     }
 
     /// Says, once, something that holds for all the figures.

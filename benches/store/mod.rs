@@ -81,8 +81,6 @@ pub fn run(bench: &Bench, args: &Args, report: &mut Report) -> Result<()> {
         }
         eprintln!("   took {:.1?}", start.elapsed());
     }
-    ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    ensure!(!report.is_empty(), "no such row has such a side; a row is named after its verb");
     let sh = shell()?;
     let version = sh.cmd("pkg-config").args(["--modversion", "libpmemobj"]).read()?;
     report.fact(format!("Peer: libpmemobj {version}."));
@@ -90,5 +88,8 @@ pub fn run(bench: &Bench, args: &Args, report: &mut Report) -> Result<()> {
         report.fact(format!("Peers on a file: {}.", sh.cmd(trees[0].dir.join(PEERS)).read()?));
     }
     headline.present(report)?;
-    contests::sum_up(report)
+    contests::sum_up(report)?;
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    ensure!(!report.is_empty(), "no such row has such a side; a row is named after its verb");
+    Ok(())
 }

@@ -156,7 +156,7 @@ impl Worker {
         let (process, (asking, answered)) = (self.child.id(), mpsc::channel::<()>());
         let watch = move |mut peak: f64| loop {
             peak = peak.max(1024.0 * counter(process, "status", "RssAnon")?);
-            if answered.recv_timeout(Duration::from_millis(2)) != Err(RecvTimeoutError::Timeout) {
+            if answered.recv_timeout(Duration::from_millis(5)) != Err(RecvTimeoutError::Timeout) {
                 return anyhow::Ok(peak);
             }
         };

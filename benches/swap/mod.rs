@@ -34,7 +34,9 @@ pub fn run(bench: &Bench, plan: &Plan, report: &mut Report) -> Result<()> {
     if sides.is_empty() {
         return Ok(());
     }
-    Programs::of_working_tree()?.cargo(&["pvmem-ctl"])?;
+    if sides.iter().any(|side| side.0.starts_with("pvm")) {
+        Programs::of_working_tree()?.cargo(&["pvmem-ctl"])?;
+    }
     for (_, name, set_up) in turns(0..bench.rounds(1), sides) {
         eprintln!("{name}");
         measure(bench, plan, name, set_up, report).context(name)?;
@@ -99,4 +101,36 @@ fn judge(plan: &Plan, times: &Table, rates: &Table, targets: &mut Table) {
     let left = rates.ratio((ours, PAGE_INS), (SIDES[2].1, PAGE_INS));
     let saved = left.map(|left| Unit::Share.each(left.rounds.iter().map(|left| 1.0 - left)));
     add("The service's page-ins that reuse-aware eviction saves", saved, Target::AtLeast(0.1));
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    /// The rows of the targets that are missed, given pVM's figures and the least in swap.
+    fn missed(p99: f64, page_ins: f64, in_swap: u32) -> Vec<usize> {
+        let plan = Plan::augment_args(Command::new("swap").arg(clap::arg!(--publish)));
+        let plan = Plan::from_arg_matches(&plan.get_matches_from(["swap"])).unwrap();
+        let [mut times, mut rates, mut targets] = <[Table; 3]>::default();
+        for (side, p99, page_ins) in
+            [(0, p99, page_ins), (2, 1e3, 1e3), (3, 1e7, 1e3), (4, 1e6, 1e3)]
+        {
+            times.add(SIDES[side].1, P99, Unit::Nanoseconds.of(p99));
+            rates.add(SIDES[side].1, PAGE_INS, Unit::Ratio.of(page_ins));
+            rates.add(SIDES[side].1, IN_SWAP, Unit::Bytes.of(f64::from(in_swap) + side as f64));
+        }
+        judge(&plan, &times, &rates, &mut targets);
+        let missed = targets.figures().enumerate().filter(|it| it.1.2.met() != Some(true));
+        missed.map(|it| it.0).collect()
+    }
+
+    #[test]
+    fn each_target_is_missed_just_past_its_limit() {
+        assert_eq!(missed(1e6, 899.0, 256 << 20), [0; 0]);
+        assert_eq!(missed(1e6, 899.0, (256 << 20) - 1), [0]);
+        assert_eq!(missed(1e6 + 1.0, 899.0, 256 << 20), [1, 2, 3]);
+        assert_eq!(missed(1e6, 901.0, 256 << 20), [4]);
+    }
 }

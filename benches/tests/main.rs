@@ -110,7 +110,7 @@ fn bad_arguments_are_refused_by_name() {
 #[test]
 #[ignore = "it builds LMDB, redb and fjall"]
 fn full_size_every_peer_agrees_with_us() {
-    bench("--tiny").unwrap().has(131, &[]);
+    bench("--tiny").unwrap().has(129, &[]);
     bench("energy puts --tiny").unwrap().has(2, &[]);
 }
 

@@ -10,6 +10,7 @@ use crate::store::worker::{Shape, Worker};
 const NAMES: &str = "Named objects (file)";
 const WRITES: &str = "File: writes to an ordered map";
 const READS: &str = "File: reads of an ordered map";
+const COLD: &str = "File: reads of it with a cold cache";
 
 pub fn all() -> Vec<Contest> {
     vec![
@@ -20,7 +21,7 @@ pub fn all() -> Vec<Contest> {
         on_file("names-ycsb", NAMES, ycsb),
         on_file("names-cold", NAMES, |race| {
             load_names(race, 500_000, 128)?;
-            cold(race, "500,000 names, cold: ", 3)
+            cold(race, "500,000 names, cold: ", None)
         }),
         on_file("sixteen-threads", super::scale::THREADS, |race| {
             race.enter(names(0, 128), &[("pvmem", "names"), ("pvmem-1-thread", "names")])?;
@@ -66,17 +67,17 @@ fn ordered(race: &mut Race<'_>, millions: u64, rounds: u64) -> Result<()> {
     race.time(Row { ops: batches, items: 1000, ..batch })?;
     let beside =
         row("put", "put, beside a thread that scans it all", 1.0, "File: a put beside a scan");
-    race.time(Row { beside: "scan", ops: Some(10), rounds: 3, ..beside })?;
-    cold(race, "cold: ", rounds)?;
-
-    race.run("digest", 1)?;
+    race.time(Row { beside: "scan", ops: Some(race.bench.size(40 / millions, 2)), ..beside })?;
+    if millions == 1 {
+        cold(race, "cold: ", Some(COLD))?;
+    }
     let remove = row("remove", "remove half, in one transaction", 1.0, WRITES);
     race.time(Row { items: count / 2, ..remove.once() })?;
     race.bytes(Row::new("remove", "on disk after that"), Worker::bytes_on_disk)
 }
 
 /// Each side is a new process, and none of its store is in the page cache.
-fn cold(race: &mut Race<'_>, prefix: &str, rounds: u64) -> Result<()> {
+fn cold(race: &mut Race<'_>, prefix: &str, headline: Option<&'static str>) -> Result<()> {
     let is_tiny = race.bench.tiny;
     let read = |worker: &mut Worker| {
         let read = worker.io("read_bytes")?;
@@ -88,8 +89,9 @@ fn cold(race: &mut Race<'_>, prefix: &str, rounds: u64) -> Result<()> {
         Ok(read)
     };
     for (verb, work) in [("get-200", "open and get 200"), ("scan", "open and scan it all")] {
-        let row = Row { restart: Some(Worker::restart_cold), ..Row::new(verb, "").once() };
-        for _ in 0..race.bench.rounds(rounds) {
+        let row =
+            Row { restart: Some(Worker::restart_cold), headline, ..Row::new(verb, "").once() };
+        for _ in 0..race.bench.rounds(3) {
             race.time(Row { title: format!("{prefix}{work}"), ..row.clone() }.target(1.0))?;
             race.bytes(Row::new(verb, format!("{prefix}{work}: bytes read")), read)?;
         }

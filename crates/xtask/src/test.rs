@@ -114,6 +114,8 @@ fn every_package(sh: &Shell, args: &[&str]) -> Result<()> {
 }
 
 fn tests(sh: &Shell) -> Result<()> {
+    // A plain `cargo test` recovers fewer.
+    let _images = sh.push_env("PVMEM_CRASH_IMAGES", "50000");
     every_package(sh, &[])
 }
 

@@ -55,9 +55,10 @@ static node_id rotate(node_id node, int side) {
 /* The node with `key`, or null and the one under which it belongs. */
 static node_id find(uint64_t key, node_id *parent) {
     node_id node = *top;
-    for (*parent = TOID_NULL(struct node); !TOID_IS_NULL(node) && D_RO(node)->key != key;) {
+    *parent = TOID_NULL(struct node);
+    for (const struct node *it; (it = D_RO(node)) && it->key != key;) {
         *parent = node;
-        node = D_RO(node)->child[key > D_RO(node)->key];
+        node = it->child[key > it->key];
     }
     return node;
 }
