@@ -88,6 +88,36 @@ void pvm_buddy_free(struct pvm_buddy *buddy, u64 page, u64 count)
 	}
 }
 
+/* Finds the lowest free block of @order, be it part of a larger one. */
+bool pvm_buddy_lowest(const struct pvm_buddy *buddy, unsigned int order, u64 *page)
+{
+	const u16 *tree = buddy->tree;
+	unsigned int level = buddy->height;
+	u64 node = 1;
+
+	if (!(tree[1] >> order))
+		return false;
+	for (; level > PVM_CHUNK_ORDER || tree[node] != 1U << level; level--)
+		node = 2 * node + !(tree[2 * node] >> order);
+	*page = (node << level) - (1ULL << buddy->height);
+	return true;
+}
+
+/* Allocates this very block, if it is free. */
+bool pvm_buddy_take(struct pvm_buddy *buddy, u64 page, unsigned int order)
+{
+	unsigned int level = order;
+
+	while (buddy->tree[node_of(buddy, page, level)] != 1U << level)
+		if (++level > PVM_CHUNK_ORDER)
+			return false;
+	while (level-- > order)
+		buddy->tree[node_of(buddy, page, level) ^ 1] = 1U << level;
+	set_node(buddy, node_of(buddy, page, order), 0);
+	buddy->free -= 1ULL << order;
+	return true;
+}
+
 /* Allocates this very run of whole chunks, if all of it is free. */
 bool pvm_buddy_take_chunks(struct pvm_buddy *buddy, u64 page, u64 count)
 {

@@ -19,6 +19,8 @@ int pvm_buddy_init(struct pvm_buddy *buddy, u64 pages);
 void pvm_buddy_destroy(struct pvm_buddy *buddy);
 bool pvm_buddy_alloc(struct pvm_buddy *buddy, unsigned int order, u64 *page);
 void pvm_buddy_free(struct pvm_buddy *buddy, u64 page, u64 count);
+bool pvm_buddy_lowest(const struct pvm_buddy *buddy, unsigned int order, u64 *page);
+bool pvm_buddy_take(struct pvm_buddy *buddy, u64 page, unsigned int order);
 bool pvm_buddy_take_chunks(struct pvm_buddy *buddy, u64 page, u64 count);
 u64 pvm_buddy_free_in_chunk(const struct pvm_buddy *buddy, u64 page);
 

@@ -51,12 +51,20 @@ static bool within_quota(struct pvm_region *region, u64 more)
 	return !quota || READ_ONCE(proc->pages) + more <= quota >> PVM_PAGE_SHIFT;
 }
 
+static bool may_take(struct pvm_region *region, u64 more)
+{
+	return within_quota(region, more) &&
+	       pvm_account_allows(region->pool, pvm_payer_of(region), pvm_zone_of(region), more);
+}
+
 static int add_extent(struct pvm_region *region, const struct pvm_extent *extent)
 {
 	struct pvm_proc *proc = region->proc;
 	struct pvm_tx tx;
 
-	if (!within_quota(region, extent->count))
+	if (!within_quota(region, extent->count) ||
+	    !pvm_account_charge(region->pool, pvm_payer_of(region), pvm_zone_of(region),
+				extent->count))
 		return -EDQUOT;
 	pvm_extent_insert(region, extent);
 	region->pages += extent->count;
@@ -71,8 +79,8 @@ static int add_extent(struct pvm_region *region, const struct pvm_extent *extent
 }
 
 /*
- * Fills an aligned hole with one block. Pages are zeroed here, and not when freed,
- * so it does not matter who had them last, nor how that ended.
+ * Fills an aligned hole with one block. Pages are zeroed here, wiped or not, so it
+ * does not matter who had them last, nor how that ended.
  */
 int pvm_fill(struct pvm_region *region, u64 index, unsigned int order, struct pvm_extent *extent)
 {
@@ -83,7 +91,7 @@ int pvm_fill(struct pvm_region *region, u64 index, unsigned int order, struct pv
 	extent->index = index;
 	extent->count = 1ULL << order;
 	/* The test that counts is made under the lock. This one saves zeroing in vain. */
-	if (!within_quota(region, extent->count))
+	if (!may_take(region, extent->count))
 		return -EDQUOT;
 	if (!pvm_zone_alloc(&pool->zones, zone, order, &extent->page))
 		return -ENOSPC;
@@ -124,7 +132,7 @@ int pvm_room_for(struct pvm_region *region, u64 first, u64 end)
 
 	if (!holes)
 		return 0;
-	if (!within_quota(region, holes))
+	if (!may_take(region, holes))
 		return -EDQUOT;
 	return pvm_zone_room(&region->pool->zones, pvm_zone_of(region), holes);
 }
@@ -167,6 +175,7 @@ static void cut(struct pvm_region *region, const struct pvm_extent *whole, u64 f
 	else
 		pvm_map_remove(&region->extents, end_of(whole) - 1);
 	region->pages -= end - first;
+	pvm_account_add(pvm_payer_of(region), pvm_zone_of(region), -(s64)(end - first));
 	if (!proc)
 		return;
 	proc->pages -= end - first;
@@ -193,22 +202,59 @@ void pvm_free_pages(struct pvm_region *region, u64 first, u64 end)
 		pvm_mutex_lock(lock_of(region));
 		cut(region, &extent, from, to);
 		pvm_mutex_unlock(lock_of(region));
-		pvm_retire(region->pool, pvm_zone_of(region), extent.page + (from - extent.index),
-			   to - from);
+		pvm_release_pages(region, extent.page + (from - extent.index), to - from);
 		first = to;
 		pvm_yield();
 	}
 }
 
+/*
+ * Moves an unmapped extent to the lowest free pages, if those are below @end. It is
+ * -EIO, with nothing changed, if the medium cannot be read.
+ */
+int pvm_move_below(struct pvm_region *region, const struct pvm_extent *extent, u64 end)
+{
+	enum pvm_zone zone = pvm_zone_of(region);
+	struct pvm_pool *pool = region->pool;
+	struct pvm_extent moved = *extent;
+	struct pvm_tx tx;
+	bool copied;
+
+	if (pvm_any_bad(&pool->zones, extent->page, extent->count))
+		return -EIO;
+	if (!pvm_zone_alloc_below(&pool->zones, zone, moved.count, end, &moved.page))
+		return -ENOSPC;
+	copied = pvm_nv_copy(pvm_page_address(pool, moved.page),
+			     pvm_page_address(pool, extent->page), moved.count << PVM_PAGE_SHIFT);
+	if (!copied) {
+		pvm_zone_free(&pool->zones, zone, moved.page, moved.count);
+		return -EIO;
+	}
+	pvm_mutex_lock(lock_of(region));
+	pvm_extent_insert(region, &moved);
+	if (region->proc) {
+		pvm_tx_begin(&tx, &region->proc->journal);
+		pvm_clear_extent(&tx, pool, extent->page);
+		pvm_put_extent(&tx, region, &moved);
+		pvm_tx_commit(&tx);
+	}
+	pvm_mutex_unlock(lock_of(region));
+	pvm_release_pages(region, extent->page, extent->count);
+	return 0;
+}
+
+/* A page whose frame is bad stays lost until all of it is freed. */
 static void zero_within_page(struct pvm_region *region, u64 from, u64 to)
 {
 	struct pvm_extent extent;
-	u8 *start;
+	u64 page;
 
 	if (from >= to || !pvm_extent_at(region, from >> PVM_PAGE_SHIFT, &extent))
 		return;
-	start = pvm_page_address(region->pool, extent.page);
-	pvm_nv_zero(start + (from - (extent.index << PVM_PAGE_SHIFT)), to - from);
+	page = extent.page + ((from >> PVM_PAGE_SHIFT) - extent.index);
+	if (pvm_any_bad(&region->pool->zones, page, 1))
+		return;
+	pvm_nv_zero(pvm_page_address(region->pool, page) + from % PVM_PAGE_SIZE, to - from);
 	pvm_nv_fence(PVM_FENCE_ZEROED);
 }
 

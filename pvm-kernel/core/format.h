@@ -11,7 +11,7 @@
 #include "port.h"
 #include "uapi/pvmem_ioctl.h"
 
-#define PVM_FORMAT_VERSION 1
+#define PVM_FORMAT_VERSION 2
 
 /* An unknown feature among these refuses the pool. The others are ignored, and kept. */
 #define PVM_BINDING_FEATURES 0xffff
@@ -29,7 +29,10 @@
 
 /* The second page stays zero: libnvdimm looks there for the signatures of its own modes. */
 #define PVM_SETTINGS_AT 2048
+#define PVM_RUN_AT 2112
+#define PVM_LIMITS_AT 2176
 #define PVM_MASTER_AT 8192
+#define PVM_RETIRED_AT 8704
 #define PVM_TABLES_AT 12288
 
 /* Every version keeps @magic, @version and @crc where they are. */
@@ -53,8 +56,39 @@ struct pvm_settings {
 	__le32 crc;
 };
 
+#define PVM_RUN_STOPPED 1 /* the last binding ended cleanly */
+#define PVM_RUN_WIPED 2 /* and left every free page zero */
+
+/* The latest binding. @shutdown_count is what the NVDIMMs said when it began. */
+struct pvm_run {
+	__le64 shutdown_count;
+	__le32 unsafe_shutdowns;
+	__le32 flags;
+	u8 reserved[12];
+	__le32 crc;
+};
+
+/* The most that a user holds. */
+struct pvm_limit {
+	__le64 bytes;
+	__le32 uid;
+	__le32 crc;
+};
+
+/* A run of bad frames. */
+struct pvm_retired {
+	__le32 page;
+	__le32 count;
+	u8 reserved[4];
+	__le32 crc;
+};
+
+#define PVM_LIMITS ((PVM_PAGE_SIZE - PVM_LIMITS_AT) / sizeof(struct pvm_limit))
+#define PVM_RETIRED_RUNS ((PVM_TABLES_AT - PVM_RETIRED_AT) / sizeof(struct pvm_retired))
+
 #define PVM_LIVE 1
 #define PVM_DELETED 2 /* nameless; recovery finishes removing it */
+#define PVM_SUSPECT 0x100 /* added to an nvma's state by an unsafe shutdown */
 
 struct pvm_nvproc {
 	u8 guid[PVMEM_GUID_LEN];
@@ -120,6 +154,9 @@ struct pvm_nvjournal {
 
 static_assert(sizeof(struct pvm_super) == 64, "format");
 static_assert(sizeof(struct pvm_settings) == 64, "format");
+static_assert(sizeof(struct pvm_run) == 32, "format");
+static_assert(sizeof(struct pvm_limit) == 16, "format");
+static_assert(sizeof(struct pvm_retired) == 16, "format");
 static_assert(sizeof(struct pvm_nvproc) == 64, "format");
 static_assert(sizeof(struct pvm_label) == 96, "format");
 static_assert(sizeof(struct pvm_nvma) == 32, "format");

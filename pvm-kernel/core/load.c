@@ -41,6 +41,7 @@ static void roll_back(struct pvm_pool *pool)
 		    undo(pool, journal, offset_of(pool, pool->nvprocs)))
 			journal->sequence = 0;
 	}
+	pvm_upgrade_version(pool);
 	pvm_nv_fence(PVM_FENCE_UNDONE);
 
 	/* Even an idle journal may hold part of an entry, which must never be completed. */
@@ -48,12 +49,22 @@ static void roll_back(struct pvm_pool *pool)
 	for (proc = pool->procs; proc < end; proc++)
 		if (proc->journal.sequence)
 			pvm_journal_advance(&proc->journal);
+	pvm_upgrade_seal(pool);
 	pvm_nv_fence(PVM_FENCE_RECOVERED);
+}
+
+static bool has_quarantine(const struct pvm_pool *pool)
+{
+	u32 i;
+
+	for (i = 0; i < pool->max_procs; i++)
+		if (pool->procs[i].quarantined)
+			return true;
+	return false;
 }
 
 static void roll_forward(struct pvm_pool *pool)
 {
-	bool quarantine = false;
 	u32 i;
 
 	for (i = 0; i < pool->max_regions; i++) {
@@ -67,13 +78,11 @@ static void roll_forward(struct pvm_pool *pool)
 		else
 			pvm_region_destroy(region);
 	}
-	for (i = 0; i < pool->max_procs; i++) {
+	for (i = 0; i < pool->max_procs; i++)
 		if (pool->procs[i].state == PVM_DELETED)
 			pvm_proc_reap(pool, &pool->procs[i]);
-		quarantine |= pool->procs[i].quarantined;
-	}
 	/* A stray record may be the remains of a quarantined gUID, so it stays while any does. */
-	if (pool->strays && !quarantine)
+	if (pool->strays && !has_quarantine(pool))
 		pvm_sweep(pool);
 }
 
@@ -110,9 +119,13 @@ int pvm_load(struct pvm_pool *pool, u8 *base, u64 pages)
 		goto unload;
 	pvm_zones_set_limits(&pool->zones, &limits);
 	roll_back(pool);
-	err = pvm_scan(pool);
+	err = pvm_scan(pool) ?: pvm_accounts_load(pool);
 	if (err)
 		goto unload;
+	pvm_retired_load(pool);
+	/* Damage can make a page free that was in use at the stop. */
+	if (pvm_last_run(pool) & PVM_RUN_WIPED && !pool->strays && !has_quarantine(pool))
+		pvm_spare_wipe(pool, 0, pool->pages);
 	roll_forward(pool);
 	return 0;
 
@@ -131,6 +144,7 @@ void pvm_unload(struct pvm_pool *pool)
 			pvm_region_forget(pool->regions[i]);
 	for (i = 0; pool->procs && i < pool->max_procs; i++)
 		pvm_map_clear(&pool->procs[i].disputed);
+	pvm_accounts_unload(pool);
 	pvm_zones_destroy(&pool->zones);
 	pvm_free(pool->regions);
 	pvm_free(pool->procs);

@@ -21,13 +21,17 @@ struct pvm_proc *pvm_proc_find(struct pvm_pool *pool, const u8 *guid)
 int pvm_proc_create(struct pvm_pool *pool, const u8 *guid, const char *name,
 		    const struct pvm_access *access, struct pvm_proc **created)
 {
+	struct pvm_account *account = pvm_account_of(pool, access->uid);
+	int err = account ? pvm_account_admit(pool, account, true) : -ENOMEM;
 	struct pvm_proc *proc = pool->procs;
 	struct pvm_label label = {};
 	struct pvm_tx tx;
 
+	if (err)
+		return err;
 	while (proc->state)
-		if (++proc == pool->procs + pool->max_procs)
-			return -ENOSPC;
+		proc++;
+	proc->account = account;
 	memcpy(proc->guid, guid, sizeof(proc->guid));
 	proc->access = *access;
 	proc->state = PVM_LIVE;
@@ -51,17 +55,25 @@ void pvm_proc_name(const struct pvm_pool *pool, const struct pvm_proc *proc, cha
 		memcpy(name, label->name, PVMEM_NAME_LEN - 1);
 }
 
-void pvm_proc_set_access(struct pvm_pool *pool, struct pvm_proc *proc,
-			 const struct pvm_access *access)
+/* A new owner is charged for the gUID's pages, whatever that user's limit. */
+int pvm_proc_set_access(struct pvm_pool *pool, struct pvm_proc *proc,
+			const struct pvm_access *access)
 {
+	struct pvm_account *account = pvm_account_of(pool, access->uid);
 	struct pvm_tx tx;
 
+	if (!account)
+		return -ENOMEM;
 	pvm_mutex_lock(&proc->lock);
+	pvm_account_add(proc->account, PVM_PERSISTENT, -(s64)proc->pages);
+	pvm_account_add(account, PVM_PERSISTENT, proc->pages);
+	WRITE_ONCE(proc->account, account);
 	proc->access = *access;
 	pvm_tx_begin(&tx, &proc->journal);
 	pvm_put_nvproc(&tx, pool, proc);
 	pvm_tx_commit(&tx);
 	pvm_mutex_unlock(&proc->lock);
+	return 0;
 }
 
 static void purge_extent(struct pvm_pool *pool, struct pvm_proc *proc, u64 page, u64 count)
@@ -96,6 +108,7 @@ static void purge(struct pvm_pool *pool, struct pvm_proc *proc)
 		pvm_tx_commit(&tx);
 		pvm_region_forget(region);
 	}
+	pvm_account_add(proc->account, PVM_PERSISTENT, -(s64)proc->pages);
 	proc->regions = 0;
 	proc->pages = 0;
 }

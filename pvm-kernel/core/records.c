@@ -24,7 +24,7 @@ static struct pvm_nvma nvma_for(const struct pvm_region *region)
 		.length = cpu_to_le64(region->length),
 		.pages = cpu_to_le64(region->pages),
 		.proc = cpu_to_le16(region->proc - region->pool->procs),
-		.state = cpu_to_le16(region->state),
+		.state = cpu_to_le16(region->state | (region->suspect ? PVM_SUSPECT : 0)),
 	};
 }
 

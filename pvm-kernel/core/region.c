@@ -18,6 +18,17 @@ struct pvm_region *pvm_region_new(struct pvm_pool *pool, struct pvm_proc *proc, 
 	return region;
 }
 
+/* A NOPERSIST region, whose pages are charged to @uid. */
+struct pvm_region *pvm_region_volatile(struct pvm_pool *pool, u32 uid, u64 length)
+{
+	struct pvm_account *account = pvm_account_of(pool, uid);
+	struct pvm_region *region = account ? pvm_region_new(pool, NULL, length) : NULL;
+
+	if (region)
+		region->volatile_account = account;
+	return region;
+}
+
 /* Frees the DRAM, and leaves the medium and the pages alone. */
 void pvm_region_forget(struct pvm_region *region)
 {
@@ -54,10 +65,13 @@ struct pvm_region *pvm_region_find(struct pvm_pool *pool, const struct pvm_proc 
 int pvm_region_create(struct pvm_pool *pool, struct pvm_proc *proc, u64 vmaid, u64 length,
 		      struct pvm_region **created)
 {
+	int err = pvm_account_admit(pool, proc->account, false);
 	struct pvm_region *region;
 	struct pvm_tx tx;
 	u32 slot = 0;
 
+	if (err)
+		return err;
 	while (pool->regions[slot])
 		if (++slot == pool->max_regions)
 			return -ENOSPC;
@@ -97,6 +111,21 @@ void pvm_region_destroy(struct pvm_region *region)
 		pvm_mutex_unlock(&proc->lock);
 	}
 	pvm_region_forget(region);
+}
+
+void pvm_region_set_suspect(struct pvm_region *region, bool suspect)
+{
+	struct pvm_proc *proc = region->proc;
+	struct pvm_tx tx;
+
+	if (region->suspect == suspect)
+		return;
+	pvm_mutex_lock(&proc->lock);
+	region->suspect = suspect;
+	pvm_tx_begin(&tx, &proc->journal);
+	pvm_put_nvma(&tx, region);
+	pvm_tx_commit(&tx);
+	pvm_mutex_unlock(&proc->lock);
 }
 
 void pvm_region_delete(struct pvm_region *region)

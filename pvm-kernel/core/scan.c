@@ -16,9 +16,9 @@ struct frontier {
 	struct pvm_proc *proc;
 };
 
-static bool is_state(__le16 state)
+static bool is_state(u16 state)
 {
-	return le16_to_cpu(state) == PVM_LIVE || le16_to_cpu(state) == PVM_DELETED;
+	return state == PVM_LIVE || state == PVM_DELETED;
 }
 
 /* If nothing is known of the gUID, it becomes root's, under a made-up name. */
@@ -40,7 +40,7 @@ static bool read_nvproc(struct pvm_pool *pool, struct pvm_proc *proc, const stru
 {
 	static const u8 no_guid[PVMEM_GUID_LEN];
 
-	if (verdict_on(pool, nv) != PVM_SOUND || !is_state(nv->state) ||
+	if (verdict_on(pool, nv) != PVM_SOUND || !is_state(le16_to_cpu(nv->state)) ||
 	    le16_to_cpu(nv->mode) & ~0666 || !memcmp(nv->guid, no_guid, sizeof(no_guid)) ||
 	    le32_to_cpu(nv->uid) == ~0U || le32_to_cpu(nv->gid) == ~0U)
 		return false;
@@ -76,13 +76,14 @@ static int scan_nvma(struct pvm_pool *pool, u32 slot)
 {
 	const struct pvm_nvma *nv = &pool->nvmas[slot];
 	enum pvm_verdict verdict = verdict_on(pool, nv);
+	u16 state = le16_to_cpu(nv->state) & ~PVM_SUSPECT;
 	struct pvm_region *region;
 	struct pvm_proc *proc;
 
 	if (verdict == PVM_UNUSED)
 		return 0;
 	if (verdict == PVM_DAMAGED || le16_to_cpu(nv->proc) >= pool->max_procs ||
-	    !is_state(nv->state) || le64_to_cpu(nv->length) > PVM_MAX_LENGTH) {
+	    !is_state(state) || le64_to_cpu(nv->length) > PVM_MAX_LENGTH) {
 		pool->regions[slot] = &pool->withheld;
 		pool->strays++;
 		return 0;
@@ -94,7 +95,8 @@ static int scan_nvma(struct pvm_pool *pool, u32 slot)
 	if (!region)
 		return -ENOMEM;
 	region->vmaid = le64_to_cpu(nv->vmaid);
-	region->state = le16_to_cpu(nv->state);
+	region->state = state;
+	region->suspect = le16_to_cpu(nv->state) & PVM_SUSPECT;
 	region->slot = slot;
 	pool->regions[slot] = region;
 	proc->regions++;

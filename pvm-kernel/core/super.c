@@ -94,7 +94,9 @@ void pvm_format(struct pvm_pool *pool, const u8 *uuid, const struct pvmem_zones 
 	pvm_nv_zero(base, PVM_PAGE_SIZE);
 	pvm_nv_fence(PVM_FENCE_ERASED);
 
-	for (i = 1; i < pool->first_data_page; i++) {
+	pvm_nv_zero(base + PVM_PAGE_SIZE, PVM_RETIRED_AT - PVM_PAGE_SIZE);
+	pvm_retired_format(pool);
+	for (i = PVM_TABLES_AT >> PVM_PAGE_SHIFT; i < pool->first_data_page; i++) {
 		pvm_nv_zero(pvm_page_address(pool, i), PVM_PAGE_SIZE);
 		pvm_yield();
 	}
@@ -112,15 +114,48 @@ void pvm_format(struct pvm_pool *pool, const u8 *uuid, const struct pvmem_zones 
 	pvm_nv_fence(PVM_FENCE_FORMATTED);
 }
 
+/* The superblock as it would be sealed with @version in it. */
+static struct pvm_super super_as(const struct pvm_pool *pool, u32 version)
+{
+	struct pvm_super super = *pvm_super_of(pool);
+
+	super.version = cpu_to_le32(version);
+	pvm_seal(pool->base, pool->base, &super, sizeof(super));
+	return super;
+}
+
+/*
+ * Version 2 uses bytes that are zero in version 1, so an upgrade changes the superblock
+ * alone: first its version and then, after the caller's fence, its checksum.
+ */
+void pvm_upgrade_version(struct pvm_pool *pool)
+{
+	struct pvm_super super = super_as(pool, PVM_FORMAT_VERSION);
+
+	if (super.version != pvm_super_of(pool)->version)
+		pvm_nv_write(pool->base + MAGIC_LEN, (u8 *)&super + MAGIC_LEN, sizeof(u64));
+}
+
+void pvm_upgrade_seal(struct pvm_pool *pool)
+{
+	struct pvm_super super = super_as(pool, PVM_FORMAT_VERSION);
+	const size_t last_word = sizeof(super) - sizeof(u64);
+
+	if (super.crc != pvm_super_of(pool)->crc)
+		pvm_nv_write(pool->base + last_word, (u8 *)&super + last_word, sizeof(u64));
+}
+
 int pvm_super_verify(const struct pvm_pool *pool)
 {
 	const struct pvm_super *super = pvm_super_of(pool);
+	u32 version = le32_to_cpu(super->version);
+	bool upgrading = version == PVM_FORMAT_VERSION && super->crc == super_as(pool, 1).crc;
 
 	if (!pvm_has_magic(pool->base))
 		return -ENOMEDIUM;
-	if (pvm_inspect(pool->base, super, sizeof(*super)) != PVM_SOUND)
+	if (!upgrading && pvm_inspect(pool->base, super, sizeof(*super)) != PVM_SOUND)
 		return -EUCLEAN;
-	if (le32_to_cpu(super->version) != PVM_FORMAT_VERSION ||
+	if (!version || version > PVM_FORMAT_VERSION ||
 	    le32_to_cpu(super->features) & PVM_BINDING_FEATURES)
 		return -EPROTONOSUPPORT;
 	return le64_to_cpu(super->pages) == pool->pages ? 0 : -EMEDIUMTYPE;

@@ -15,6 +15,7 @@
 
 #define PVM_NONE (~0U)
 #define PVM_TIER_EMPTY PVMEM_TIERS
+#define PVM_LOST 1
 #define PVM_GROUP_FLAGS (PVMEM_GROUP_CRITICAL | PVMEM_GROUP_BUFFERED | PVMEM_GROUP_PREFETCH)
 
 /* The disk is written a cluster at a time. One holds what NVSwap calls a latency group. */
@@ -26,6 +27,7 @@
 /*
  * A frame of the buffer, or a page in the cache. A frame is in the free list, in its
  * group's dirty or clean list, or in none while it is filled, destaged or only read.
+ * A bad one leaves its list for good when it is next wanted.
  */
 struct pvm_copy {
 	struct pvm_link link;
@@ -41,7 +43,7 @@ struct pvm_slot {
 		struct pvm_copy *copy; /* PVMEM_TIER_CACHE and PVMEM_TIER_BUFFER */
 	};
 	u32 disk; /* its page of the disk, or PVM_NONE. A frame that has one is clean. */
-	u16 length; /* in the cache */
+	u16 length; /* in the cache; in an empty slot, PVM_LOST if its frame went bad */
 	u8 tier;
 	u8 group;
 };
@@ -102,6 +104,7 @@ struct pvm_swap {
 	struct pvm_chunk *leaving; /* in no list, as are its free frames */
 	struct pvm_list free;
 	u32 frames_used;
+	u32 frames_bad; /* that have left the free list */
 	bool making_room;
 
 	u32 cluster_count;
@@ -132,6 +135,8 @@ static inline unsigned int pvm_next_bit(u64 mask, unsigned int from)
 
 /* The port's: nothing refers to this page of the cache any more. */
 void pvm_free_cached(struct pvm_swap *swap, struct pvm_copy *copy);
+/* The port's: whether the frame must not be touched. */
+bool pvm_frame_is_bad(struct pvm_swap *swap, const struct pvm_copy *frame);
 
 /* swap_slots.c */
 int pvm_swap_init(struct pvm_swap *swap, u32 slots, u32 clusters);
@@ -139,6 +144,8 @@ void pvm_swap_destroy(struct pvm_swap *swap);
 void pvm_slot_store(struct pvm_swap *swap, u32 index, const struct pvm_slot *contents);
 void pvm_slot_drop(struct pvm_swap *swap, u32 index);
 void pvm_slot_set_tier(struct pvm_swap *swap, struct pvm_slot *slot, u8 tier);
+void pvm_slot_leave_frame(struct pvm_swap *swap, u32 index);
+bool pvm_slot_leave_bad_frame(struct pvm_swap *swap, u32 index);
 struct pvm_slot pvm_slot_hold(struct pvm_swap *swap, u32 index);
 void pvm_slot_release(struct pvm_swap *swap, const struct pvm_slot *held);
 struct pvm_copy *pvm_spill_start(struct pvm_swap *swap, struct pvm_slot *held);
@@ -156,12 +163,13 @@ void pvm_groups_sort(struct pvm_swap *swap);
 struct pvm_chunk *pvm_chunk_new(u64 page);
 void pvm_buffer_add(struct pvm_swap *swap, struct pvm_chunk *chunk);
 u32 pvm_buffer_headroom(const struct pvm_swap *swap);
+bool pvm_buffer_is_dead(const struct pvm_swap *swap);
 struct pvm_copy *pvm_frame_take(struct pvm_swap *swap, const struct pvm_group *group, bool spare);
 void pvm_frame_put(struct pvm_swap *swap, struct pvm_copy *frame);
 struct pvm_list *pvm_frame_list(struct pvm_swap *swap, const struct pvm_slot *slot);
 struct pvm_group *pvm_next_to_destage(struct pvm_swap *swap);
 bool pvm_buffer_is_shrinking(const struct pvm_swap *swap);
-bool pvm_shrink_move(struct pvm_swap *swap, u64 *from, u64 *to);
+struct pvm_copy *pvm_shrink_move(struct pvm_swap *swap, u64 *from);
 struct pvm_chunk *pvm_shrink_finish(struct pvm_swap *swap);
 
 /* swap_disk.c */

@@ -63,6 +63,24 @@ static void evict_clean(struct pvm_swap *swap, struct pvm_group *group)
 	pvm_frame_put(swap, frame);
 }
 
+/* Whether a good frame now heads the free list. */
+static bool has_free_frame(struct pvm_swap *swap)
+{
+	struct pvm_copy *frame;
+
+	while ((frame = pvm_list_first(&swap->free)) && pvm_frame_is_bad(swap, frame)) {
+		pvm_list_remove(&swap->free, &frame->link);
+		swap->frames_bad++;
+	}
+	return frame;
+}
+
+/* Whether every frame is bad, so that waiting for one is in vain. */
+bool pvm_buffer_is_dead(const struct pvm_swap *swap)
+{
+	return swap->frames_bad && swap->frames_bad == swap->chunks.count * PVM_CHUNK_PAGES;
+}
+
 /*
  * Returns a frame for a page of @group, or NULL until more is destaged. It takes a tighter
  * group's clean frame only while the looser ones hold less than the headroom. With @spare,
@@ -73,17 +91,17 @@ struct pvm_copy *pvm_frame_take(struct pvm_swap *swap, const struct pvm_group *g
 	struct pvm_copy *frame;
 	u32 held = 0, i;
 
-	for (i = 0; i < swap->group_count && !swap->free.count; i++) {
+	for (i = 0; i < swap->group_count && !has_free_frame(swap); i++) {
 		struct pvm_group *other = swap->order[i];
 
 		if (spare ? !pvm_is_looser(other, group)
 			  : held >= pvm_buffer_headroom(swap) && pvm_is_looser(group, other))
 			break;
-		while (other->clean.count && !swap->free.count)
+		while (other->clean.count && !has_free_frame(swap))
 			evict_clean(swap, other);
 		held += other->dirty.count + other->busy;
 	}
-	frame = pvm_list_first(&swap->free);
+	frame = has_free_frame(swap) ? pvm_list_first(&swap->free) : NULL;
 	if (frame) {
 		pvm_list_remove(&swap->free, &frame->link);
 		frame->refs = 1;
@@ -142,9 +160,14 @@ static void choose_leaving(struct pvm_swap *swap)
 	u32 i;
 
 	pvm_list_remove(&swap->chunks, &chunk->link);
-	for (i = 0; i < PVM_CHUNK_PAGES; i++)
-		if (!chunk->frames[i].refs)
+	for (i = 0; i < PVM_CHUNK_PAGES; i++) {
+		if (chunk->frames[i].refs)
+			continue;
+		if (chunk->frames[i].link.next)
 			pvm_list_remove(&swap->free, &chunk->frames[i].link);
+		else
+			swap->frames_bad--;
+	}
 	swap->leaving = chunk;
 }
 
@@ -158,37 +181,41 @@ static struct pvm_copy *next_to_move(struct pvm_chunk *chunk)
 	return NULL;
 }
 
-/* Moves a page out of the chunk that is leaving. The caller copies it before it unlocks. */
-bool pvm_shrink_move(struct pvm_swap *swap, u64 *from, u64 *to)
+/*
+ * Moves a page out of the chunk that is leaving, and returns its new frame. The caller
+ * copies it before it unlocks.
+ */
+struct pvm_copy *pvm_shrink_move(struct pvm_swap *swap, u64 *from)
 {
 	struct pvm_copy *old, *frame;
 	struct pvm_slot *slot;
 
 	if (!pvm_buffer_is_shrinking(swap))
-		return false;
+		return NULL;
 	if (!swap->leaving)
 		choose_leaving(swap);
 	while ((old = next_to_move(swap->leaving))) {
+		if (pvm_slot_leave_bad_frame(swap, old->slot))
+			continue;
 		slot = &swap->slots[old->slot];
 		frame = pvm_frame_take(swap, pvm_group_of(swap, slot), false);
 		if (!frame)
-			return false;
+			return NULL;
 		if (old->slot != PVM_NONE)
 			break;
 		/* It was clean, and has just been evicted. */
 		pvm_frame_put(swap, frame);
 	}
 	if (!old)
-		return false;
+		return NULL;
 	*from = old->where;
-	*to = frame->where;
 	pvm_list_insert(pvm_frame_list(swap, slot), &old->link, &frame->link);
 	pvm_list_remove(pvm_frame_list(swap, slot), &old->link);
 	frame->slot = old->slot;
 	slot->copy = frame;
 	old->slot = PVM_NONE;
 	pvm_frame_put(swap, old);
-	return true;
+	return frame;
 }
 
 /* Hands the caller the chunk that is leaving, once it is empty. */

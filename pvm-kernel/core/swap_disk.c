@@ -82,13 +82,25 @@ static void begin(struct pvm_swap *swap, struct pvm_batch *batch)
 	pvm_cluster_pin(swap, batch->cluster);
 }
 
+static struct pvm_copy *oldest_dirty(struct pvm_swap *swap, struct pvm_group *group)
+{
+	struct pvm_copy *frame;
+
+	do
+		frame = pvm_list_first(&group->dirty);
+	while (frame && pvm_slot_leave_bad_frame(swap, frame->slot));
+	return frame;
+}
+
 bool pvm_destage_start(struct pvm_swap *swap, struct pvm_batch *batch)
 {
 	struct pvm_cluster *cluster = NULL;
 	unsigned int holes, bit;
 
 	pvm_groups_sort(swap);
-	batch->group = pvm_next_to_destage(swap);
+	do
+		batch->group = pvm_next_to_destage(swap);
+	while (batch->group && !oldest_dirty(swap, batch->group));
 	for (holes = PVM_CLUSTER_PAGES + 1; holes-- && !cluster;)
 		cluster = pvm_list_first(&swap->by_holes[holes]);
 	if (!batch->group || !cluster)
@@ -97,7 +109,7 @@ bool pvm_destage_start(struct pvm_swap *swap, struct pvm_batch *batch)
 	batch->cluster = cluster - swap->clusters;
 	batch->mask = 0;
 	pvm_for_each_bit(bit, ~cluster->used) {
-		struct pvm_copy *frame = pvm_list_first(&batch->group->dirty);
+		struct pvm_copy *frame = oldest_dirty(swap, batch->group);
 
 		if (!frame)
 			break;

@@ -65,6 +65,7 @@ void pvm_slot_drop(struct pvm_swap *swap, u32 index)
 
 	switch (slot->tier) {
 	case PVM_TIER_EMPTY:
+		*slot = empty_slot;
 		return;
 	case PVMEM_TIER_CACHE:
 		pvm_list_remove(&swap->cached, &copy->link);
@@ -105,11 +106,41 @@ void pvm_slot_store(struct pvm_swap *swap, u32 index, const struct pvm_slot *con
 	}
 }
 
+/* The slot's frame does not hold its page, which is now the one on the disk, or else lost. */
+void pvm_slot_leave_frame(struct pvm_swap *swap, u32 index)
+{
+	struct pvm_slot *slot = &swap->slots[index];
+	struct pvm_copy *frame = slot->copy;
+
+	if (slot->disk == PVM_NONE) {
+		pvm_slot_drop(swap, index);
+		slot->length = PVM_LOST;
+		return;
+	}
+	pvm_list_remove(pvm_frame_list(swap, slot), &frame->link);
+	pvm_slot_set_tier(swap, slot, PVMEM_TIER_DISK);
+	frame->slot = PVM_NONE;
+	pvm_frame_put(swap, frame);
+}
+
+/* Returns whether the slot had one. */
+bool pvm_slot_leave_bad_frame(struct pvm_swap *swap, u32 index)
+{
+	const struct pvm_slot *slot = &swap->slots[index];
+	bool bad = slot->tier == PVMEM_TIER_BUFFER && pvm_frame_is_bad(swap, slot->copy);
+
+	if (bad)
+		pvm_slot_leave_frame(swap, index);
+	return bad;
+}
+
 /* Says where a page is. Its bytes stay there until the release, whatever becomes of the slot. */
 struct pvm_slot pvm_slot_hold(struct pvm_swap *swap, u32 index)
 {
-	struct pvm_slot held = swap->slots[index];
+	struct pvm_slot held;
 
+	pvm_slot_leave_bad_frame(swap, index);
+	held = swap->slots[index];
 	if (held.tier == PVMEM_TIER_CACHE || held.tier == PVMEM_TIER_BUFFER)
 		held.copy->refs++;
 	else if (held.tier == PVMEM_TIER_DISK)

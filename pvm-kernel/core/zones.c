@@ -14,12 +14,16 @@ int pvm_zones_init(struct pvm_zones *zones, u64 pages, u64 data_pages)
 		return -ENOMEM;
 	for (cpu = 0; cpu < pvm_cpus(); cpu++)
 		pvm_spin_init(&zones->lists[cpu].lock);
+	if (pvm_bits_init(&zones->stale, pages) || pvm_bits_init(&zones->bad, pages))
+		return -ENOMEM;
 	return pvm_buddy_init(&zones->buddy, pages);
 }
 
 void pvm_zones_destroy(struct pvm_zones *zones)
 {
 	pvm_buddy_destroy(&zones->buddy);
+	pvm_bits_destroy(&zones->stale);
+	pvm_bits_destroy(&zones->bad);
 	pvm_free(zones->lists);
 	zones->lists = NULL;
 }
@@ -46,12 +50,30 @@ static u64 headroom(const struct pvm_zones *zones, enum pvm_zone zone, u64 free)
 	return zone == PVM_SWAP ? free : pvm_min(free, allowed);
 }
 
+/* What is free or lent, and for storage within its limit. It takes no lock. */
+u64 pvm_zones_left(const struct pvm_zones *zones, enum pvm_zone zone)
+{
+	u64 left = READ_ONCE(zones->buddy.free) + READ_ONCE(zones->held[PVM_LENT]);
+
+	if (zone != PVM_PERSISTENT)
+		return left;
+	return pvm_min(left, pages_left(READ_ONCE(zones->limits.persistent_limit),
+					READ_ONCE(zones->held[zone])));
+}
+
+/* For pages that have just left the buddy allocator. */
+static void hold(struct pvm_zones *zones, enum pvm_zone zone, u64 page, u64 count)
+{
+	zones->held[zone] += count;
+	pvm_bits_assign(&zones->stale, page, page + count, false);
+}
+
 static bool take(struct pvm_zones *zones, enum pvm_zone zone, unsigned int order, u64 *page)
 {
 	if (headroom(zones, zone, zones->buddy.free) < 1ULL << order ||
 	    !pvm_buddy_alloc(&zones->buddy, order, page))
 		return false;
-	zones->held[zone] += 1ULL << order;
+	hold(zones, zone, *page, 1ULL << order);
 	return true;
 }
 
@@ -106,12 +128,54 @@ bool pvm_zone_alloc(struct pvm_zones *zones, enum pvm_zone zone, unsigned int or
 	return alloc_shared(zones, zone, order, page);
 }
 
+/* The lowest run of @count pages within a chunk, to move pages to. So no limit applies. */
+bool pvm_zone_alloc_below(struct pvm_zones *zones, enum pvm_zone zone, u64 count, u64 end,
+			  u64 *page)
+{
+	unsigned int order = 0;
+	bool found;
+
+	while (count > 1ULL << order)
+		order++;
+	pvm_spin_lock(&zones->lock);
+	found = pvm_buddy_lowest(&zones->buddy, order, page) && *page < end &&
+		pvm_buddy_take(&zones->buddy, *page, order);
+	if (found) {
+		pvm_buddy_free(&zones->buddy, *page + count, (1ULL << order) - count);
+		hold(zones, zone, *page, count);
+	}
+	pvm_spin_unlock(&zones->lock);
+	return found;
+}
+
 void pvm_zone_free(struct pvm_zones *zones, enum pvm_zone zone, u64 page, u64 count)
 {
+	u64 end = page + count, bad;
+
 	pvm_spin_lock(&zones->lock);
-	pvm_buddy_free(&zones->buddy, page, count);
 	zones->held[zone] -= count;
+	for (; page < end; page = bad + 1) {
+		bad = pvm_bits_next(&zones->bad, page, end);
+		pvm_buddy_free(&zones->buddy, page, bad - page);
+		pvm_bits_assign(&zones->stale, page, bad, true);
+		zones->held[PVM_RETIRED] += bad < end;
+	}
 	pvm_spin_unlock(&zones->lock);
+	pvm_wake_wiper(zones);
+}
+
+/* None of [@first, @end) is handed out after this. */
+void pvm_zones_mark_bad(struct pvm_zones *zones, u64 first, u64 end)
+{
+	for (; first < end; first++) {
+		pvm_spin_lock(&zones->lock);
+		pvm_bits_assign(&zones->bad, first, first + 1, true);
+		if (pvm_buddy_take(&zones->buddy, first, 0))
+			hold(zones, PVM_RETIRED, first, 1);
+		pvm_spin_unlock(&zones->lock);
+		pvm_yield();
+	}
+	pvm_zones_drain(zones);
 }
 
 void pvm_zone_move(struct pvm_zones *zones, enum pvm_zone from, enum pvm_zone to, u64 count)
@@ -209,7 +273,7 @@ int pvm_zone_lend(struct pvm_zones *zones, u64 page, u64 count)
 	else if (!pvm_buddy_take_chunks(&zones->buddy, page, count))
 		err = -EBUSY;
 	else
-		zones->held[PVM_LENT] += count;
+		hold(zones, PVM_LENT, page, count);
 	pvm_spin_unlock(&zones->lock);
 	return err;
 }

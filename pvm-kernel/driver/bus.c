@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The libnvdimm driver: taking a namespace, and letting go of it. */
-#include <linux/delay.h>
-#include <linux/io.h>
 #include <linux/libnvdimm.h>
 #include <linux/module.h>
 #include <linux/nd.h>
@@ -25,6 +23,7 @@ static void pvmem_release(struct kref *ref)
 
 	percpu_counter_destroy(&pvmem->small_faults);
 	percpu_counter_destroy(&pvmem->huge_faults);
+	xa_destroy(&pvmem->inodes);
 	kfree(pvmem);
 }
 
@@ -44,8 +43,9 @@ static struct pvmem *pvmem_new(struct device *dev, const struct resource *range)
 	mutex_init(&pvmem->lock);
 	mutex_init(&pvmem->lend_lock);
 	mutex_init(&pvmem->swap_lock);
-	INIT_LIST_HEAD(&pvmem->inodes);
+	xa_init_flags(&pvmem->inodes, XA_FLAGS_ALLOC);
 	pvmem_drain_init(pvmem);
+	pvmem_wiper_init(pvmem);
 	pvmem->dev = dev;
 	pvmem->first_pfn = PHYS_PFN(range->start);
 	pvmem->pages = round_down(PHYS_PFN(resource_size(range)), PVM_CHUNK_PAGES);
@@ -68,13 +68,45 @@ static struct pvmem *pvmem_new(struct device *dev, const struct resource *range)
 	return pvmem;
 }
 
-/* A pool that is refused is no failure: the device stays, to say why and to be formatted. */
-int pvmem_load(struct pvmem *pvmem)
+static int load(struct pvmem *pvmem, bool is_new)
+{
+	u8 *base = __va(PFN_PHYS(pvmem->first_pfn));
+	struct pvm_pool *pool = &pvmem->pool;
+	struct pvm_shutdown shutdown;
+	bool has_magic, is_reused;
+	int err;
+
+	pvm_lay_out(pool, base, pvmem->pages);
+	pvmem->unreadable = false;
+	err = pvmem_peek(pvmem->dev, &has_magic, &is_reused);
+	if (err || !has_magic)
+		return err ?: -ENOMEDIUM;
+	err = pvmem_repair_metadata(pvmem) ?: pvm_load(pool, base, pvmem->pages);
+	if (err)
+		return err;
+	err = pvmem_retire_listed(pvmem);
+	if (err) {
+		pvm_unload(pool);
+		return err;
+	}
+	shutdown = pvmem_last_shutdown(pvmem->dev);
+	if (is_new)
+		shutdown = (struct pvm_shutdown){ .count = shutdown.count };
+	if (pvm_start(pool, &shutdown))
+		dev_err(pvmem->dev, "the last shutdown was unsafe: check each region before use\n");
+	return 0;
+}
+
+/*
+ * A pool that is refused is no failure: the device stays, to say why and to be formatted.
+ * The caller starts the wiper.
+ */
+int pvmem_load(struct pvmem *pvmem, bool is_new)
 {
 	struct pvm_pool *pool = &pvmem->pool;
 	u32 i;
 
-	pvmem->error = pvm_load(pool, __va(PFN_PHYS(pvmem->first_pfn)), pvmem->pages);
+	pvmem->error = load(pvmem, is_new);
 	if (pvmem->error == -EUCLEAN)
 		dev_err(pvmem->dev, "refusing the pool: its superblock is damaged\n");
 	if (pvmem->error == -EPROTONOSUPPORT)
@@ -90,50 +122,24 @@ int pvmem_load(struct pvmem *pvmem)
 	return pvmem->error == -ENOMEM ? -ENOMEM : 0;
 }
 
-static bool holds_pool(struct device *dev, const struct resource *range)
+static bool holds_pool(struct device *dev)
 {
-	void *start = memremap(range->start, 2 * PAGE_SIZE, MEMREMAP_WB);
-	bool found;
+	bool has_magic, is_reused;
 
-	if (!start)
+	if (pvmem_peek(dev, &has_magic, &is_reused) || !has_magic)
 		return false;
-	found = pvm_has_magic(start);
-	if (found && pvm_is_reused(start)) {
+	if (is_reused)
 		dev_warn(dev, "leaving it alone: something else has written over its pool\n");
-		found = false;
-	}
-	memunmap(start);
-	return found;
-}
-
-/* libnvdimm tells this only to block drivers and to sysfs, so ask as sysfs would. */
-static bool is_read_only(struct device *region)
-{
-	const struct attribute_group *const *group;
-	char *text = (char *)get_zeroed_page(GFP_KERNEL | __GFP_NOFAIL);
-	struct attribute **attr;
-	bool read_only;
-
-	for (group = region->type->groups; *group; group++) {
-		for (attr = (*group)->attrs; attr && *attr; attr++) {
-			struct device_attribute *file = container_of(*attr, typeof(*file), attr);
-
-			if (!strcmp((*attr)->name, "read_only"))
-				file->show(region, file, text);
-		}
-	}
-	read_only = text[0] == '1';
-	free_page((unsigned long)text);
-	return read_only;
+	return !is_reused;
 }
 
 static int check_namespace(struct device *dev, const struct resource *range)
 {
 	u64 pages = PHYS_PFN(resource_size(range));
 
-	if (dev != READ_ONCE(claimed) && !holds_pool(dev, range))
+	if (dev != READ_ONCE(claimed) && !holds_pool(dev))
 		return -ENODEV;
-	if (is_read_only(dev->parent)) {
+	if (pvmem_is_read_only(dev)) {
 		dev_err(dev, "the region is read-only, so writes might not last\n");
 		return -EROFS;
 	}
@@ -146,6 +152,15 @@ static int check_namespace(struct device *dev, const struct resource *range)
 		return -EINVAL;
 	}
 	return 0;
+}
+
+static void unload(struct pvmem *pvmem)
+{
+	pvmem_wiper_stop(pvmem);
+	mutex_lock(&pvmem->lock);
+	pvmem_drain_forget(pvmem);
+	pvm_unload(&pvmem->pool);
+	mutex_unlock(&pvmem->lock);
 }
 
 static int pvmem_probe(struct device *dev)
@@ -168,7 +183,11 @@ static int pvmem_probe(struct device *dev)
 	err = pvmem_map_blocks(pvmem);
 	if (err)
 		goto unmap;
-	err = pvmem_load(pvmem);
+	mutex_lock(&pvmem->lock);
+	err = pvmem_load(pvmem, false);
+	if (!pvmem->error)
+		pvmem_wiper_start(pvmem);
+	mutex_unlock(&pvmem->lock);
 	if (err)
 		goto unload;
 	pvmem_lending_init(pvmem);
@@ -176,60 +195,40 @@ static int pvmem_probe(struct device *dev)
 	if (err)
 		goto stop_lending;
 	dev_set_drvdata(dev, pvmem);
+	pvmem_watch_power(pvmem);
 	return 0;
 
 stop_lending:
 	pvmem_lending_exit(pvmem);
 unload:
-	pvm_unload(&pvmem->pool);
+	unload(pvmem);
 unmap:
 	pvmem_unmap_blocks(pvmem);
 	pvmem_put(pvmem);
 	return err;
 }
 
-static bool wait_until_idle(struct pvmem *pvmem)
-{
-	unsigned long deadline = jiffies + msecs_to_jiffies(READ_ONCE(unbind_ms));
-
-	while (!pvmem_is_idle(pvmem)) {
-		if (time_after(jiffies, deadline))
-			return false;
-		msleep(100);
-	}
-	return true;
-}
-
-/* It cannot refuse, so whoever still has a region open loses it. Stored bytes are unharmed. */
+/* It cannot refuse. */
 static void pvmem_remove(struct device *dev)
 {
 	struct pvmem *pvmem = dev_get_drvdata(dev);
 	bool idle;
 
 	misc_deregister(&pvmem->misc);
-
-	mutex_lock(&pvmem->swap_lock);
-	mutex_lock(&pvmem->lend_lock);
-	mutex_lock(&pvmem->lock);
-	pvmem->error = -ENODEV;
-	pvmem_revoke_inodes(pvmem);
-	mutex_unlock(&pvmem->lock);
-	pvmem_lending_exit(pvmem);
-	mutex_unlock(&pvmem->lend_lock);
-	mutex_unlock(&pvmem->swap_lock);
-
-	/* Every ioctl now fails, so nobody else looks at the swap device. */
-	if (pvmem->swap && pvmem_swap_destroy(pvmem, READ_ONCE(unbind_ms))) {
+	pvmem_unwatch_power(pvmem);
+	if (pvmem->shut_down) {
+		get_device(dev);
+		return;
+	}
+	idle = pvmem_stop(pvmem, READ_ONCE(unbind_ms));
+	if (pvmem->swap) {
 		/* Processes would lose their memory, so it keeps the pool, and this reference. */
 		dev_err(dev, "swap is on, and stays on: unusable until the next boot\n");
 		get_device(dev);
-		pvmem_abandon_blocks(pvmem);
 		return;
 	}
 
-	idle = wait_until_idle(pvmem);
-	pvmem_drain_stop(pvmem);
-	pvm_unload(&pvmem->pool);
+	unload(pvmem);
 	if (idle) {
 		pvmem_unmap_blocks(pvmem);
 	} else {
@@ -267,6 +266,7 @@ static struct nd_device_driver pvmem_driver = {
 	.type = ND_DRIVER_NAMESPACE_IO | ND_DRIVER_NAMESPACE_PMEM,
 	.probe = pvmem_probe,
 	.remove = pvmem_remove,
+	.notify = pvmem_notify,
 };
 module_nd_driver(pvmem_driver);
 

@@ -13,8 +13,13 @@
 #include <linux/version.h>
 #include <asm/tlbflush.h>
 
-/* libnvdimm exports this, and declares it only in a private header. */
+/* libnvdimm exports these, and declares them only in a private header. */
+struct badblocks;
+struct nd_region;
 struct nd_namespace_common *nvdimm_namespace_common_probe(struct device *dev);
+void nvdimm_badblocks_populate(struct nd_region *region, struct badblocks *list,
+			       const struct range *range);
+long nvdimm_clear_poison(struct device *dev, phys_addr_t address, unsigned int length);
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
 #define mnt_idmap user_namespace
@@ -47,6 +52,7 @@ static inline void pvmem_flush_lost_huge_entries(void)
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 6, 0)
 #define pvmem_fault_size enum page_entry_size
 #define PVMEM_FAULT_PMD PE_SIZE_PMD
+#define release_fault_lock(vmf) mmap_read_unlock((vmf)->vma->vm_mm)
 #define put_memory_type destroy_memory_type
 #define pvmem_fillattr(idmap, mask, inode, stat) \
 	((void)(mask), generic_fillattr(idmap, inode, stat))

@@ -4,7 +4,6 @@
 #include <linux/compat.h>
 #include <linux/module.h>
 #include <linux/uaccess.h>
-#include <linux/uuid.h>
 
 #include "pvmem.h"
 #include "uapi/pvmem_swap.h"
@@ -21,51 +20,10 @@ union argument {
 	struct pvmem_check_args check;
 	struct pvmem_block block;
 	struct pvmem_lend lend;
+	struct pvmem_user_limit limit;
+	struct pvmem_user_info user;
+	struct pvmem_unnamed_info unnamed;
 };
-
-static bool is_in_use(struct pvmem *pvmem)
-{
-	u32 i;
-
-	for (i = 0; i < pvmem->block_count; i++)
-		if (pvmem->blocks[i].lent)
-			return true;
-	return pvmem->swap || !list_empty(&pvmem->inodes) || !pvmem_is_idle(pvmem);
-}
-
-static int format_locked(struct pvmem *pvmem, const struct pvmem_format *args)
-{
-	u8 uuid[PVMEM_UUID_LEN];
-
-	if (pvmem->error == -ENODEV)
-		return -ENODEV;
-	if (pvmem->error != -ENOMEDIUM && !(args->flags & PVMEM_FORMAT_FORCE))
-		return -EEXIST;
-	if (is_in_use(pvmem))
-		return -EBUSY;
-	pvmem_drain_stop(pvmem);
-	pvm_unload(&pvmem->pool);
-	generate_random_uuid(uuid);
-	pvm_format(&pvmem->pool, uuid, &args->zones);
-	return pvmem_load(pvmem) ?: pvmem->error;
-}
-
-static int format(struct pvmem *pvmem, const struct pvmem_format *args)
-{
-	int err;
-
-	if (args->flags & ~PVMEM_FORMAT_FORCE || args->reserved ||
-	    !pvm_limits_are_valid(&args->zones))
-		return -EINVAL;
-	mutex_lock(&pvmem->swap_lock);
-	mutex_lock(&pvmem->lend_lock);
-	mutex_lock(&pvmem->lock);
-	err = format_locked(pvmem, args);
-	mutex_unlock(&pvmem->lock);
-	mutex_unlock(&pvmem->lend_lock);
-	mutex_unlock(&pvmem->swap_lock);
-	return err;
-}
 
 static int set_zones(struct pvmem *pvmem, const struct pvmem_zones *zones)
 {
@@ -92,6 +50,12 @@ static int run_locked(struct pvmem *pvmem, unsigned int command, union argument 
 		return pvmem_check(pvmem, &arg->check);
 	case PVMEM_IOC_BLOCK:
 		return pvmem_describe_block(pvmem, &arg->block);
+	case PVMEM_IOC_SET_LIMIT:
+		return pvmem_set_limit(pvmem, &arg->limit);
+	case PVMEM_IOC_NEXT_USER:
+		return pvmem_next_user(pvmem, &arg->user);
+	case PVMEM_IOC_NEXT_UNNAMED:
+		return pvmem_next_unnamed(pvmem, &arg->unnamed);
 	}
 	return -ENOTTY;
 }
@@ -104,7 +68,7 @@ static int run(struct pvmem *pvmem, unsigned int command, union argument *arg)
 	case PVMEM_IOC_STATUS:
 		return pvmem_status(pvmem, &arg->status);
 	case PVMEM_IOC_FORMAT:
-		return format(pvmem, &arg->format);
+		return pvmem_format(pvmem, &arg->format);
 	case PVMEM_IOC_OPEN:
 		return pvmem_open_region(pvmem, &arg->open);
 	case PVMEM_IOC_LEND:
@@ -126,6 +90,7 @@ static int permit(const struct file *file, unsigned int command, const union arg
 	switch (command) {
 	case PVMEM_IOC_FORMAT:
 	case PVMEM_IOC_SET_ZONES:
+	case PVMEM_IOC_SET_LIMIT:
 	case PVMEM_IOC_LEND:
 	case PVMEM_IOC_TAKE_BACK:
 		return capable(CAP_SYS_ADMIN) ? writable : -EPERM;
@@ -139,6 +104,8 @@ static int permit(const struct file *file, unsigned int command, const union arg
 	case PVMEM_IOC_NEXT_REGION:
 	case PVMEM_IOC_CHECK:
 	case PVMEM_IOC_BLOCK:
+	case PVMEM_IOC_NEXT_USER:
+	case PVMEM_IOC_NEXT_UNNAMED:
 		return 0;
 	}
 	return -ENOTTY;

@@ -5,6 +5,9 @@
 
 #include "pvmem.h"
 
+/* The page could be had by taking a lent block back. The kernel never sees this. */
+#define NEEDS_LENT_MEMORY VM_FAULT_RETRY
+
 static pfn_t pfn_at(struct pvmem_inode *pi, const struct pvm_extent *extent, u64 index)
 {
 	return __pfn_to_pfn_t(pi->pvmem->first_pfn + extent->page + (index - extent->index),
@@ -30,6 +33,14 @@ static int fill(struct pvmem_inode *pi, u64 index, unsigned int order, struct pv
 {
 	pvmem_unmap_zero_pages(pi, index, 1ULL << order);
 	return pvm_fill(pi->region, index, order, extent);
+}
+
+/* There is room already if another thread has just taken a block back. */
+static vm_fault_t no_page(struct pvmem_inode *pi, u64 index)
+{
+	int err = pvm_room_for(pi->region, index, index + 1);
+
+	return !err || err == -EAGAIN ? NEEDS_LENT_MEMORY : VM_FAULT_SIGBUS;
 }
 
 static bool is_shared_write(const struct vm_fault *vmf)
@@ -66,8 +77,10 @@ static vm_fault_t map_page(struct pvmem_inode *pi, struct vm_fault *vmf)
 						pfn_to_pfn_t(my_zero_pfn(vmf->address)));
 		}
 		if (fill(pi, vmf->pgoff, 0, &extent))
-			return VM_FAULT_SIGBUS;
+			return no_page(pi, vmf->pgoff);
 	}
+	if (pvm_is_lost(pi->region, &extent, vmf->pgoff))
+		return VM_FAULT_HWPOISON;
 	pvmem_tag_pages(pi, &extent);
 	percpu_counter_inc(&pi->pvmem->small_faults);
 	/* The kernel copies a bare frame from the writer's address space, be that another's. */
@@ -90,7 +103,8 @@ static vm_fault_t map_chunk(struct pvmem_inode *pi, struct vm_fault *vmf, u64 in
 		if (!is_shared_write(vmf) || fill(pi, index, PVM_CHUNK_ORDER, &extent))
 			return VM_FAULT_FALLBACK;
 	}
-	if (extent.count != PVM_CHUNK_PAGES)
+	if (extent.count != PVM_CHUNK_PAGES ||
+	    pvm_any_bad(&pi->region->pool->zones, extent.page, extent.count))
 		return VM_FAULT_FALLBACK;
 	pvmem_tag_pages(pi, &extent);
 	WRITE_ONCE(pi->maps_chunks, true);
@@ -103,7 +117,7 @@ static bool reaches(struct pvmem_inode *pi, u64 end)
 	return pi->region && end <= pvm_pages_for(pi->region->length);
 }
 
-static vm_fault_t pvmem_fault(struct vm_fault *vmf)
+static vm_fault_t try_fault(struct vm_fault *vmf)
 {
 	struct pvmem_inode *pi = pvmem_inode_of(vmf->vma->vm_file);
 	struct mutex *chunk = pvmem_chunk_lock(pi, vmf->pgoff);
@@ -117,6 +131,26 @@ static vm_fault_t pvmem_fault(struct vm_fault *vmf)
 	}
 	up_read(&pi->sem);
 	return ret;
+}
+
+/* Taking a block back needs the faulting process's address space, so its lock is dropped. */
+static vm_fault_t pvmem_fault(struct vm_fault *vmf)
+{
+	vm_fault_t ret = try_fault(vmf);
+	struct file *file;
+
+	if (ret != NEEDS_LENT_MEMORY)
+		return ret;
+	if (!fault_flag_allow_retry_first(vmf->flags))
+		return VM_FAULT_SIGBUS;
+	if (vmf->flags & FAULT_FLAG_RETRY_NOWAIT)
+		return VM_FAULT_RETRY;
+	file = get_file(vmf->vma->vm_file);
+	release_fault_lock(vmf);
+	/* The second try finds the page, or else fails. */
+	pvmem_reserve_page(pvmem_inode_of(file), vmf->pgoff);
+	fput(file);
+	return VM_FAULT_RETRY;
 }
 
 static vm_fault_t pvmem_huge_fault(struct vm_fault *vmf, pvmem_fault_size size)
@@ -145,7 +179,10 @@ static vm_fault_t pvmem_huge_fault(struct vm_fault *vmf, pvmem_fault_size size)
 /* A real page is read-only only after mprotect(), and the kernel can simply make it writable. */
 static vm_fault_t pvmem_pfn_mkwrite(struct vm_fault *vmf)
 {
-	return is_zero_pfn(pte_pfn(vmf->orig_pte)) ? pvmem_fault(vmf) : 0;
+	vm_fault_t ret = is_zero_pfn(pte_pfn(vmf->orig_pte)) ? try_fault(vmf) : 0;
+
+	/* This one cannot be retried. But the zero page has gone, so pvmem_fault() comes next. */
+	return ret == NEEDS_LENT_MEMORY ? VM_FAULT_NOPAGE : ret;
 }
 
 /* It maps nothing ahead. Having it tells the kernel that faults here need no mmap_lock. */

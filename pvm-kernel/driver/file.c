@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The calls that an open region shares with a sparse file. */
+#include <linux/compat.h>
 #include <linux/fs.h>
 #include <linux/falloc.h>
 #include <linux/libnvdimm.h>
@@ -95,6 +96,18 @@ static int fill(struct pvmem_inode *pi, u64 first, u64 end, bool *claimed)
 	return err;
 }
 
+/* For a fault, which holds no lock. It fills the page itself, before the room is lent again. */
+void pvmem_reserve_page(struct pvmem_inode *pi, u64 index)
+{
+	bool claimed = false;
+
+	inode_lock_shared(pi->inode);
+	if (index < pvm_pages_for(i_size_read(pi->inode)))
+		fill(pi, index, index + 1, &claimed);
+	inode_unlock_shared(pi->inode);
+	pvmem_end_claim(pi->pvmem, claimed);
+}
+
 /*
  * The room is found first, so that a request that is too large takes nothing. The length
  * is set last, so that nobody can have written to what a failure gives back.
@@ -182,8 +195,11 @@ static struct page *get_page_at(struct pvmem_inode *pi, u64 index)
 	down_read(&pi->sem);
 	mutex_lock(chunk);
 	if (pi->region && pvm_extent_at(pi->region, index, &extent)) {
-		page = pvmem_page(pi->pvmem, extent.page + (index - extent.index));
-		get_page(page);
+		page = ERR_PTR(-EIO);
+		if (!pvm_is_lost(pi->region, &extent, index)) {
+			page = pvmem_page(pi->pvmem, extent.page + (index - extent.index));
+			get_page(page);
+		}
 	} else if (pi->region) {
 		page = NULL;
 	}
@@ -225,6 +241,18 @@ static ssize_t pvmem_read_iter(struct kiocb *iocb, struct iov_iter *to)
 	return iocb->ki_pos - start ?: err;
 }
 
+/* A bad frame may have left the kernel's map. */
+static void write_back(struct pvm_pool *pool, u64 page, u64 end)
+{
+	u64 bad;
+
+	for (; page < end; page = bad + 1) {
+		bad = pvm_bits_next(&pool->zones.bad, page, end);
+		if (bad > page)
+			arch_wb_cache_pmem(pvm_page_address(pool, page), PFN_PHYS(bad - page));
+	}
+}
+
 /* Nothing records which pages are dirty, which is what keeps faults cheap. */
 static int pvmem_fsync(struct file *file, loff_t from, loff_t last, int datasync)
 {
@@ -243,14 +271,50 @@ static int pvmem_fsync(struct file *file, loff_t from, loff_t last, int datasync
 
 			if (start >= stop)
 				break;
-			arch_wb_cache_pmem(pvm_page_address(region->pool, page),
-					   PFN_PHYS(stop - start));
+			write_back(region->pool, page, page + (stop - start));
 			cond_resched();
 		}
 		pmem_wmb();
 	}
 	up_read(&pi->sem);
 	return region ? 0 : -ENODEV;
+}
+
+static void describe_health(struct pvm_region *region, struct pvmem_health *health)
+{
+	u64 index = PHYS_PFN(min(health->offset, PVM_MAX_LENGTH));
+
+	health->flags = region->suspect ? PVMEM_REGION_SUSPECT : 0;
+	health->reserved = 0;
+	if (pvm_next_lost(region, &index)) {
+		health->flags |= PVMEM_REGION_LOST;
+		health->offset = PFN_PHYS(index);
+	}
+}
+
+static long pvmem_region_ioctl(struct file *file, unsigned int command, unsigned long address)
+{
+	struct pvmem_inode *pi = pvmem_inode_of(file);
+	void __user *user = (void __user *)address;
+	bool asks = command == PVMEM_IOC_HEALTH;
+	struct pvmem_health health;
+	int err;
+
+	if (!asks && command != PVMEM_IOC_TRUST)
+		return -ENOTTY;
+	if (!asks && !(file->f_mode & FMODE_WRITE))
+		return -EBADF;
+	if (asks && copy_from_user(&health, user, sizeof(health)))
+		return -EFAULT;
+	if (mutex_lock_killable(&pi->pvmem->lock))
+		return -EINTR;
+	err = pi->region ? 0 : -ENODEV;
+	if (!err && asks)
+		describe_health(pi->region, &health);
+	else if (!err)
+		pvm_region_set_suspect(pi->region, false);
+	mutex_unlock(&pi->pvmem->lock);
+	return !err && asks && copy_to_user(user, &health, sizeof(health)) ? -EFAULT : err;
 }
 
 const struct file_operations pvmem_region_fops = {
@@ -262,6 +326,8 @@ const struct file_operations pvmem_region_fops = {
 	.get_unmapped_area = thp_get_unmapped_area,
 	.fallocate = pvmem_fallocate,
 	.fsync = pvmem_fsync,
+	.unlocked_ioctl = pvmem_region_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
 	PVMEM_FOP_MAP_SYNC,
 };
 

@@ -105,7 +105,8 @@ int pvmem_find_region(struct pvmem *pvmem, const struct pvmem_open_args *args,
 	if (args->length > PVM_MAX_LENGTH)
 		return -EFBIG;
 	if (args->flags & PVMEM_OPEN_NOPERSIST) {
-		*region = pvm_region_new(pool, NULL, args->length);
+		*region = pvm_region_volatile(pool, from_kuid(&init_user_ns, current_fsuid()),
+					      args->length);
 		return *region ? 0 : -ENOMEM;
 	}
 
@@ -144,23 +145,32 @@ int pvmem_delete(struct pvmem *pvmem, const struct pvmem_delete_args *args)
 	return 0;
 }
 
-static int change_access(struct pvm_access *access, const struct pvmem_access *args)
+/* By the rules of chown(). */
+static int change_owner(const struct pvm_proc *proc, struct pvm_access *access,
+			const struct pvmem_access *args)
+{
+	struct user_namespace *ns = current_user_ns();
+	kuid_t uid = args->uid == PVMEM_SAME_ID ? uid_of(proc) : make_kuid(ns, args->uid);
+	kgid_t gid = args->gid == PVMEM_SAME_ID ? gid_of(proc) : make_kgid(ns, args->gid);
+	bool owner_may = is_owner(proc) && uid_eq(uid, uid_of(proc)) &&
+			 (gid_eq(gid, gid_of(proc)) || in_group_p(gid));
+
+	if (!uid_valid(uid) || !gid_valid(gid))
+		return -EINVAL;
+	if (!owner_may && !capable(CAP_CHOWN))
+		return -EPERM;
+	access->uid = from_kuid(&init_user_ns, uid);
+	access->gid = from_kgid(&init_user_ns, gid);
+	return 0;
+}
+
+static int change_access(const struct pvm_proc *proc, struct pvm_access *access,
+			 const struct pvmem_access *args)
 {
 	if (args->flags & PVMEM_ACCESS_MODE) {
 		if (args->mode & ~MODE_BITS)
 			return -EINVAL;
 		access->mode = args->mode;
-	}
-	if (args->flags & PVMEM_ACCESS_OWNER) {
-		kuid_t uid = make_kuid(current_user_ns(), args->uid);
-		kgid_t gid = make_kgid(current_user_ns(), args->gid);
-
-		if (!uid_valid(uid) || !gid_valid(gid))
-			return -EINVAL;
-		if (!capable(CAP_CHOWN))
-			return -EPERM;
-		access->uid = from_kuid(&init_user_ns, uid);
-		access->gid = from_kgid(&init_user_ns, gid);
 	}
 	if (args->flags & PVMEM_ACCESS_QUOTA) {
 		if ((args->quota ?: U64_MAX) > (access->quota ?: U64_MAX) &&
@@ -168,7 +178,7 @@ static int change_access(struct pvm_access *access, const struct pvmem_access *a
 			return -EPERM;
 		access->quota = args->quota;
 	}
-	return 0;
+	return args->flags & PVMEM_ACCESS_OWNER ? change_owner(proc, access, args) : 0;
 }
 
 int pvmem_set_access(struct pvmem *pvmem, const struct pvmem_access *args)
@@ -183,10 +193,10 @@ int pvmem_set_access(struct pvmem *pvmem, const struct pvmem_access *args)
 	if (err)
 		return err;
 	access = proc->access;
-	err = change_access(&access, args);
+	err = change_access(proc, &access, args)
+		      ?: pvm_proc_set_access(&pvmem->pool, proc, &access);
 	if (err)
 		return err;
-	pvm_proc_set_access(&pvmem->pool, proc, &access);
 	pvmem_refresh_inodes(pvmem);
 	return 0;
 }
@@ -238,13 +248,17 @@ int pvmem_next_region(struct pvmem *pvmem, struct pvmem_region_info *info)
 	if (err)
 		return err;
 	pvm_for_each_region(pool, proc, region, info->cursor) {
+		u64 index = 0;
+
 		if (!pvm_region_is_named(region))
 			continue;
 		info->cursor = region->slot + 1;
 		info->vmaid = region->vmaid;
 		info->length = READ_ONCE(region->length);
 		info->allocated = PFN_PHYS(READ_ONCE(region->pages));
-		info->flags = region->user ? PVMEM_REGION_OPEN : 0;
+		info->flags = (region->user ? PVMEM_REGION_OPEN : 0) |
+			      (region->suspect ? PVMEM_REGION_SUSPECT : 0) |
+			      (pvm_next_lost(region, &index) ? PVMEM_REGION_LOST : 0);
 		info->reserved = 0;
 		return 0;
 	}

@@ -27,6 +27,11 @@ int pvmem_memory_event(struct notifier_block *notifier, unsigned long action, vo
 	if (action == MEM_GOING_ONLINE &&
 	    page_zonenum(pfn_to_page(change->start_pfn)) != ZONE_MOVABLE)
 		return notifier_from_errno(-EINVAL);
+	if (action == MEM_GOING_ONLINE &&
+	    pvm_any_bad(&pvmem->pool.zones, change->start_pfn - pvmem->first_pfn, change->nr_pages))
+		return notifier_from_errno(-EHWPOISON);
+	if (action == MEM_OFFLINE)
+		pvmem_retire_poisoned(pvmem, change->start_pfn, change->nr_pages);
 	/* Wait for a count that began while the block was online. */
 	if (action == MEM_OFFLINE) {
 		mutex_lock(&memmap_lock);

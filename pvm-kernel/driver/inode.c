@@ -28,7 +28,11 @@ static void let_go(struct pvmem_inode *pi)
 		pvmem_untag_pages(pi->pvmem, extent.page, extent.count);
 		cond_resched();
 	}
-	pvm_region_release(pi->region);
+	/* Releasing a deleted region would read its records. The next binding finishes with it. */
+	if (pi->pvmem->unreadable && pi->region->proc)
+		pi->region->user = NULL;
+	else
+		pvm_region_release(pi->region);
 }
 
 static void pvmem_evict_inode(struct inode *inode)
@@ -41,8 +45,9 @@ static void pvmem_evict_inode(struct inode *inode)
 		mutex_lock(&pvmem->lock);
 		if (pi->region)
 			let_go(pi);
-		list_del(&pi->link);
+		xa_erase(&pvmem->inodes, pi->id);
 		mutex_unlock(&pvmem->lock);
+		put_pid(pi->opener);
 		kfree(pi);
 		pvmem_put(pvmem);
 	}
@@ -111,8 +116,9 @@ static void copy_attributes(struct inode *inode, const struct pvm_region *region
 void pvmem_refresh_inodes(struct pvmem *pvmem)
 {
 	struct pvmem_inode *pi;
+	unsigned long id;
 
-	list_for_each_entry(pi, &pvmem->inodes, link)
+	xa_for_each(&pvmem->inodes, id, pi)
 		copy_attributes(pi->inode, pi->region);
 }
 
@@ -120,10 +126,12 @@ void pvmem_refresh_inodes(struct pvmem *pvmem)
 void pvmem_revoke_inodes(struct pvmem *pvmem)
 {
 	struct pvmem_inode *pi;
+	unsigned long id;
 
-	list_for_each_entry(pi, &pvmem->inodes, link) {
+	xa_for_each(&pvmem->inodes, id, pi) {
 		down_write(&pi->sem);
-		let_go(pi);
+		if (pi->region)
+			let_go(pi);
 		WRITE_ONCE(pi->region, NULL);
 		up_write(&pi->sem);
 	}
@@ -136,7 +144,8 @@ static struct inode *make_inode(struct pvmem *pvmem, struct super_block *sb,
 	struct inode *inode = pi ? new_inode(sb) : NULL;
 	int i;
 
-	if (!inode) {
+	if (!inode || xa_alloc(&pvmem->inodes, &pi->id, pi, xa_limit_31b, GFP_KERNEL)) {
+		iput(inode);
 		kfree(pi);
 		pvm_region_release(region);
 		return ERR_PTR(-ENOMEM);
@@ -161,9 +170,15 @@ static struct inode *make_inode(struct pvmem *pvmem, struct super_block *sb,
 	init_rwsem(&pi->sem);
 	for (i = 0; i < PVMEM_CHUNK_LOCKS; i++)
 		mutex_init(&pi->chunks[i]);
-	list_add(&pi->link, &pvmem->inodes);
 	region->user = pi;
 	return inode;
+}
+
+static void note_opener(struct pvmem_inode *pi)
+{
+	put_pid(pi->opener);
+	pi->opener = get_pid(task_tgid(current));
+	get_task_comm(pi->command, current->group_leader);
 }
 
 /* Returns NULL if the region's last inode is still being evicted. */
@@ -182,6 +197,8 @@ static struct inode *try_get_inode(struct pvmem *pvmem, struct super_block *sb,
 		inode = igrab(((struct pvmem_inode *)region->user)->inode);
 	else
 		inode = make_inode(pvmem, sb, region);
+	if (!IS_ERR_OR_NULL(inode))
+		note_opener(inode->i_private);
 	mutex_unlock(&pvmem->lock);
 	return inode;
 }

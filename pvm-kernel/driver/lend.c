@@ -3,7 +3,7 @@
  * Lending free blocks to the kernel as a NUMA node, and taking them back.
  *
  * The medium never learns of it. A lent block has no owner's record, so a crash frees
- * it, and what it held is zeroed, like any page, when a region next takes it.
+ * it, and what it held is wiped like any page that is freed.
  */
 #include <linux/memory.h>
 #include <linux/memory_hotplug.h>
@@ -34,6 +34,17 @@ static bool is_fixed(const struct pvmem *pvmem, const struct pvmem_block_map *bl
 	       PFN_PHYS(block->count) != memory_block_size_bytes();
 }
 
+static bool is_bad(const struct pvmem *pvmem, const struct pvmem_block_map *block)
+{
+	return pvm_any_bad(&pvmem->pool.zones, block->page, block->count);
+}
+
+/* Once it is free. */
+bool pvmem_can_lend(const struct pvmem *pvmem, const struct pvmem_block_map *block)
+{
+	return !block->lent && !is_fixed(pvmem, block) && !is_bad(pvmem, block);
+}
+
 static struct pvmem_block_map *block_at(struct pvmem *pvmem, u32 index)
 {
 	if (index >= pvmem->block_count)
@@ -57,6 +68,8 @@ int pvmem_describe_block(struct pvmem *pvmem, struct pvmem_block *info)
 		info->state = PVMEM_BLOCK_LENT;
 	else if (is_fixed(pvmem, block))
 		info->state = PVMEM_BLOCK_FIXED;
+	else if (is_bad(pvmem, block))
+		info->state = PVMEM_BLOCK_BAD;
 	else
 		info->state = info->free == info->size ? PVMEM_BLOCK_FREE : PVMEM_BLOCK_USED;
 	return 0;
@@ -94,7 +107,7 @@ static int lend_block(struct pvmem *pvmem, struct pvmem_block_map *block)
 {
 	int err;
 
-	if (is_fixed(pvmem, block) || block->lent)
+	if (!pvmem_can_lend(pvmem, block))
 		return -EBUSY;
 	err = mark_node_slow(pvmem->node);
 	if (err)
@@ -120,13 +133,15 @@ static int lend_block(struct pvmem *pvmem, struct pvmem_block_map *block)
 /* From the top, since regions fill the pool from the bottom. */
 static int lend_any(struct pvmem *pvmem, u32 *index)
 {
-	for (*index = pvmem->block_count; (*index)--;) {
-		int err = lend_block(pvmem, &pvmem->blocks[*index]);
+	int err;
 
+	for (*index = pvmem->block_count; (*index)--;) {
+		err = lend_block(pvmem, &pvmem->blocks[*index]);
 		if (err != -EBUSY)
 			return err;
 	}
-	return -ENOSPC;
+	err = pvmem_compact(pvmem, index) ?: lend_block(pvmem, &pvmem->blocks[*index]);
+	return err == -EBUSY ? -ENOSPC : err;
 }
 
 static int lend_locked(struct pvmem *pvmem, struct pvmem_lend *args)
@@ -285,9 +300,13 @@ void pvmem_lending_exit(struct pvmem *pvmem)
 	pvmem_patience_exit(pvmem);
 	for (i = 0; i < pvmem->block_count; i++) {
 		struct pvmem_block_map *block = &pvmem->blocks[i];
+		unsigned long pfn = pvmem->first_pfn + block->page;
 
-		if (block->lent && take_back_block(pvmem, block, 0))
-			dev_err(pvmem->dev, "block %u stays lent until the next boot\n", i);
+		if (!block->lent || !take_back_block(pvmem, block, 0))
+			continue;
+		dev_err(pvmem->dev, "block %u stays lent until the next boot\n", i);
+		if (pfn_to_online_page(pfn))
+			pvmem_retire_poisoned(pvmem, pfn, block->count);
 	}
 	unregister_memory_notifier(&pvmem->memory_notifier);
 }

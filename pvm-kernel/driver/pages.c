@@ -15,6 +15,7 @@
 
 struct draining_page {
 	struct list_head link;
+	struct pvm_account *payer;
 	u64 page;
 };
 
@@ -25,6 +26,7 @@ int pvmem_map_block(struct pvmem *pvmem, struct pvmem_block_map *block)
 
 	memset(&block->pgmap, 0, sizeof(block->pgmap));
 	block->pgmap.type = MEMORY_DEVICE_GENERIC;
+	block->pgmap.ops = &pvmem_pagemap_ops;
 	block->pgmap.nr_range = 1;
 	block->pgmap.range = (struct range){ start, start + size - 1 };
 	address = memremap_pages(&block->pgmap, dev_to_node(pvmem->dev));
@@ -70,12 +72,20 @@ int pvmem_map_blocks(struct pvmem *pvmem)
 	for (i = 0; i < count && !err; i++) {
 		struct pvmem_block_map *block = &pvmem->blocks[i];
 
+		block->pvmem = pvmem;
 		block->page = page;
 		page = min((i + 1) * step - skipped, pvmem->pages);
 		block->count = page - block->page;
 		err = pvmem_map_block(pvmem, block);
 	}
 	return err;
+}
+
+struct pvmem_block_map *pvmem_block_of(struct pvmem *pvmem, u64 page)
+{
+	u64 step = PHYS_PFN(memory_block_size_bytes());
+
+	return &pvmem->blocks[(pvmem->first_pfn % step + page) / step];
 }
 
 void pvmem_unmap_blocks(struct pvmem *pvmem)
@@ -92,6 +102,10 @@ void pvmem_unmap_blocks(struct pvmem *pvmem)
 /* Leaves the blocks mapped and claimed until the next boot. Nothing points into the module. */
 void pvmem_abandon_blocks(struct pvmem *pvmem)
 {
+	u32 i;
+
+	for (i = 0; i < pvmem->block_count; i++)
+		WRITE_ONCE(pvmem->blocks[i].pgmap.ops, NULL);
 	pvmem->resource->name = kstrdup(KBUILD_MODNAME, GFP_KERNEL | __GFP_NOFAIL);
 }
 
@@ -134,7 +148,7 @@ void pvmem_untag_pages(struct pvmem *pvmem, u64 first, u64 count)
 	}
 }
 
-static bool run_is_idle(struct pvmem *pvmem, u64 first, u64 count)
+bool pvmem_run_is_idle(struct pvmem *pvmem, u64 first, u64 count)
 {
 	u64 i;
 
@@ -150,19 +164,21 @@ bool pvmem_is_idle(struct pvmem *pvmem)
 	struct pvmem_block_map *block;
 
 	for (block = pvmem->blocks; block < pvmem->blocks + pvmem->block_count; block++) {
-		if (block->mapped && !run_is_idle(pvmem, block->page, block->count))
+		if (block->mapped && !pvmem_run_is_idle(pvmem, block->page, block->count))
 			return false;
 		cond_resched();
 	}
 	return true;
 }
 
-static void start_draining(struct pvmem *pvmem, enum pvm_zone zone, u64 page)
+static void start_draining(struct pvmem *pvmem, struct pvm_region *region, u64 page)
 {
 	struct draining_page *entry = kmalloc(sizeof(*entry), GFP_KERNEL | __GFP_NOFAIL);
 
 	entry->page = page;
-	pvm_zone_move(&pvmem->pool.zones, zone, PVM_DRAINING, 1);
+	entry->payer = pvm_payer_of(region);
+	pvm_account_add(entry->payer, PVM_DRAINING, 1);
+	pvm_zone_move(&pvmem->pool.zones, pvm_zone_of(region), PVM_DRAINING, 1);
 	spin_lock(&pvmem->drain_lock);
 	list_add_tail(&entry->link, &pvmem->draining);
 	spin_unlock(&pvmem->drain_lock);
@@ -170,8 +186,10 @@ static void start_draining(struct pvmem *pvmem, enum pvm_zone zone, u64 page)
 }
 
 /* Only the busy pages wait, or one byte in a pipe could keep 2 MiB outside every limit. */
-void pvm_retire(struct pvm_pool *pool, enum pvm_zone zone, u64 first, u64 count)
+void pvm_release_pages(struct pvm_region *region, u64 first, u64 count)
 {
+	enum pvm_zone zone = pvm_zone_of(region);
+	struct pvm_pool *pool = region->pool;
 	struct pvmem *pvmem = container_of(pool, struct pvmem, pool);
 	u64 end = first + count, page;
 
@@ -180,14 +198,14 @@ void pvm_retire(struct pvm_pool *pool, enum pvm_zone zone, u64 first, u64 count)
 		if (!is_busy(pvmem_page(pvmem, page)))
 			continue;
 		pvm_zone_free(&pool->zones, zone, first, page - first);
-		start_draining(pvmem, zone, page);
+		start_draining(pvmem, region, page);
 		first = page + 1;
 	}
 	pvm_zone_free(&pool->zones, zone, first, end - first);
 }
 
-/* Frees the pages that have fallen idle, or @all, and returns whether any is left. */
-static bool drain(struct pvmem *pvmem, bool all)
+/* Frees the pages that have fallen idle, and returns whether any is left. */
+static bool drain(struct pvmem *pvmem)
 {
 	struct draining_page *entry, *next;
 	LIST_HEAD(entries);
@@ -198,7 +216,8 @@ static bool drain(struct pvmem *pvmem, bool all)
 	spin_unlock(&pvmem->drain_lock);
 
 	list_for_each_entry_safe(entry, next, &entries, link) {
-		if (all || !is_busy(pvmem_page(pvmem, entry->page))) {
+		if (!is_busy(pvmem_page(pvmem, entry->page))) {
+			pvm_account_add(entry->payer, PVM_DRAINING, -1);
 			pvm_zone_free(&pvmem->pool.zones, PVM_DRAINING, entry->page, 1);
 			list_del(&entry->link);
 			kfree(entry);
@@ -217,7 +236,7 @@ static void drain_work(struct work_struct *work)
 {
 	struct pvmem *pvmem = container_of(to_delayed_work(work), struct pvmem, drain_work);
 
-	if (drain(pvmem, false))
+	if (drain(pvmem))
 		schedule_delayed_work(&pvmem->drain_work, DRAIN_POLL);
 }
 
@@ -228,9 +247,28 @@ void pvmem_drain_init(struct pvmem *pvmem)
 	INIT_DELAYED_WORK(&pvmem->drain_work, drain_work);
 }
 
-/* For a pool that is about to be unloaded. */
+/* No region is left. The pages that are still busy stay listed. */
 void pvmem_drain_stop(struct pvmem *pvmem)
 {
 	cancel_delayed_work_sync(&pvmem->drain_work);
-	drain(pvmem, true);
+	drain(pvmem);
+}
+
+/* After the stop, as is the next. */
+void pvmem_visit_draining(struct pvmem *pvmem, pvmem_visit_pages *visit)
+{
+	struct draining_page *entry;
+
+	list_for_each_entry(entry, &pvmem->draining, link)
+		visit(pvmem, entry->page, 1);
+}
+
+/* For a pool that is about to be unloaded. */
+void pvmem_drain_forget(struct pvmem *pvmem)
+{
+	struct draining_page *entry, *next;
+
+	list_for_each_entry_safe(entry, next, &pvmem->draining, link)
+		kfree(entry);
+	INIT_LIST_HEAD(&pvmem->draining);
 }

@@ -4,6 +4,7 @@
 #define PVM_PORT_H
 
 #include <linux/crc32.h>
+#include <linux/libnvdimm.h>
 #include <linux/maple_tree.h>
 #include <linux/mm.h>
 #include <linux/mutex.h>
@@ -11,6 +12,7 @@
 #include <linux/slab.h>
 #include <linux/spinlock.h>
 #include <linux/string.h>
+#include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 #include <linux/xarray.h>
 
@@ -44,6 +46,15 @@ static inline void pvm_nv_zero(u8 *to, size_t length)
 	for (; done < length; done += PAGE_SIZE)
 		pvm_nv_write(to + done, page_address(ZERO_PAGE(0)),
 			     pvm_min(length - done, PAGE_SIZE));
+}
+
+/* From the medium, which may fail. It is durable as pvm_nv_write() is, and visible at once. */
+static inline bool pvm_nv_copy(void *to, const void *from, size_t length)
+{
+	if (copy_mc_to_kernel(to, from, length))
+		return false;
+	arch_wb_cache_pmem(to, length);
+	return true;
 }
 
 static inline void pvm_nv_fence(enum pvm_fence site)

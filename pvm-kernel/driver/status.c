@@ -15,6 +15,7 @@ static void describe_pool(struct pvm_pool *pool, struct pvmem_status *status)
 {
 	struct pvm_proc *proc;
 	u64 held[PVM_ZONES];
+	u32 i;
 
 	status->free = PFN_PHYS(pvm_zones_count(&pool->zones, held));
 	status->metadata = PFN_PHYS(pool->first_data_page);
@@ -23,6 +24,13 @@ static void describe_pool(struct pvm_pool *pool, struct pvmem_status *status)
 	status->swap = PFN_PHYS(held[PVM_SWAP]);
 	status->lent = PFN_PHYS(held[PVM_LENT]);
 	status->draining = PFN_PHYS(held[PVM_DRAINING]);
+	status->retired = PFN_PHYS(held[PVM_RETIRED]);
+	status->lost = PFN_PHYS(pool->zones.bad.count - held[PVM_RETIRED]);
+	status->unwiped = PFN_PHYS(READ_ONCE(pool->zones.stale.count));
+	status->unsafe_shutdowns = pool->unsafe_shutdowns;
+	for (i = 0; i < pool->max_regions; i++)
+		if (pool->regions[i] && pvm_region_is_named(pool->regions[i]))
+			status->suspect_regions += pool->regions[i]->suspect;
 	memcpy(status->uuid, pvm_super_of(pool)->uuid, sizeof(status->uuid));
 	status->zones = pool->zones.limits;
 	status->max_guids = pool->max_procs;
@@ -63,6 +71,9 @@ static int status_locked(struct pvmem *pvmem, struct pvmem_status *status)
 	case -EMEDIUMTYPE:
 		status->state = PVMEM_STATE_WRONG_SIZE;
 		return 0;
+	case -EHWPOISON:
+		status->state = PVMEM_STATE_BAD_MEDIA;
+		return 0;
 	default:
 		return pvmem->error;
 	}
@@ -95,8 +106,8 @@ struct field {
 
 static ssize_t show_field(struct device *dev, struct device_attribute *attr, char *text)
 {
-	static const char *const states[] = { "ready", "blank", "damaged", "too-new",
-					      "wrong-size" };
+	static const char *const states[] = { "ready",	 "blank",      "damaged",
+					      "too-new", "wrong-size", "bad-media" };
 	struct pvmem *pvmem = container_of(dev_get_drvdata(dev), struct pvmem, misc);
 	const struct field *field = container_of(attr, struct field, attr);
 	struct pvmem_status status;
@@ -134,7 +145,12 @@ static struct attribute *pool_attrs[] = {
 	FIELD(swap),
 	FIELD(lent),
 	FIELD(draining),
+	FIELD(retired),
 	FIELD(free),
+	FIELD(lost),
+	FIELD(unwiped),
+	FIELD(unsafe_shutdowns),
+	FIELD(suspect_regions),
 	FIELD(uuid),
 	NAMED_FIELD(persistent_limit, zones.persistent_limit),
 	NAMED_FIELD(capacity_limit, zones.capacity_limit),

@@ -11,6 +11,7 @@
 #ifndef PVMEM_SWAP_DEVICE_H
 #define PVMEM_SWAP_DEVICE_H
 
+#include <crypto/chacha.h>
 #include <linux/blkdev.h>
 #include <linux/wait.h>
 #include <linux/xxhash.h>
@@ -34,6 +35,8 @@ struct pvmem_job {
 	/* As bytes, since a bio ends in a flexible array, and C has no arrays of those. */
 	u8 bios[PVM_CLUSTER_PAGES / 2][sizeof(struct bio)] __aligned(8);
 	struct bio_vec vectors[PVM_CLUSTER_PAGES];
+	u8 *staging; /* the cluster as the disk has it */
+	u64 unreadable; /* pages of a write whose frames turned out to be bad */
 };
 
 struct pvmem_group_counts {
@@ -48,6 +51,8 @@ struct pvmem_swap {
 
 	struct pvmem_claim claim;
 	sector_t first_sector;
+	/* Random, and only ever in DRAM. So the disk is noise once the device has gone. */
+	u32 key[CHACHA_KEY_SIZE / sizeof(u32)];
 
 	struct zs_pool *zpool;
 	struct pvmem_compressor __percpu *compressors;
@@ -87,6 +92,17 @@ static inline u32 pvmem_checksum(const void *page)
 	return xxh64(page, PAGE_SIZE, 0);
 }
 
+/* Encrypts or decrypts. The checksum, of the plain page, tells a place's versions apart. */
+static inline void pvmem_crypt(const struct pvmem_swap *swap, void *page, u32 disk_page,
+			       u32 checksum)
+{
+	const u32 counter_and_nonce[] = { 0, disk_page, checksum, 0 };
+	u32 state[CHACHA_STATE_WORDS];
+
+	chacha_init(state, swap->key, (const u8 *)counter_and_nonce);
+	chacha20_crypt(state, page, page, PAGE_SIZE);
+}
+
 static inline sector_t pvmem_sector_of(const struct pvmem_swap *swap, u64 disk_page)
 {
 	return swap->first_sector + (disk_page << PAGE_SECTORS_SHIFT);
@@ -111,7 +127,8 @@ bool pvmem_queue_start_job(struct pvmem_swap *swap);
 bool pvmem_disk_read(struct pvmem_swap *swap, u32 disk_page, struct page *page);
 
 /* swap_jobs.c */
-void pvmem_jobs_init(struct pvmem_swap *swap);
+int pvmem_jobs_init(struct pvmem_swap *swap);
+void pvmem_jobs_exit(struct pvmem_swap *swap);
 void pvmem_job_submit(struct pvmem_swap *swap, struct pvmem_job *job);
 
 /* swap_worker.c */

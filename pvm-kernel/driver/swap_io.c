@@ -42,7 +42,8 @@ static bool is_filled(const u64 *words)
 
 static bool has_given_up(const struct pvmem_swap *swap)
 {
-	return swap->failing_ns > (u64)READ_ONCE(swap_patience_ms) * NSEC_PER_MSEC;
+	return swap->failing_ns > (u64)READ_ONCE(swap_patience_ms) * NSEC_PER_MSEC ||
+	       pvm_buffer_is_dead(&swap->tables);
 }
 
 /* Waiting here is what paces reclaim to the disk. */
@@ -114,6 +115,8 @@ static bool load(struct pvmem_swap *swap, const struct pvm_slot *held, struct pa
 	case PVMEM_TIER_DISK:
 		return pvmem_disk_read(swap, held->disk, page);
 	}
+	if (held->length == PVM_LOST)
+		return false;
 	/* An empty slot's word is zero. */
 	memset64(to, held->word, PAGE_SIZE / sizeof(u64));
 	return true;

@@ -26,7 +26,29 @@ static void job_bio_ended(struct bio *bio)
 	job_put(job);
 }
 
-/* Makes a bio of each run of the batch's pages, straight to or from their frames. */
+static u8 *staged(const struct pvmem_job *job, unsigned int bit)
+{
+	return job->staging + bit * PAGE_SIZE;
+}
+
+static u32 disk_page_of(const struct pvmem_job *job, unsigned int bit)
+{
+	return job->batch.cluster * PVM_CLUSTER_PAGES + bit;
+}
+
+static void stage_page(struct pvmem_swap *swap, struct pvmem_job *job, unsigned int bit)
+{
+	u64 frame = job->batch.frames[bit]->where;
+
+	if (copy_mc_to_kernel(staged(job, bit), pvmem_frame_address(swap, frame), PAGE_SIZE)) {
+		pvmem_found_bad_frame(swap->pvmem, frame);
+		job->unreadable |= 1ULL << bit;
+	}
+	job->batch.checksums[bit] = pvmem_checksum(staged(job, bit));
+	pvmem_crypt(swap, staged(job, bit), disk_page_of(job, bit), job->batch.checksums[bit]);
+}
+
+/* Makes a bio of each run of the batch's pages. */
 static void job_prepare(struct pvmem_swap *swap, struct pvmem_job *job)
 {
 	struct pvm_batch *batch = &job->batch;
@@ -36,21 +58,19 @@ static void job_prepare(struct pvmem_swap *swap, struct pvmem_job *job)
 	unsigned int bit;
 
 	job->bio_count = 0;
+	job->unreadable = 0;
 	pvm_for_each_bit(bit, batch->mask) {
-		u64 frame = batch->frames[bit]->where;
-
 		if (starts >> bit & 1) {
 			bio = bio_at(job, job->bio_count++);
 			bio_init(bio, swap->claim.bdev, &job->vectors[bit],
 				 pvm_next_bit(~batch->mask, bit) - bit, operation);
-			bio->bi_iter.bi_sector =
-				pvmem_sector_of(swap, batch->cluster * PVM_CLUSTER_PAGES + bit);
+			bio->bi_iter.bi_sector = pvmem_sector_of(swap, disk_page_of(job, bit));
 			bio->bi_private = job;
 			bio->bi_end_io = job_bio_ended;
 		}
-		__bio_add_page(bio, pvmem_page(swap->pvmem, frame), PAGE_SIZE, 0);
+		__bio_add_page(bio, vmalloc_to_page(staged(job, bit)), PAGE_SIZE, 0);
 		if (batch->write)
-			batch->checksums[bit] = pvmem_checksum(pvmem_frame_address(swap, frame));
+			stage_page(swap, job, bit);
 	}
 }
 
@@ -70,15 +90,24 @@ void pvmem_job_submit(struct pvmem_swap *swap, struct pvmem_job *job)
 	job_put(job);
 }
 
-static u64 job_verify(struct pvmem_swap *swap, const struct pvm_batch *batch)
+/* Copies the pages that were read right to their frames, and returns which they are. */
+static u64 job_unstage(struct pvmem_swap *swap, const struct pvmem_job *job)
 {
+	const struct pvm_batch *batch = &job->batch;
 	unsigned int bit;
 	u64 good = 0;
 
-	pvm_for_each_bit(bit, batch->mask)
-		if (pvmem_checksum(pvmem_frame_address(swap, batch->frames[bit]->where)) ==
-		    batch->checksums[bit])
-			good |= 1ULL << bit;
+	pvm_for_each_bit(bit, batch->mask) {
+		pvmem_crypt(swap, staged(job, bit), disk_page_of(job, bit), batch->checksums[bit]);
+		if (pvmem_checksum(staged(job, bit)) != batch->checksums[bit])
+			continue;
+		good |= 1ULL << bit;
+		/* A frame that has gone bad meanwhile is passed over by whoever wants its page. */
+		if (!pvm_frame_is_bad(&swap->tables, batch->frames[bit]))
+			pvm_nv_write(pvmem_frame_address(swap, batch->frames[bit]->where),
+				     staged(job, bit), PAGE_SIZE);
+	}
+	wmb(); /* A lock does not order streaming stores. */
 	return good;
 }
 
@@ -120,7 +149,8 @@ static void job_done(struct work_struct *work)
 	while (job->bio_count)
 		bio_uninit(bio_at(job, --job->bio_count));
 	if (!job->failed)
-		good = job->batch.write ? job->batch.mask : job_verify(swap, &job->batch);
+		good = job->batch.write ? job->batch.mask & ~job->unreadable
+					: job_unstage(swap, job);
 	else if (job->batch.write)
 		dev_err_ratelimited(swap->pvmem->dev,
 				    "a write to %pg failed: its pages stay in NVM\n",
@@ -148,7 +178,7 @@ static void resume(struct work_struct *work)
 	pvmem_swap_unlock(swap);
 }
 
-void pvmem_jobs_init(struct pvmem_swap *swap)
+int pvmem_jobs_init(struct pvmem_swap *swap)
 {
 	struct pvmem_job *job;
 
@@ -158,5 +188,18 @@ void pvmem_jobs_init(struct pvmem_swap *swap)
 		job->swap = swap;
 		INIT_WORK(&job->done, job_done);
 		list_add(&job->link, &swap->idle_jobs);
+		job->staging = vmalloc(PVM_CLUSTER_PAGES * PAGE_SIZE);
+		if (!job->staging)
+			return -ENOMEM;
 	}
+	return 0;
+}
+
+/* Also after a failed start. */
+void pvmem_jobs_exit(struct pvmem_swap *swap)
+{
+	unsigned int i;
+
+	for (i = 0; i < PVMEM_SWAP_JOBS; i++)
+		vfree(swap->jobs[i].staging);
 }

@@ -92,6 +92,7 @@ static bool read_page(struct pvmem_swap *swap, u32 disk_page, struct page *page,
 bool pvmem_disk_read(struct pvmem_swap *swap, u32 disk_page, struct page *page)
 {
 	struct pvmem_swap_status *status = &swap->status;
+	u32 checksum = swap->tables.disk_pages[disk_page].checksum;
 	struct reader reader;
 	bool poll, read, right;
 	u64 start, took;
@@ -109,8 +110,8 @@ bool pvmem_disk_read(struct pvmem_swap *swap, u32 disk_page, struct page *page)
 	poll = poll && read_page(swap, disk_page, page, true);
 	read = poll || read_page(swap, disk_page, page, false);
 	took = ktime_get_ns() - start;
-	right = read &&
-		pvmem_checksum(page_address(page)) == swap->tables.disk_pages[disk_page].checksum;
+	pvmem_crypt(swap, page_address(page), disk_page, checksum);
+	right = read && pvmem_checksum(page_address(page)) == checksum;
 	if (read && !right)
 		dev_err_ratelimited(swap->pvmem->dev, "%pg returned wrong data at sector %llu\n",
 				    swap->claim.bdev, pvmem_sector_of(swap, disk_page));

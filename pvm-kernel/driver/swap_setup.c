@@ -3,6 +3,7 @@
 #include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/module.h>
+#include <linux/random.h>
 
 #include "swap_device.h"
 
@@ -141,11 +142,13 @@ static void dismantle(struct pvmem_swap *swap)
 		put_disk(swap->gendisk);
 	}
 	pvmem_worker_stop(swap);
+	pvmem_jobs_exit(swap);
 	pvm_swap_destroy(&swap->tables);
 	pvmem_buffer_release(swap, &swap->tables.chunks);
 	pvmem_cache_exit(swap);
 	if (swap->claim.bdev)
 		pvmem_release_disk(&swap->claim);
+	memzero_explicit(swap->key, sizeof(swap->key));
 	vfree(swap);
 }
 
@@ -178,6 +181,8 @@ int pvmem_swap_create(struct pvmem *pvmem, const struct pvmem_swap_create *args)
 	swap->status.settings.cache_size = PFN_PHYS(dram_pages() / 10);
 
 	err = claim_disk(swap, args->disk) ?: check_settings(swap, &args->settings);
+	if (!err)
+		err = get_random_bytes_wait(swap->key, sizeof(swap->key));
 	if (!err)
 		err = make_tables(swap, args) ?: pvmem_cache_init(swap);
 	if (!err)

@@ -21,13 +21,29 @@ void pvmem_swap_wake(struct pvmem_swap *swap)
 		queue_work(swap->workqueue, &swap->work);
 }
 
-/* Regions zero what they take, so this is only for whoever reads the raw namespace. */
+bool pvm_frame_is_bad(struct pvm_swap *tables, const struct pvm_copy *frame)
+{
+	struct pvmem *pvmem = container_of(tables, struct pvmem_swap, tables)->pvmem;
+
+	return pvm_any_bad(&pvmem->pool.zones, frame->where, 1);
+}
+
+void pvmem_visit_buffer(struct pvmem *pvmem, pvmem_visit_pages *visit)
+{
+	struct pvm_swap *tables = &pvmem->swap->tables;
+	struct pvm_link *link;
+
+	spin_lock(&pvmem->swap->lock);
+	for (link = tables->chunks.ends.next; link != &tables->chunks.ends; link = link->next)
+		visit(pvmem, ((struct pvm_chunk *)link)->frames->where, PVM_CHUNK_PAGES);
+	if (tables->leaving)
+		visit(pvmem, tables->leaving->frames->where, PVM_CHUNK_PAGES);
+	spin_unlock(&pvmem->swap->lock);
+}
+
 static void release_chunk(struct pvmem_swap *swap, struct pvm_chunk *chunk)
 {
-	u64 page = chunk->frames->where;
-
-	pvm_zero_pages(pvmem_frame_address(swap, page), PVM_CHUNK_PAGES);
-	pvm_zone_free(&swap->pvmem->pool.zones, PVM_SWAP, page, PVM_CHUNK_PAGES);
+	pvm_zone_free(&swap->pvmem->pool.zones, PVM_SWAP, chunk->frames->where, PVM_CHUNK_PAGES);
 	pvm_free(chunk);
 }
 
@@ -45,19 +61,25 @@ void pvmem_buffer_release(struct pvmem_swap *swap, struct pvm_list *chunks)
 static bool shrink(struct pvmem_swap *swap)
 {
 	struct pvm_chunk *empty = NULL;
-	u64 from, to;
-	bool moved;
+	struct pvm_copy *moved;
+	bool failed = false;
+	u64 from;
 
 	spin_lock(&swap->lock);
-	moved = pvm_shrink_move(&swap->tables, &from, &to);
+	moved = pvm_shrink_move(&swap->tables, &from);
 	if (moved) {
-		copy_page(pvmem_frame_address(swap, to), pvmem_frame_address(swap, from));
+		failed = copy_mc_to_kernel(pvmem_frame_address(swap, moved->where),
+					   pvmem_frame_address(swap, from), PAGE_SIZE);
+		if (failed)
+			pvm_slot_leave_frame(&swap->tables, moved->slot);
 		swap->status.nvm_read += PAGE_SIZE;
 		swap->status.nvm_written += PAGE_SIZE;
 	} else {
 		empty = pvm_shrink_finish(&swap->tables);
 	}
 	spin_unlock(&swap->lock);
+	if (failed)
+		pvmem_found_bad_frame(swap->pvmem, from);
 	if (!empty)
 		return moved;
 	release_chunk(swap, empty);
@@ -177,7 +199,8 @@ int pvmem_worker_start(struct pvmem_swap *swap)
 	init_waitqueue_head(&swap->idle);
 	INIT_WORK(&swap->work, work);
 	INIT_LIST_HEAD(&swap->readers);
-	pvmem_jobs_init(swap);
+	if (pvmem_jobs_init(swap))
+		return -ENOMEM;
 	swap->workqueue = alloc_workqueue("%s", WQ_MEM_RECLAIM | WQ_UNBOUND | WQ_HIGHPRI, 0,
 					  swap->status.name);
 	return swap->workqueue ? 0 : -ENOMEM;

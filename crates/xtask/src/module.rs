@@ -13,7 +13,7 @@ pub fn lint(sh: &Shell) -> Result<()> {
     }
     let checkpatch = checkpatch(sh)?;
     let _dir = sh.push_dir("pvm-kernel");
-    let checked = ["core", "driver", "include", "tests/retranslate/*.c"];
+    let checked = ["core", "driver", "include", "tests/mock_nvdimm/*.c", "tests/retranslate/*.c"];
     let files = cmd!(sh, "git ls-files -co --exclude-standard {checked...}").read()?;
     Ok(cmd!(sh, "perl {checkpatch}").args(files.lines()).quiet().run()?)
 }

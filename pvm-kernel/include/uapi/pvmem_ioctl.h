@@ -2,9 +2,9 @@
 /*
  * The interface of pvmem.ko. Its swap device has pvmem_swap.h.
  *
- * Every ioctl here is made on /dev/pvmemN. PVMEM_IOC_OPEN returns a descriptor
- * of one region, and the two-step "open, then mmap" is nvmmap. A region has an
- * inode of its own and takes the calls of a sparse regular file:
+ * All ioctls here but two are made on /dev/pvmemN. PVMEM_IOC_OPEN returns a
+ * descriptor of one region, and the two-step "open, then mmap" is nvmmap. A region
+ * has an inode of its own and takes the calls of a sparse regular file:
  *
  *   mmap       MAP_SHARED, with or without MAP_SYNC, or MAP_PRIVATE; it may
  *              reach past the length, where a touch raises SIGBUS
@@ -18,13 +18,17 @@
  *   read       also pread and sendfile; there is no write
  *   fcntl      byte-range locks, and flock, between all who open the region
  *   fsync      and msync: write the CPU's caches back, over the whole range
+ *   ioctl      PVMEM_IOC_HEALTH and PVMEM_IOC_TRUST
  *
  * A change of length, a reservation, a hole and a faulted page are all durable
  * when the call or the fault returns, with no fsync.
  *
  * Writing to a hole through a shared mapping allocates it: 2 MiB where that fits,
- * unless MADV_NOHUGEPAGE is set, and else 4 KiB. With no space that raises SIGBUS.
- * Reading a hole gives zeros, and allocates nothing.
+ * unless MADV_NOHUGEPAGE is set, and else 4 KiB. It takes lent memory back if it must,
+ * and with no space it raises SIGBUS. Reading a hole gives zeros, and allocates nothing.
+ *
+ * A page whose frame has gone bad is lost: a touch raises SIGBUS, and a read is EIO,
+ * until the whole page is punched out or cut off.
  *
  * Sizes are in bytes. Unknown flags are EINVAL, as is a reserved field that is
  * described as "zero" and is not. One that is "set to zero" is only an output. No
@@ -35,6 +39,7 @@
  *   EUCLEAN          the superblock is damaged, or the gUID is quarantined
  *   EPROTONOSUPPORT  the pool has a newer format than this module reads
  *   EMEDIUMTYPE      the pool was formatted for a namespace of another size
+ *   EHWPOISON        the metadata has a bad block that cannot be repaired
  *   ENODEV           the namespace was unbound
  *   EBADF            the call changes something, and the device is open read-only
  */
@@ -45,7 +50,7 @@
 #include <linux/types.h>
 
 /* Raised when calls, flags or fields are added. None is ever changed or removed. */
-#define PVMEM_ABI_VERSION 1
+#define PVMEM_ABI_VERSION 2
 
 /* The first 8 bytes of a namespace that holds a pool. */
 #define PVMEM_POOL_MAGIC "PVMEMPL\n"
@@ -82,6 +87,7 @@ struct pvmem_zones {
 #define PVMEM_STATE_DAMAGED 2 /* refused: the superblock is damaged */
 #define PVMEM_STATE_TOO_NEW 3 /* refused: a newer format */
 #define PVMEM_STATE_WRONG_SIZE 4 /* refused: the namespace's size has changed */
+#define PVMEM_STATE_BAD_MEDIA 5 /* refused: the metadata has a bad block beyond repair */
 
 /**
  * struct pvmem_status - The pool now. Unless it is ready, only the fields down
@@ -91,7 +97,7 @@ struct pvmem_zones {
  * @node: the NUMA node that lent blocks join, or -1 if none can be lent
  * @blocks: how many blocks PVMEM_IOC_BLOCK describes
  * @block_size: the unit of lending: the kernel's memory block size
- * @size: the sum of the next seven
+ * @size: the sum of the next seven, and @retired
  * @metadata: the metadata zone
  * @persistent: held by PERSIST regions, quarantined ones included
  * @capacity: held by NOPERSIST regions
@@ -115,6 +121,11 @@ struct pvmem_zones {
  * @lends: blocks lent
  * @take_backs: blocks taken back, on request or by a reservation
  * @failed_take_backs: attempts on a block that gave up
+ * @retired: bad frames that nothing holds, and nothing ever will
+ * @lost: bad frames that a region, the swap zone or a lent block still holds
+ * @unwiped: the part of @free that may still hold old bytes
+ * @unsafe_shutdowns: since the pool was formatted
+ * @suspect_regions: those with PVMEM_REGION_SUSPECT
  * @reserved: set to zero
  */
 struct pvmem_status {
@@ -147,7 +158,12 @@ struct pvmem_status {
 	__u64 lends;
 	__u64 take_backs;
 	__u64 failed_take_backs;
-	__u64 reserved[16];
+	__u64 retired;
+	__u64 lost;
+	__u64 unwiped;
+	__u32 unsafe_shutdowns;
+	__u32 suspect_regions;
+	__u64 reserved[12];
 };
 
 /* pvmem_format.flags: replace a pool, whether sound or refused */
@@ -158,6 +174,9 @@ struct pvmem_status {
  * @flags: PVMEM_FORMAT_*
  * @reserved: zero
  * @zones: its settings
+ *
+ * It returns once all of the namespace is zero, but for the new metadata and the
+ * bad frames. If the caller is killed, the pool stands and that goes on unattended.
  *
  * EEXIST: there is a pool. EBUSY, forced or not: a region is open, a block is
  * lent, or there is a swap device.
@@ -190,7 +209,7 @@ struct pvmem_format {
  * @length and @flags may be set, and it dies with its last descriptor and mapping.
  *
  * ENOENT, EEXIST, EACCES and EFBIG are as for files. ENOSPC: the table of gUIDs,
- * or of regions, is full.
+ * or of regions, is full. EDQUOT: the owner has used up a share of it.
  */
 struct pvmem_open_args {
 	__u8 guid[PVMEM_GUID_LEN];
@@ -225,9 +244,11 @@ struct pvmem_delete_args {
 	__u32 reserved;
 };
 
+#define PVMEM_SAME_ID (~(__u32)0)
+
 /* pvmem_access.flags: which fields to set */
 #define PVMEM_ACCESS_MODE (1U << 0)
-#define PVMEM_ACCESS_OWNER (1U << 1) /* uid and gid; needs CAP_CHOWN */
+#define PVMEM_ACCESS_OWNER (1U << 1) /* uid and gid, as chown allows them */
 #define PVMEM_ACCESS_QUOTA (1U << 2) /* raising it needs CAP_SYS_RESOURCE */
 
 /**
@@ -236,8 +257,8 @@ struct pvmem_delete_args {
  * @quota: the most that its regions hold, or 0 for no limit
  * @flags: PVMEM_ACCESS_*
  * @mode: within 0666
- * @uid: the owner
- * @gid: the group
+ * @uid: the owner, or PVMEM_SAME_ID. Changing it needs CAP_CHOWN.
+ * @gid: the group, or PVMEM_SAME_ID. The owner may choose any group that it is in.
  */
 struct pvmem_access {
 	__u8 guid[PVMEM_GUID_LEN];
@@ -279,8 +300,10 @@ struct pvmem_guid_info {
 	char name[PVMEM_NAME_LEN];
 };
 
-/* pvmem_region_info.flags: some process has it open or mapped */
-#define PVMEM_REGION_OPEN (1U << 0)
+/* pvmem_region_info.flags and pvmem_health.flags */
+#define PVMEM_REGION_OPEN (1U << 0) /* some process has it open or mapped */
+#define PVMEM_REGION_SUSPECT (1U << 1) /* an unsafe shutdown may have lost writes to it */
+#define PVMEM_REGION_LOST (1U << 2) /* it has lost a page to bad media */
 
 /**
  * struct pvmem_region_info - The next region of a gUID. Needs read permission.
@@ -303,6 +326,101 @@ struct pvmem_region_info {
 };
 
 /**
+ * struct pvmem_health - Whether a region's bytes can be relied on. On its own descriptor.
+ * @offset: in: where to look from; out: the next lost page, if PVMEM_REGION_LOST is set
+ * @flags: PVMEM_REGION_SUSPECT, and PVMEM_REGION_LOST if a page from @offset on is lost
+ * @reserved: set to zero
+ *
+ * A region stays suspect, through reboots, until a writer has verified its contents
+ * and made the call PVMEM_IOC_TRUST. It can be read and written meanwhile.
+ */
+struct pvmem_health {
+	__u64 offset;
+	__u32 flags;
+	__u32 reserved;
+};
+
+/* pvmem_user_limit.uid: every user but root who has no limit of their own */
+#define PVMEM_EVERY_USER (~(__u32)0)
+
+/* pvmem_user_limit.limit: remove it */
+#define PVMEM_NO_OWN_LIMIT (~(__u64)1)
+
+/**
+ * struct pvmem_user_limit - Bound a user. Durable. Needs CAP_SYS_ADMIN.
+ * @limit: the most that the user holds: a multiple of 4096, PVMEM_UNLIMITED, or
+ *	PVMEM_NO_OWN_LIMIT
+ * @uid: the user, or PVMEM_EVERY_USER
+ * @reserved: zero
+ *
+ * A user holds the pages of the gUIDs that it owns, and of the NOPERSIST regions that
+ * it made. With no limit, any but root has a share: of NOPERSIST pages as many as it
+ * leaves free or lent, and of PERSIST pages, gUIDs and regions 15 times what it leaves.
+ * Beyond either a reservation is EDQUOT. ENOSPC: 120 limits are set already.
+ */
+struct pvmem_user_limit {
+	__u64 limit;
+	__u32 uid;
+	__u32 reserved;
+};
+
+/* pvmem_user_info.flags: the limit was set for this very uid */
+#define PVMEM_USER_OWN_LIMIT (1U << 0)
+
+/**
+ * struct pvmem_user_info - The next user who holds pages or has a limit of their own.
+ *	Without CAP_DAC_OVERRIDE those are the caller and PVMEM_EVERY_USER.
+ * @cursor: in and out: 0 at first, then as the last call left it. ENOENT ends the list.
+ * @limit: the one that applies, or PVMEM_NO_OWN_LIMIT if the user has a share
+ * @persistent: the user's part of pvmem_status.persistent
+ * @capacity: and of pvmem_status.capacity
+ * @draining: and of pvmem_status.draining
+ * @uid: the user, or PVMEM_EVERY_USER
+ * @flags: PVMEM_USER_*
+ * @reserved: set to zero
+ */
+struct pvmem_user_info {
+	__u64 cursor;
+	__u64 limit;
+	__u64 persistent;
+	__u64 capacity;
+	__u64 draining;
+	__u32 uid;
+	__u32 flags;
+	__u64 reserved[2];
+};
+
+/* pvmem_unnamed_info.flags: it is a PERSIST region that was deleted, and not NOPERSIST */
+#define PVMEM_UNNAMED_DELETED (1U << 0)
+
+#define PVMEM_COMMAND_LEN 16
+
+/**
+ * struct pvmem_unnamed_info - The next region that is open and has no name. Without
+ *	CAP_DAC_OVERRIDE, only those that the caller is charged for.
+ * @cursor: in and out: 0 at first, then as the last call left it. ENOENT ends the list.
+ * @inode: its number, as in /proc/PID/maps
+ * @length: its length
+ * @allocated: what it holds
+ * @flags: PVMEM_UNNAMED_*
+ * @uid: who is charged for it
+ * @pid: the process that last opened it, or 0 if that has ended or cannot be seen
+ * @reserved: set to zero
+ * @command: that process's name then; ends in NUL
+ */
+struct pvmem_unnamed_info {
+	__u64 cursor;
+	__u64 inode;
+	__u64 length;
+	__u64 allocated;
+	__u32 flags;
+	__u32 uid;
+	__u32 pid;
+	__u32 reserved;
+	char command[PVMEM_COMMAND_LEN];
+};
+
+/**
  * struct pvmem_check_args - Read records from the medium again, and verify them.
  * @guid: whose records, which needs read permission; all zeros for the superblock
  * @flags: zero
@@ -321,6 +439,7 @@ struct pvmem_check_args {
 #define PVMEM_BLOCK_FREE 1
 #define PVMEM_BLOCK_USED 2 /* regions hold some of it */
 #define PVMEM_BLOCK_LENT 3
+#define PVMEM_BLOCK_BAD 4 /* never lent: it has a bad frame */
 
 /**
  * struct pvmem_block - One block of the namespace.
@@ -356,6 +475,9 @@ struct pvmem_block {
  * the caller writes "online_movable" to the lent block's state file. The module
  * refuses any other way of bringing it online, since it might never come back.
  *
+ * If no block is free, lending PVMEM_ANY_BLOCK first moves the regions' pages out of
+ * one that is at most a quarter used.
+ *
  * Lending fails with ENOENT if there is no such block, EBUSY if it is not free,
  * ENOSPC if none is or the zones forbid it, and EOPNOTSUPP if pvmem_status.node is -1.
  * It fails with EAGAIN while a reservation is taking blocks back.
@@ -384,5 +506,13 @@ struct pvmem_lend {
 #define PVMEM_IOC_BLOCK _IOWR(PVMEM_IOC_TYPE, 0x49, struct pvmem_block)
 #define PVMEM_IOC_LEND _IOWR(PVMEM_IOC_TYPE, 0x4a, struct pvmem_lend)
 #define PVMEM_IOC_TAKE_BACK _IOWR(PVMEM_IOC_TYPE, 0x4b, struct pvmem_lend)
+#define PVMEM_IOC_SET_LIMIT _IOW(PVMEM_IOC_TYPE, 0x4c, struct pvmem_user_limit)
+#define PVMEM_IOC_NEXT_USER _IOWR(PVMEM_IOC_TYPE, 0x4d, struct pvmem_user_info)
+#define PVMEM_IOC_NEXT_UNNAMED _IOWR(PVMEM_IOC_TYPE, 0x4e, struct pvmem_unnamed_info)
+
+/* On a region's descriptor. */
+#define PVMEM_IOC_HEALTH _IOWR(PVMEM_IOC_TYPE, 0x60, struct pvmem_health)
+/* Durable. EBADF unless the region is open for writing. */
+#define PVMEM_IOC_TRUST _IO(PVMEM_IOC_TYPE, 0x61)
 
 #endif /* _UAPI_PVMEM_IOCTL_H */

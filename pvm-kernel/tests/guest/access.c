@@ -8,13 +8,6 @@
 #define ALICE 1001
 #define BOB 1002
 
-static void become(int user)
-{
-	ok(setgroups(0, NULL));
-	ok(setresgid(user, user, user));
-	ok(setresuid(user, user, user));
-}
-
 static int set_mode(uint32_t mode)
 {
 	return control(SET_ACCESS, pvmem_access, .guid = "diary", .flags = PVMEM_ACCESS_MODE,
@@ -127,4 +120,26 @@ TEST(an_owner_can_lower_a_quota_but_not_raise_it_or_give_the_guid_away)
 	refused(EPERM, control(SET_ACCESS, pvmem_access, .guid = "diary",
 			       .flags = PVMEM_ACCESS_OWNER, .uid = BOB, .gid = BOB));
 	ok(control(DELETE, pvmem_delete_args, .guid = "diary", .flags = PVMEM_DELETE_GUID));
+}
+
+static int set_group(uint32_t gid)
+{
+	return control(SET_ACCESS, pvmem_access, .guid = "diary", .flags = PVMEM_ACCESS_OWNER,
+		       .uid = PVMEM_SAME_ID, .gid = gid);
+}
+
+static void alice_shares_with_a_group_of_hers(void)
+{
+	ok(setgroups(1, (gid_t[]){ BOB }));
+	ok(setresuid(ALICE, ALICE, ALICE));
+	refused(EPERM, set_group(BOB + 1));
+	ok(set_group(BOB));
+	ok(set_mode(0640));
+}
+
+TEST(an_owner_can_choose_any_of_their_own_groups)
+{
+	in_child(alice_writes);
+	in_child(alice_shares_with_a_group_of_hers);
+	in_child(bob_can_only_read);
 }

@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Binding, unbinding, loading, and pools that were damaged meanwhile. */
-#include "harness.h"
+#include "swapping.h"
 
 /* Hands the namespace to the block driver, and returns its first 4 MiB. */
 static char *open_raw(int *raw)
 {
 	char *start = aligned_alloc(PAGE, 4 * MIB);
 
-	ok(tell_driver("pvmem", "unbind"));
-	ok(tell_driver("nd_pmem", "bind"));
-	*raw = ok(open("/dev/pmem0", O_RDWR | O_DIRECT));
+	*raw = open_raw_disk();
 	same(4 * MIB, pread(*raw, start, 4 * MIB, 0));
 	return start;
 }
@@ -17,8 +15,7 @@ static char *open_raw(int *raw)
 static void close_raw(int raw, const char *start)
 {
 	same(4 * MIB, pwrite(raw, start, 4 * MIB, 0));
-	ok(close(raw));
-	ok(tell_driver("nd_pmem", "unbind"));
+	close_raw_disk(raw);
 }
 
 static void flip(size_t offset)
@@ -39,16 +36,14 @@ TEST(a_namespace_with_no_pool_is_left_alone_until_it_is_formatted)
 	memset(start, 0x5a, 4 * MIB);
 	close_raw(raw, start);
 	refused(ENODEV, tell_driver("pvmem", "bind"));
-	ok(tell_driver("pvmem", "claim"));
-	device = ok(open(DEVICE, O_RDWR));
+	claim();
 	same(PVMEM_STATE_BLANK, status().state);
 	refused(ENOMEDIUM, open_region("a", 0, CREATING, 0));
 	start = open_raw(&raw);
 	check(is_all(start, 4 * MIB, 0x5a));
 	close_raw(raw, start);
 
-	ok(tell_driver("pvmem", "claim"));
-	device = ok(open(DEVICE, O_RDWR));
+	claim();
 	ok(control(FORMAT, pvmem_format, .flags = 0));
 	same(0, status().guids + status().persistent + status().stray_records);
 }
@@ -78,8 +73,7 @@ TEST(a_pool_that_another_tool_has_written_over_is_bound_only_by_a_claim)
 	start[2 * PAGE - 1] = 1;
 	close_raw(raw, start);
 	refused(ENODEV, tell_driver("pvmem", "bind"));
-	ok(tell_driver("pvmem", "claim"));
-	device = ok(open(DEVICE, O_RDWR));
+	claim();
 	same(PVMEM_STATE_READY, status().state);
 }
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Tests that need the machine to be killed, or restarted, and so are run by name. */
+#include <sys/reboot.h>
+
 #include "swapping.h"
 
 #define STORED (5 * MIB)
@@ -9,17 +11,22 @@ TEST(before_a_crash_nopersist_lent_and_swapped_pages_hold_data)
 	uint64_t scratch;
 
 	stamp(map(create("kept", STORED), STORED), STORED, 1);
-	stamp(map(create("deleted", MIB), MIB), MIB, 2);
+	fill_with_secrets(map(create("deleted", MIB), MIB), MIB);
 	ok(control(DELETE, pvmem_delete_args, .guid = "deleted"));
-	ok(create_swap(ok(open("/dev/vda", O_RDWR)), 0, 2 * CHUNK));
-	same(1024, write_pages(ok(open(SWAP, O_RDWR | O_DIRECT)), 0, 1024, RANDOM));
-	lend();
-	stamp(map_on_lent_node(64 * MIB), 64 * MIB, 3);
+	put_secrets_in_memory();
 	scratch = status().free;
-	stamp(map(create_volatile(scratch), scratch), scratch, 4);
+	fill_with_secrets(map(create_volatile(scratch), scratch), scratch);
 	same(0, status().free);
 	printf("ready to be killed\n");
 	pause();
+}
+
+/* The NVDIMM has counted that crash as an unsafe shutdown. */
+TEST(after_a_crash_the_stores_are_suspect_and_the_rest_is_wiped)
+{
+	same(1, status().unsafe_shutdowns);
+	same(1, status().suspect_regions);
+	eventually(!status().unwiped);
 }
 
 TEST(after_a_crash_they_are_free_and_zero)
@@ -32,6 +39,29 @@ TEST(after_a_crash_they_are_free_and_zero)
 	ok(fallocate(region, 0, 0, now.free));
 	check(is_all(map(region, now.free), now.free, 0));
 	check(is_stamped(map(ok(open_region("kept", 0, WRITING, 0)), STORED), STORED, 1));
+}
+
+/* Nothing can be given back: swap is open, and pipes hold a lent page and a NOPERSIST one. */
+TEST(power_goes_off_with_memory_in_use)
+{
+	char *lent, *scratch = map(create_volatile(PAGE), PAGE);
+
+	fill_with_secrets(map(create("kept", 3 * PAGE), 3 * PAGE), 3 * PAGE);
+	put_secrets_in_memory();
+	lent = map_on_lent_node(PAGE);
+	fill_with_secrets(lent, PAGE);
+	fill_with_secrets(scratch, PAGE);
+	pin(lent);
+	pin(scratch);
+	ok(write_file(TAKE_BACK_MS, "100"));
+	ok(reboot(RB_POWER_OFF));
+}
+
+TEST(the_machine_restarts_with_memory_in_use)
+{
+	fill_with_secrets(map(create("kept", 3 * PAGE), 3 * PAGE), 3 * PAGE);
+	ok(close(put_secrets_in_memory()));
+	ok(reboot(RB_AUTOBOOT));
 }
 
 /* It leaves the namespace unusable, so it is the last test of its boot. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <grp.h>
 #include <linux/mempolicy.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -47,6 +48,13 @@ void in_child(void (*body)(void))
 	exit(0);
 }
 
+void become(int user)
+{
+	ok(setgroups(0, NULL));
+	ok(setresgid(user, user, user));
+	ok(setresuid(user, user, user));
+}
+
 void on_threads(long count, void *(*body)(void *))
 {
 	pthread_t threads[8];
@@ -85,6 +93,12 @@ void rebind(void)
 	device = ok(open(DEVICE, O_RDWR));
 }
 
+void claim(void)
+{
+	ok(tell_driver("pvmem", "claim"));
+	device = ok(open(DEVICE, O_RDWR));
+}
+
 void format(void)
 {
 	ok(control(FORMAT, pvmem_format, .flags = PVMEM_FORMAT_FORCE,
@@ -105,8 +119,16 @@ struct pvmem_status status(void)
 	ok(ioctl(device, PVMEM_IOC_STATUS, &now));
 	if (now.state == PVMEM_STATE_READY)
 		same(now.size, now.metadata + now.persistent + now.capacity + now.swap + now.lent +
-				       now.draining + now.free);
+				       now.draining + now.retired + now.free);
 	return now;
+}
+
+struct pvmem_block block_at(uint32_t index)
+{
+	struct pvmem_block block = { .index = index };
+
+	ok(ioctl(device, PVMEM_IOC_BLOCK, &block));
+	return block;
 }
 
 struct pvmem_open_args open_args(const char *name, uint64_t vmaid, uint32_t flags, uint64_t length)

@@ -22,6 +22,7 @@
 #define PAGE 4096UL
 #define MIB (1UL << 20)
 #define CHUNK (2 * MIB)
+#define BLOCK (128 * MIB)
 
 #define DEVICE "/dev/pvmem0"
 #define TAKE_BACK_MS "/sys/module/pvmem/parameters/take_back_ms"
@@ -48,6 +49,11 @@ struct test {
 #define control(command, type, ...) \
 	ioctl(device, PVMEM_IOC_##command, &(struct type){ __VA_ARGS__ })
 
+/* Fails after two minutes. */
+#define eventually(condition)                            \
+	for (int tries = 0; !(condition); usleep(10000)) \
+	check_same(true, ++tries < 12000, #condition, __FILE__, __LINE__)
+
 /* /dev/pvmem0 */
 extern int device;
 
@@ -57,6 +63,8 @@ long check_ok(long result, const char *text, const char *file, int line);
 /* Runs @body in a child, and fails if that does. */
 void in_child(void (*body)(void));
 void wait_for(pid_t child);
+/* For good, and with the group of the same number. */
+void become(int user);
 /* Runs @body on several threads at once, giving each its number. */
 void on_threads(long count, void *(*body)(void *));
 
@@ -64,9 +72,12 @@ int write_file(const char *path, const char *text);
 int tell_driver(const char *driver, const char *file);
 /* Unbinds and binds, so that the pool is recovered from the medium. */
 void rebind(void);
+/* Binds a namespace that has no driver, whatever it holds. */
+void claim(void);
 void format(void);
 void set_zones(uint64_t persistent_limit, uint64_t capacity_limit, uint64_t storage_floor);
 struct pvmem_status status(void);
+struct pvmem_block block_at(uint32_t index);
 
 /* A test's gUID is its name, padded with zeros. */
 struct pvmem_open_args open_args(const char *name, uint64_t vmaid, uint32_t flags, uint64_t length);

@@ -2,7 +2,6 @@
 /* Lending blocks to the kernel, and taking them back. */
 #include "harness.h"
 
-#define BLOCK (128 * MIB)
 #define POLICY "/sys/devices/system/memory/auto_online_blocks"
 
 static int node_of(void *address)
@@ -11,14 +10,6 @@ static int node_of(void *address)
 
 	ok(syscall(SYS_move_pages, 0, 1, &address, NULL, &node, 0));
 	return node;
-}
-
-static struct pvmem_block block_at(uint32_t index)
-{
-	struct pvmem_block block = { .index = index };
-
-	ok(ioctl(device, PVMEM_IOC_BLOCK, &block));
-	return block;
 }
 
 static int take_back(uint32_t index, uint32_t timeout_ms)
@@ -91,7 +82,7 @@ TEST(a_pinned_page_makes_take_back_move_on_to_another_block)
 	same(7, bytes[0]);
 }
 
-TEST(a_reservation_takes_lent_memory_back_and_a_fault_does_not)
+TEST(a_reservation_takes_lent_memory_back_and_so_does_a_fault)
 {
 	uint64_t room = status().free, kept = status().blocks * BLOCK - status().metadata;
 	int region = create("a", room);
@@ -102,7 +93,6 @@ TEST(a_reservation_takes_lent_memory_back_and_a_fault_does_not)
 	bytes = map_on_lent_node(5 * MIB);
 	stamp(bytes, 5 * MIB, 1);
 	ok(fallocate(region, 0, 0, kept));
-	check(raises_sigbus(stored + kept));
 	refused(ENOSPC, fallocate(region, 0, 0, room + PAGE));
 	refused(ENOSPC, fallocate(create_volatile(0), 0, 0, PAGE));
 	same(room - kept, status().lent);
@@ -111,8 +101,12 @@ TEST(a_reservation_takes_lent_memory_back_and_a_fault_does_not)
 	same(room - kept - BLOCK, status().lent);
 	check(is_all(stored + kept, CHUNK, 0));
 	stamp(stored + kept, CHUNK, 2);
-	while (status().lent)
-		ok(take_back(PVMEM_ANY_BLOCK, 30000));
+
+	/* It is read first, so that the write finds the zero page in its way. */
+	ok(fallocate(region, 0, 0, kept + BLOCK));
+	same(0, stored[kept + BLOCK]);
+	check(!raises_sigbus(stored + kept + BLOCK));
+	same(0, status().lent);
 	check(is_stamped(bytes, 5 * MIB, 1) && is_stamped(stored + kept, CHUNK, 2));
 }
 

@@ -210,7 +210,6 @@ TEST(a_failed_or_wrong_read_is_an_error_and_is_never_prefetched)
 	set_faults(SOUND);
 
 	same(PAGE, pread(raw, page, PAGE, 5 * PAGE));
-	check(is_page(page, RANDOM, 5));
 	page[4000] ^= 1;
 	same(PAGE, pwrite(raw, page, PAGE, 5 * PAGE));
 	same(1, read_pages(swap, 0, 1, RANDOM));

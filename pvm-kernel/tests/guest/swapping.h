@@ -18,11 +18,6 @@
 #define settings(...) control(SWAP_SET, pvmem_swap_settings, __VA_ARGS__)
 #define change_group(...) control(SWAP_SET_GROUP, pvmem_swap_group, __VA_ARGS__)
 
-/* Fails after two minutes. */
-#define eventually(condition)                            \
-	for (int tries = 0; !(condition); usleep(10000)) \
-	check_same(true, ++tries < 12000, #condition, __FILE__, __LINE__)
-
 /* disk.c */
 /* Makes the disk sound, with a delay of 1 ms, and opens it. */
 int slow_disk(void);
@@ -68,5 +63,15 @@ char *map_anonymous(size_t length);
 long write_pages(int swap, uint64_t first, uint64_t count, enum kind kind);
 /* One page at a time. It returns how many were read before an error, and checks those. */
 long read_pages(int swap, uint64_t first, uint64_t count, enum kind kind);
+
+/* raw.c */
+/* Hands the namespace to the block driver. Closing leaves it with none. */
+int open_raw_disk(void);
+void close_raw_disk(int raw);
+/* Starts each page with a mark, and counts such pages in the namespace, which it unbinds. */
+void fill_with_secrets(char *bytes, size_t length);
+long count_raw_secrets(void);
+/* In a NOPERSIST region, the swap buffer and a lent block. It returns the open swap device. */
+int put_secrets_in_memory(void);
 
 #endif

@@ -38,7 +38,10 @@ static u8 *some_record(const struct pvm_pool *layout, u8 table, u8 number, size_
 	switch (table % 16) {
 	case 0:
 		*length = sizeof(struct pvm_super);
-		return medium + number % 2 * PVM_SETTINGS_AT;
+		if (number % 8 < 4)
+			return medium + number % 2 * PVM_SETTINGS_AT;
+		*length = number % 8 == 4 ? sizeof(struct pvm_run) : sizeof(struct pvm_limit);
+		return medium + (number % 8 == 4 ? PVM_RUN_AT : PVM_LIMITS_AT);
 	case 1:
 		*length = sizeof(journal->head);
 		return (u8 *)&journal->head;

@@ -35,13 +35,14 @@ static void a_power_cut_at_any_fence_keeps_every_promise(void)
 
 static void each_fence_that_is_left_out_is_caught(void)
 {
-	unsigned int site;
+	unsigned int site, round;
 	int outcome;
 
 	for (site = 0; site < PVM_FENCES; site++) {
 		if (!fork()) {
 			omitted_fence = site;
-			run_workload(0);
+			for (round = 0; round < 4; round++)
+				run_workload(round);
 			printf("  fence %u was not missed\n", site);
 			_exit(0);
 		}
@@ -89,6 +90,9 @@ int main(int argc, char **argv)
 	run(what_a_later_module_may_add_is_ignored);
 	run(a_load_without_memory_fails_cleanly);
 	run(full_tables_refuse_and_recover);
+	run(a_power_cut_in_the_upgrade_from_version_1_loses_nothing);
+	run(an_unsafe_shutdown_makes_each_region_suspect_until_it_is_trusted);
+	run(a_bad_frame_is_never_touched_again_even_after_a_format);
 	run(randomly_damaged_images_are_refused_or_safe);
 	return 0;
 }

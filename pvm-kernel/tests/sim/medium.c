@@ -89,6 +89,18 @@ void pvm_nv_zero(u8 *to, size_t length)
 	}
 }
 
+bool pvm_nv_copy(void *to, const void *from, size_t length)
+{
+	size_t done, part;
+
+	for (done = 0; done < length; done += part) {
+		part = pvm_min(256, length - done);
+		if (memcmp((u8 *)to + done, (const u8 *)from + done, part))
+			pvm_nv_write((u8 *)to + done, (const u8 *)from + done, part);
+	}
+	return true;
+}
+
 /* Memory is coherent: once a write is durable, no earlier one to that word can land. */
 static void settle(const u64 *word, size_t before)
 {

@@ -50,9 +50,15 @@ void *pvm_alloc(size_t size)
 	return posix_memalign(&memory, 64, size) ? NULL : memset(memory, 0, size);
 }
 
-void pvm_retire(struct pvm_pool *pool, enum pvm_zone zone, u64 page, u64 count)
+void pvm_release_pages(struct pvm_region *region, u64 page, u64 count)
 {
-	pvm_zone_free(&pool->zones, zone, page, count);
+	pvm_zone_free(&region->pool->zones, pvm_zone_of(region), page, count);
+}
+
+/* The tests wipe when they choose. */
+void pvm_wake_wiper(struct pvm_zones *zones)
+{
+	expect(!zones->lock.held);
 }
 
 void pvm_map_init(struct pvm_map *map)

@@ -16,6 +16,7 @@ typedef __u8 u8;
 typedef __u16 u16;
 typedef __u32 u32;
 typedef __u64 u64;
+typedef __s64 s64;
 
 #define cpu_to_le16(value) ((u16)(value))
 #define cpu_to_le32(value) ((u32)(value))
@@ -48,6 +49,7 @@ static inline u64 pvm_max(u64 a, u64 b)
 /* medium.c */
 void pvm_nv_write(void *to, const void *from, size_t length);
 void pvm_nv_zero(u8 *to, size_t length);
+bool pvm_nv_copy(void *to, const void *from, size_t length);
 void pvm_nv_fence(enum pvm_fence site);
 void pvm_zero_pages(u8 *to, u64 count);
 

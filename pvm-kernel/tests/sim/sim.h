@@ -91,7 +91,7 @@ void audit_swap(struct pvm_swap *swap);
 void each_time_falls_between_its_buckets_edges(void);
 void swap_keeps_every_page_and_leaks_nothing(void);
 
-/* allocator.c, damage.c, fuzz.c */
+/* allocator.c, damage.c, fuzz.c, health.c */
 void the_allocator_agrees_with_a_bitmap(void);
 void one_damaged_record_costs_only_its_guid(void);
 void neighbouring_heads_rarely_share_a_check(void);
@@ -99,6 +99,9 @@ void a_newer_or_resized_pool_is_refused(void);
 void what_a_later_module_may_add_is_ignored(void);
 void a_load_without_memory_fails_cleanly(void);
 void full_tables_refuse_and_recover(void);
+void a_power_cut_in_the_upgrade_from_version_1_loses_nothing(void);
+void an_unsafe_shutdown_makes_each_region_suspect_until_it_is_trusted(void);
+void a_bad_frame_is_never_touched_again_even_after_a_format(void);
 int LLVMFuzzerTestOneInput(const u8 *input, size_t length);
 
 #endif

@@ -14,6 +14,8 @@
 static struct pvm_swap *swap;
 static u64 model[SLOTS], nvm[CHUNKS * PVM_CHUNK_PAGES], disk[2 * SLOTS], last_word;
 static bool chunk_taken[CHUNKS];
+/* Bad frames, and the slots whose pages have lain in one. */
+static bool bad[CHUNKS * PVM_CHUNK_PAGES], at_risk[SLOTS];
 
 static struct operation {
 	enum {
@@ -32,13 +34,33 @@ static struct operation {
 
 /* So that the test fails if it stops reaching a case. */
 static struct {
-	u64 page_ins[PVMEM_TIERS], stalls, spills, moves, prefetches, failures, holes;
+	u64 page_ins[PVMEM_TIERS], stalls, spills, moves, prefetches, failures, holes, losses;
 } seen;
 
 void pvm_free_cached(struct pvm_swap *tables, struct pvm_copy *copy)
 {
 	expect(tables == swap && copy->slot == PVM_NONE);
 	free(copy);
+}
+
+bool pvm_frame_is_bad(struct pvm_swap *tables, const struct pvm_copy *frame)
+{
+	expect(tables == swap);
+	return bad[frame->where];
+}
+
+/* Only a page that lay in a bad frame may be lost, and no bad frame is read. */
+static struct pvm_slot hold(u32 index)
+{
+	struct pvm_slot held = pvm_slot_hold(swap, index);
+
+	if (held.tier == PVM_TIER_EMPTY && held.length == PVM_LOST) {
+		expect(at_risk[index]);
+		model[index] = 0;
+		seen.losses++;
+	}
+	expect(held.tier != PVMEM_TIER_BUFFER || !bad[held.copy->where]);
+	return held;
 }
 
 static u64 bytes_of(const struct pvm_slot *held)
@@ -87,6 +109,7 @@ static void start_page_out(struct operation *op)
 			seen.stalls++;
 			return;
 		}
+		expect(!bad[op->slot.copy->where]);
 		nvm[op->slot.copy->where] = op->word;
 	}
 	op->kind = PAGE_OUT;
@@ -95,8 +118,8 @@ static void start_page_out(struct operation *op)
 static void start_page_in(struct operation *op)
 {
 	op->index = below(SLOTS);
+	op->slot = hold(op->index);
 	op->word = model[op->index];
-	op->slot = pvm_slot_hold(swap, op->index);
 	if (op->slot.tier == PVMEM_TIER_DISK)
 		pvm_note_miss(swap, &op->slot);
 	op->kind = PAGE_IN;
@@ -117,8 +140,10 @@ static void start_destaging(struct operation *op)
 		       !swap->groups[i].dirty.count);
 	seen.holes += !!swap->clusters[batch->cluster].used;
 	/* Until it ends, the disk may hold anything there. */
-	pvm_for_each_bit(i, batch->mask)
+	pvm_for_each_bit(i, batch->mask) {
+		expect(!bad[batch->frames[i]->where]);
 		disk[batch->cluster * PVM_CLUSTER_PAGES + i] = 0;
+	}
 	op->kind = BATCH;
 }
 
@@ -152,6 +177,7 @@ static void finish(struct operation *op)
 	case PAGE_OUT:
 		pvm_slot_store(swap, op->index, &op->slot);
 		model[op->index] = op->word;
+		at_risk[op->index] = false;
 		break;
 	case PAGE_IN:
 		expect(bytes_of(&op->slot) == op->word);
@@ -183,6 +209,18 @@ static void resize(u32 wanted)
 	swap->wanted_chunks = pvm_min(wanted, swap->chunks.count);
 }
 
+static void spoil_frames(void)
+{
+	u32 i, first = below(CHUNKS * PVM_CHUNK_PAGES - 4);
+
+	for (i = 0; i < OPERATIONS; i++)
+		finish(&operations[i]);
+	memset(bad + first, true, 4);
+	for (i = 0; i < SLOTS; i++)
+		at_risk[i] |= swap->slots[i].tier == PVMEM_TIER_BUFFER &&
+			      bad[swap->slots[i].copy->where] && swap->slots[i].disk == PVM_NONE;
+}
+
 static void release(struct pvm_chunk *chunk)
 {
 	chunk_taken[chunk->frames->where / PVM_CHUNK_PAGES] = false;
@@ -193,10 +231,12 @@ static void release(struct pvm_chunk *chunk)
 static void shrink(void)
 {
 	struct pvm_chunk *empty;
-	u64 from, to;
+	struct pvm_copy *to;
+	u64 from;
 
-	if (pvm_shrink_move(swap, &from, &to)) {
-		nvm[to] = nvm[from];
+	if ((to = pvm_shrink_move(swap, &from))) {
+		expect(!bad[from] && !bad[to->where]);
+		nvm[to->where] = nvm[from];
 		seen.moves++;
 	} else if ((empty = pvm_shrink_finish(swap))) {
 		release(empty);
@@ -259,7 +299,7 @@ static void empty_and_destroy(void)
 	for (i = 0; i < OPERATIONS; i++)
 		finish(&operations[i]);
 	for (i = 0; i < SLOTS; i++) {
-		struct pvm_slot held = pvm_slot_hold(swap, i);
+		struct pvm_slot held = hold(i);
 
 		expect(bytes_of(&held) == model[i]);
 		pvm_slot_release(swap, &held);
@@ -295,6 +335,7 @@ void swap_keeps_every_page_and_leaks_nothing(void)
 			u64 slowness = below(2) ? 1 : 30;
 
 			resize(1 + below(CHUNKS));
+			spoil_frames();
 			for (i = 1; i <= 10000; i++) {
 				step(slowness);
 				if (!(i % 500))
@@ -306,5 +347,5 @@ void swap_keeps_every_page_and_leaks_nothing(void)
 	for (i = 0; i < PVMEM_TIERS; i++)
 		expect(seen.page_ins[i]);
 	expect(seen.stalls && seen.spills && seen.moves && seen.prefetches && seen.failures &&
-	       seen.holes);
+	       seen.holes && seen.losses);
 }

@@ -43,7 +43,8 @@ static void audit_buffer(struct pvm_swap *swap)
 
 	for (link = swap->chunks.ends.next; link != &swap->chunks.ends; link = link->next)
 		used += frames_in_use((struct pvm_chunk *)link);
-	expect(used + walk(&swap->free) == walk(&swap->chunks) * PVM_CHUNK_PAGES);
+	expect(used + walk(&swap->free) + swap->frames_bad ==
+	       walk(&swap->chunks) * PVM_CHUNK_PAGES);
 	expect(used + frames_in_use(swap->leaving) == swap->frames_used);
 	for (i = 0; i < swap->group_count; i++) {
 		audit_frames(swap, &swap->groups[i], &swap->groups[i].dirty);

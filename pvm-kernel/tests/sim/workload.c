@@ -42,6 +42,28 @@ static bool each_word_is_old_or_new(const struct model *seen)
 	return true;
 }
 
+/* Each user is charged for its gUIDs, and a free page that is not to be wiped is zero. */
+static void audit(struct pvm_pool *loaded)
+{
+	const struct pvm_account *account;
+	u64 page, i;
+
+	for (account = loaded->accounts; account; account = account->next) {
+		u64 pages = 0;
+
+		for (i = 0; i < loaded->max_procs; i++)
+			if (loaded->procs[i].access.uid == account->uid)
+				pages += loaded->procs[i].pages;
+		expect(account->held[PVM_PERSISTENT] == pages);
+	}
+	if (loaded->zones.stale.count == loaded->zones.buddy.free)
+		return;
+	while (pvm_buddy_alloc(&loaded->zones.buddy, 0, &page))
+		expect(pvm_bits_any(&loaded->zones.stale, page, 1) ||
+		       !(*(u64 *)(medium + word_offset(page, 0)) |
+			 *(u64 *)(medium + word_offset(page, 1))));
+}
+
 static void check_image(void)
 {
 	static struct model seen;
@@ -63,6 +85,7 @@ static void check_image(void)
 	       (promise == PAGE_BY_PAGE && each_word_is_old_or_new(&seen)));
 	for (i = 0; i < recovered.max_procs; i++)
 		expect(recovered.procs[i].state != PVM_DELETED);
+	audit(&recovered);
 	pvm_unload(&recovered);
 }
 
@@ -127,7 +150,7 @@ static void set_access(void)
 	access.quota = below(2) * (600 + below(100)) * PVM_PAGE_SIZE;
 	guid->quota = access.quota;
 	guid->uid = access.uid;
-	pvm_proc_set_access(&pool, proc, &access);
+	expect(!pvm_proc_set_access(&pool, proc, &access));
 }
 
 static void set_floor(void)
@@ -194,6 +217,14 @@ static void resize(void)
 	pvm_resize(region, expected->length);
 }
 
+static void move(void)
+{
+	struct pvm_extent extent;
+
+	if (pvm_extent_from(region, some_page(), &extent))
+		pvm_move_below(region, &extent, PAGES);
+}
+
 static void open_or_close(void)
 {
 	if (held)
@@ -223,7 +254,7 @@ static void use_as_memory(void)
 	}
 	if (scratch)
 		pvm_region_release(scratch);
-	scratch = pvm_region_new(&pool, NULL, PVM_MAX_LENGTH);
+	scratch = pvm_region_volatile(&pool, 0, PVM_MAX_LENGTH);
 	pvm_reserve(scratch, 1, below(64));
 	pvm_for_each_extent(scratch, &extent, 0)
 		scribble(extent.page, extent.count);
@@ -239,10 +270,35 @@ static void drop_pool(void)
 	pvm_unload(&pool);
 }
 
+static void load(void)
+{
+	expect(!pvm_load(&pool, medium, PAGES));
+	medium_switch_thread();
+	expect(!pvm_start(&pool, &(struct pvm_shutdown){}));
+}
+
+/* Half the time after a clean stop, which must leave nothing to wipe. */
 static void restart(void)
 {
+	bool clean = below(2);
+
+	if (clean) {
+		if (scratch)
+			pvm_region_release(scratch);
+		if (held)
+			pvm_region_release(held);
+		scratch = NULL;
+		pvm_zones_drain(&pool.zones);
+		/* A cut in the middle of it would only find the pool not stopped. */
+		before_fence = NULL;
+		pvm_wipe(&pool, 0, PAGES);
+		before_fence = cut;
+		pvm_stop(&pool);
+	}
+	audit(&pool);
 	drop_pool();
-	expect(!pvm_load(&pool, medium, PAGES));
+	load();
+	expect(pool.zones.stale.count == (clean ? 0 : pool.zones.buddy.free));
 }
 
 static void settle_operation(void)
@@ -260,7 +316,7 @@ static void format(void)
 	memset(&after, 0, sizeof(after));
 	pvm_format(&pool, guid_of(0), &no_limits);
 	settle_operation();
-	expect(!pvm_load(&pool, medium, PAGES));
+	load();
 }
 
 void workload_start(void)
@@ -277,11 +333,12 @@ void workload_start(void)
 void workload_step(void)
 {
 	static void (*const common[])(void) = {
-		reserve, reserve, reserve, write_all_over, write_all_over, punch, punch, resize,
+		reserve, reserve, reserve, write_all_over, write_all_over,
+		punch,	 punch,	  resize,  move,
 	};
 	static void (*const rare[])(void) = {
-		delete_guid,   delete_region, set_access,    set_floor,
-		open_or_close, open_or_close, use_as_memory, restart,
+		delete_guid,   delete_region, set_access, set_floor, open_or_close,
+		open_or_close, use_as_memory, restart,	  restart,
 	};
 
 	guid_number = below(GUIDS);
@@ -296,7 +353,7 @@ void workload_step(void)
 	else if (!region)
 		create_region();
 	else
-		(below(4) ? common : rare)[below(8)]();
+		(below(4) ? common : rare)[below(9)]();
 	settle_operation();
 }
 

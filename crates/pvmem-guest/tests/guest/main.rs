@@ -29,6 +29,8 @@ const SCENARIOS: &[Scenario] = &[
         BOTH,
         module::passes_its_tests_and_survives_a_kill,
     ),
+    ("module::a_power_off_leaves_only_what_was_stored", BOTH, module::power_off),
+    ("module::full_size_a_restart_leaves_only_what_was_stored", BOTH, module::restart),
     ("module::swap_keeps_every_page", &["6.12"], module::swap),
     ("module::full_size_swap_keeps_every_page", BOTH, module::swap_at_full_size),
     ("store::three_kills_lose_no_commit_and_leak_no_page", BOTH, kills::three_kills),

@@ -1,23 +1,34 @@
 //! The module's own tests, which are in C, in `pvm-kernel/tests/guest/`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use pvmem_guest::{Event, Kernel, Machine};
 
 use crate::host;
 
 const BUILD: &str = "make -s -C pvm-kernel/tests OUT=$TARGET/pvm-kernel guest";
 const PROGRAM: &str = "$TARGET/pvm-kernel/guest";
+const MOCK: &str = "${PVMEM_KO%/*}/tests/mock_nvdimm/mock_nvdimm.ko";
 
-/// One boot runs them all, and is killed with the pool full. The next looks at what is left.
-pub fn passes_its_tests_and_survives_a_kill(kernel: &Kernel) -> Result<()> {
+/// How many pages of the NVDIMM start with the mark that `raw.c` writes.
+fn secrets(machine: &Machine) -> Result<usize> {
+    let image = std::fs::read(&machine.nvdimm)?;
+    Ok(image.chunks(4096).filter(|page| page.starts_with(b"a secret of 16 B")).count())
+}
+
+fn small_machine(kernel: &Kernel) -> Result<Machine> {
     host::build(BUILD)?;
     let mut machine = Machine::new(kernel)?;
     // Three blocks: the metadata's, and two to lend. Each more would slow every binding.
     (machine.nvdimm_mib, machine.disk_mib) = (384, 16);
+    Ok(machine)
+}
 
+/// One boot runs them all, and is killed with the pool full. The next looks at what is left.
+pub fn passes_its_tests_and_survives_a_kill(kernel: &Kernel) -> Result<()> {
+    let machine = small_machine(kernel)?;
     let mut guest = machine.boot()?;
     guest.run("nvdimm module")?;
-    for file in ["regions", "mappings", "access", "space", "binding", "lending"] {
+    for file in "regions mappings access users space binding wiping lending compaction".split(' ') {
         guest.run(&format!("{PROGRAM} {file}.c"))?;
     }
     guest.start(&format!(
@@ -31,8 +42,16 @@ pub fn passes_its_tests_and_survives_a_kill(kernel: &Kernel) -> Result<()> {
         }
     }
     guest.kill()?;
+    ensure!(secrets(&machine)? > 0, "the kill left nothing to wipe");
 
     let mut guest = machine.boot()?;
+    guest.run(&format!(
+        "nvdimm --keep none
+         cd /sys/bus/nd/devices/region0
+         range=\"start=$(<resource) size=$(<size)\"
+         echo ACPI0012:00 >/sys/bus/acpi/drivers/nfit/unbind
+         insmod {MOCK} $range shutdowns=1"
+    ))?;
     // As at boot: the block driver has the namespace first, and udev's helper hands it on.
     guest.run(
         "nvdimm --keep module
@@ -40,9 +59,33 @@ pub fn passes_its_tests_and_survives_a_kill(kernel: &Kernel) -> Result<()> {
          pvm-kernel/packaging/pvmem-attach pmem0
          test -c /dev/pvmem0",
     )?;
+    guest.run(&format!("{PROGRAM} after_a_crash_the_stores_are_suspect_and_the_rest_is_wiped"))?;
+    ensure!(secrets(&machine)? == 0, "the binding left programs' memory on the NVDIMM");
     guest.run(&format!("{PROGRAM} after_a_crash_they_are_free_and_zero"))?;
+    guest.run(&format!("MOCK_NVDIMM_KO={MOCK} {PROGRAM} bad_media.c"))?;
     guest.run(&format!("{PROGRAM} unbinding_gives_up_on_pinned_pages_and_keeps_drivers_off"))?;
     guest.power_off()
+}
+
+pub fn power_off(kernel: &Kernel) -> Result<()> {
+    stop(kernel, "power_goes_off_with_memory_in_use", "reboot: Power down")
+}
+
+pub fn restart(kernel: &Kernel) -> Result<()> {
+    stop(kernel, "the_machine_restarts_with_memory_in_use", "reboot: Restarting system")
+}
+
+/// `test` stops the machine, whose kernel then logs `last_words`. It has stored three secrets.
+fn stop(kernel: &Kernel, test: &str, last_words: &str) -> Result<()> {
+    let machine = small_machine(kernel)?;
+    let Err(ended) = machine.boot()?.run(&format!("nvdimm module; {PROGRAM} {test}")) else {
+        bail!("the machine did not stop");
+    };
+    let said = format!("{ended:#}");
+    ensure!(said.contains("QEMU exited") && said.contains(last_words), ended);
+    let left = secrets(&machine)?;
+    ensure!(left == 3, "{left} pages hold a secret, and 3 were stored");
+    Ok(())
 }
 
 /// The swap device, in a guest with little DRAM. Its second NVDIMM also serves `two_pools.c`.

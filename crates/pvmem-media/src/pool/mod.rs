@@ -3,7 +3,9 @@
 //! Errors are the module's own numbers, so that a caller can tell them apart. [`explain`] puts one
 //! into words.
 
+mod health;
 mod name;
+mod obstacle;
 mod swap;
 pub mod uapi;
 
@@ -16,8 +18,10 @@ use bytemuck::{Pod, Zeroable};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::ioctl::Opcode;
 
+pub use health::{is_suspect, lost_pages, trust};
 pub(crate) use name::is_pool;
 pub use name::{AppPath, Guid};
+pub use obstacle::Obstacle;
 use uapi::*;
 
 /// An open `/dev/pvmemN`.
@@ -56,18 +60,8 @@ impl Pool {
         })
     }
 
-    /// Makes the call `code`, and returns its result and its argument afterwards.
-    fn call<T: Pod>(&self, code: Opcode, mut argument: T) -> io::Result<(i32, T)> {
-        assert_eq!(code as usize >> 16 & 0x3fff, size_of::<T>(), "the code holds the size");
-        let result = retry_on_intr(|| {
-            // SAFETY: the module touches only the argument, which has the size that it expects,
-            // holds no pointer, and is valid with any bytes.
-            match unsafe { libc::ioctl(self.0.as_raw_fd(), code as _, &raw mut argument) } {
-                -1 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
-                result => Ok(result),
-            }
-        })?;
-        Ok((result, argument))
+    fn call<T: Pod>(&self, code: Opcode, argument: T) -> io::Result<(i32, T)> {
+        call(&self.0, code, argument)
     }
 
     /// Repeats a call that moves a cursor, until it finds no more.
@@ -127,6 +121,21 @@ impl Pool {
         self.list(IOC_NEXT_REGION, RegionInfo { guid, ..Zeroable::zeroed() })
     }
 
+    /// The users who hold pages or have a limit of their own, as far as the caller may see them.
+    pub fn users(&self) -> io::Result<Vec<UserInfo>> {
+        self.list(IOC_NEXT_USER, UserInfo::zeroed())
+    }
+
+    /// The open regions that have no name, as far as the caller may see them.
+    pub fn unnamed_regions(&self) -> io::Result<Vec<UnnamedInfo>> {
+        self.list(IOC_NEXT_UNNAMED, UnnamedInfo::zeroed())
+    }
+
+    /// Bounds all that a user, or [`EVERY_USER`], holds. [`NO_OWN_LIMIT`] removes the bound.
+    pub fn set_limit(&self, uid: u32, limit: u64) -> io::Result<()> {
+        self.call(IOC_SET_LIMIT, UserLimit { limit, uid, reserved: 0 }).map(drop)
+    }
+
     /// Verifies a gUID's records on the medium, or with none the superblock.
     pub fn check(&self, guid: Option<Guid>) -> io::Result<()> {
         let guid = guid.unwrap_or(Guid::zeroed());
@@ -149,6 +158,21 @@ impl Pool {
     }
 }
 
+/// Makes the call `code` on a file of the module's, and returns its result and its argument
+/// afterwards.
+fn call<T: Pod>(file: &File, code: Opcode, mut argument: T) -> io::Result<(i32, T)> {
+    assert_eq!(code as usize >> 16 & 0x3fff, size_of::<T>(), "the code holds the size");
+    let result = retry_on_intr(|| {
+        // SAFETY: the module touches only the argument, which has the size that it expects,
+        // holds no pointer, and is valid with any bytes.
+        match unsafe { libc::ioctl(file.as_raw_fd(), code as _, &raw mut argument) } {
+            -1 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
+            result => Ok(result),
+        }
+    })?;
+    Ok((result, argument))
+}
+
 /// Rewords the errors to which the module gives a meaning of its own.
 pub fn explain(error: io::Error) -> io::Error {
     let (kind, message) = match Errno::from_io_error(&error) {
@@ -165,6 +189,13 @@ pub fn explain(error: io::Error) -> io::Error {
             ErrorKind::InvalidData,
             "the namespace is not the size that its pool was formatted for; `dmesg` has both sizes",
         ),
+        Some(Errno::HWPOISON) => (
+            ErrorKind::InvalidData,
+            "the pool's records lie on a bad block that the NVDIMM cannot repair; `dmesg` says where",
+        ),
+        Some(Errno::NOTTY) => {
+            (ErrorKind::Unsupported, "the loaded pvmem.ko is too old for this; upgrade it")
+        }
         Some(Errno::NODEV) => (ErrorKind::NotFound, "the module has let go of the namespace"),
         _ => return error,
     };

@@ -50,6 +50,7 @@ interface! {
     const STATE_DAMAGED: u32 = 2;
     const STATE_TOO_NEW: u32 = 3;
     const STATE_WRONG_SIZE: u32 = 4;
+    const STATE_BAD_MEDIA: u32 = 5;
     const FORMAT_FORCE: u32 = 1;
     const OPEN_PERSIST: u32 = 1;
     const OPEN_NOPERSIST: u32 = 2;
@@ -57,15 +58,24 @@ interface! {
     const OPEN_CREATE: u32 = 8;
     const OPEN_EXCL: u32 = 16;
     const DELETE_GUID: u32 = 1;
+    const SAME_ID: u32 = u32::MAX;
     const ACCESS_MODE: u32 = 1;
     const ACCESS_OWNER: u32 = 2;
     const ACCESS_QUOTA: u32 = 4;
     const GUID_QUARANTINED: u32 = 1;
     const REGION_OPEN: u32 = 1;
+    const REGION_SUSPECT: u32 = 2;
+    const REGION_LOST: u32 = 4;
+    const EVERY_USER: u32 = u32::MAX;
+    const NO_OWN_LIMIT: u64 = u64::MAX - 1;
+    const USER_OWN_LIMIT: u32 = 1;
+    const UNNAMED_DELETED: u32 = 1;
+    const COMMAND_LEN: usize = 16;
     const BLOCK_FIXED: u32 = 0;
     const BLOCK_FREE: u32 = 1;
     const BLOCK_USED: u32 = 2;
     const BLOCK_LENT: u32 = 3;
+    const BLOCK_BAD: u32 = 4;
     const ANY_BLOCK: u32 = u32::MAX;
     const SWAP_BUFFER_UNIT: u64 = 2 << 20;
     const SWAP_MAX_DEPTH: u32 = 4096;
@@ -101,6 +111,11 @@ interface! {
     const IOC_BLOCK: Opcode = opcode::read_write::<Block>(IOC_TYPE, 0x49);
     const IOC_LEND: Opcode = opcode::read_write::<Lend>(IOC_TYPE, 0x4a);
     const IOC_TAKE_BACK: Opcode = opcode::read_write::<Lend>(IOC_TYPE, 0x4b);
+    const IOC_SET_LIMIT: Opcode = opcode::write::<UserLimit>(IOC_TYPE, 0x4c);
+    const IOC_NEXT_USER: Opcode = opcode::read_write::<UserInfo>(IOC_TYPE, 0x4d);
+    const IOC_NEXT_UNNAMED: Opcode = opcode::read_write::<UnnamedInfo>(IOC_TYPE, 0x4e);
+    const IOC_HEALTH: Opcode = opcode::read_write::<Health>(IOC_TYPE, 0x60);
+    const IOC_TRUST: Opcode = opcode::none(IOC_TYPE, 0x61);
     const IOC_SWAP_CREATE: Opcode = opcode::write::<SwapCreate>(IOC_TYPE, 0x50);
     const IOC_SWAP_DESTROY: Opcode = opcode::none(IOC_TYPE, 0x51);
     const IOC_SWAP_SET: Opcode = opcode::write::<SwapSettings>(IOC_TYPE, 0x52);
@@ -119,7 +134,8 @@ interface! {
         stray_records: u32,
         journal_entries: u64, transactions: u64, rollbacks: u64, small_faults: u64,
         huge_faults: u64, lends: u64, take_backs: u64, failed_take_backs: u64,
-        reserved: [u64; 16],
+        retired: u64, lost: u64, unwiped: u64, unsafe_shutdowns: u32, suspect_regions: u32,
+        reserved: [u64; 12],
     }
     struct Format = pvmem_format { flags: u32, reserved: u32, zones: Zones, }
     struct Open = pvmem_open_args {
@@ -136,6 +152,16 @@ interface! {
     }
     struct RegionInfo = pvmem_region_info {
         cursor: u64, guid: Guid, vmaid: u64, length: u64, allocated: u64, flags: u32, reserved: u32,
+    }
+    struct Health = pvmem_health { offset: u64, flags: u32, reserved: u32, }
+    struct UserLimit = pvmem_user_limit { limit: u64, uid: u32, reserved: u32, }
+    struct UserInfo = pvmem_user_info {
+        cursor: u64, limit: u64, persistent: u64, capacity: u64, draining: u64, uid: u32,
+        flags: u32, reserved: [u64; 2],
+    }
+    struct UnnamedInfo = pvmem_unnamed_info {
+        cursor: u64, inode: u64, length: u64, allocated: u64, flags: u32, uid: u32, pid: u32,
+        reserved: u32, command: [u8; COMMAND_LEN],
     }
     struct Check = pvmem_check_args { guid: Guid, flags: u32, reserved: u32, }
     struct Block = pvmem_block {
