@@ -1,10 +1,13 @@
 //! The arguments that name a pool, or an application in one.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use bytemuck::Zeroable;
 use clap::ValueHint;
-use pvmem_media::pool::uapi::{self, GuidInfo, Status};
+use pvmem_media::pool::uapi::{self, GuidInfo, RegionInfo, Status};
 use pvmem_media::pool::{AppPath, Pool};
 
 /// A pool.
@@ -32,12 +35,16 @@ pub fn open(device: &Path, write: bool) -> Result<(Pool, Status)> {
             "{name} is refused: its namespace is not the size that the pool was formatted for\n\
              help: `dmesg` has both sizes; the pool opens in a namespace of its own size"
         ),
+        uapi::STATE_BAD_MEDIA => bail!(
+            "{name} is refused: its records lie on a bad block that the NVDIMM cannot repair\n\
+             help: `dmesg` says where; copy the namespace's raw bytes to a sound one of its size"
+        ),
         _ => bail!("{name} has a newer format than this module reads\nhelp: upgrade pvmem.ko"),
     }
 }
 
 /// Each zone's letter in `status`'s bar, its name and its size. They add up to the pool.
-pub fn zones(status: &Status) -> [(char, &'static str, u64); 7] {
+pub fn zones(status: &Status) -> [(char, &'static str, u64); 8] {
     [
         ('M', "metadata", status.metadata),
         ('P', "persistent", status.persistent),
@@ -45,6 +52,7 @@ pub fn zones(status: &Status) -> [(char, &'static str, u64); 7] {
         ('S', "swap", status.swap),
         ('L', "lent", status.lent),
         ('D', "draining", status.draining),
+        ('R', "retired", status.retired),
         ('.', "free", status.free),
     ]
 }
@@ -96,4 +104,34 @@ pub fn label(info: &GuidInfo) -> String {
 /// Whether the module has set the application aside as damaged.
 pub fn is_quarantined(info: &GuidInfo) -> bool {
     info.flags & uapi::GUID_QUARANTINED != 0
+}
+
+/// What the flags of a region say of it.
+pub fn states(region: &RegionInfo) -> impl Iterator<Item = &'static str> {
+    let names = [
+        (uapi::REGION_OPEN, "open"),
+        (uapi::REGION_SUSPECT, "suspect"),
+        (uapi::REGION_LOST, "lost-pages"),
+    ];
+    names.into_iter().filter(|(flag, _)| region.flags & flag != 0).map(|(_, name)| name)
+}
+
+/// An application's regions. There are none to see if it is quarantined, or has been deleted, or if
+/// its owner has taken away its own right to read.
+pub fn regions(pool: &Pool, app: &GuidInfo) -> Result<Vec<RegionInfo>> {
+    let mut regions = match pool.regions(app.guid) {
+        Err(_) if is_quarantined(app) => Vec::new(),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::ESRCH)) => {
+            Vec::new()
+        }
+        outcome => outcome.with_context(|| format!("cannot list {}", label(app)))?,
+    };
+    regions.sort_by_key(|region| region.vmaid);
+    Ok(regions)
+}
+
+/// Opens a region that exists.
+pub fn open_region(pool: &Pool, app: &GuidInfo, vmaid: u64, write: bool) -> io::Result<File> {
+    let flags = uapi::OPEN_PERSIST | if write { uapi::OPEN_WRITE } else { 0 };
+    pool.open_region(uapi::Open { guid: app.guid, vmaid, flags, ..Zeroable::zeroed() })
 }

@@ -1,6 +1,7 @@
 //! The `pvmemctl` command. It is a library only so that its man pages and completions can be
 //! generated from [`Cli`].
 
+mod accounts;
 mod commands;
 mod daemon;
 mod device;

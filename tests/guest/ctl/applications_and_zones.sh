@@ -46,6 +46,19 @@ pvmemctl access $pool:notes --quota 1M
 refused "quota" as_user 1000 pvmem put $pool:notes large /bin/bash
 contains "$(pvmemctl regions $pool:notes --json)" '"quota": 1048576'
 
+# Names do for users and groups, and an owner can choose among their own groups.
+pvmemctl access $pool:photos --owner nobody:users
+contains "$(pvmemctl regions $pool:photos)" " 65534:100 "
+setpriv --reuid 65534 --regid 65534 --clear-groups "$TMPDIR/bin/pvmemctl" access $pool:photos --owner :nogroup
+contains "$(pvmemctl regions $pool:photos)" " 65534:65534 "
+refused "needs root" as_user 65534 pvmemctl access $pool:photos --owner :root
+
+# A user's limit covers every application of theirs.
+pvmemctl limit --user nobody --to 2M
+refused "quota" as_user 65534 pvmem put $pool:more large /bin/bash
+same "nobody 2.0 MiB" "$(pvmemctl users | awk '/^nobody/ { print $1, $(NF - 1), $NF }')"
+pvmemctl delete $pool:more
+
 # A backup moves between media.
 pvmem backup $pool:photos "$TMPDIR/photos.pvm"
 pvmem backup "$TMPDIR/photos.pvm" $pool:copy

@@ -30,6 +30,8 @@ for sample in tests/samples/pool-*.img.gz; do
     contains "$status" "\"persistent_limit\": $((100 << 20))"
     contains "$status" "\"capacity_limit\": $((20 << 20))"
     contains "$status" "\"storage_floor\": $((30 << 20))"
+    same "notes photos" "$(pvmemctl regions | awk 'NR > 1 { print $1 }' | xargs)"
+    [[ $sample != *pool-2.* ]] || contains "$(pvmemctl users --json)" "\"limit\": $((40 << 20))"
     large | pvmem put /dev/pvmem0:photos new
     pvmemctl check
 done

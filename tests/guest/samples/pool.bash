@@ -14,3 +14,13 @@ fill_pool() {
     pvmemctl access /dev/pvmem0:notes --mode 640 --owner 1000:100 --quota 32M
     pvmemctl zones --persistent-limit 100M --capacity-limit 20M --storage-floor 30M
 }
+
+# Resets the machine while a deleted application is still being written to.
+crash_pool() {
+    mkfifo /run/pipe
+    pvmem put /dev/pvmem0:doomed object </run/pipe &
+    exec 3>/run/pipe
+    head -c 4M < <(yes "a line that is left behind") >&3
+    pvmemctl delete --force /dev/pvmem0:doomed
+    echo b >/proc/sysrq-trigger
+}

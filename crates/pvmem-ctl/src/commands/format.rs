@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::Zeroable;
-use pvmem_media::pool::Pool;
 use pvmem_media::pool::uapi::{STATE_BLANK, UNLIMITED, Zones};
+use pvmem_media::pool::{Pool, explain};
 
 use super::zones::Settings;
 use crate::namespace::{self, BLOCK_DRIVER, Namespace, POOL_DRIVER};
@@ -15,7 +15,8 @@ use crate::text::{self, size};
 /// Make an NVDIMM namespace an empty pool, /dev/pvmemN
 ///
 /// Refuses a namespace that holds a file system, a pool or other data, unless forced, and one that
-/// is in use even then. One that is not in raw mode is changed to it, with ndctl. Needs root.
+/// is in use even then. One that is not in raw mode is changed to it, with ndctl. All of it is
+/// then zeroed, which takes as long as writing it once. Needs root.
 #[derive(clap::Args)]
 pub struct Args {
     /// The namespace's name, such as namespace0.0, or its device, such as /dev/pmem0
@@ -62,10 +63,13 @@ pub fn run(args: &Args) -> Result<()> {
     let pool = Pool::open(&device, true)?;
     match pool.format(zones, args.force) {
         Err(error) if error.kind() == ErrorKind::ResourceBusy => bail!(
-            "{namespace} is in use: a region is open, or a block is lent\n\
-             help: `pvmemctl regions` and `pvmemctl status` show which"
+            "{namespace} is in use: a region is open, a block is lent, or it has a swap device\n\
+             help: `pvmemctl regions` and `pvmemctl status` show which; `pvmemctl take-back` ends \
+             every loan"
         ),
-        outcome => outcome.with_context(|| format!("cannot format {namespace}"))?,
+        outcome => {
+            outcome.map_err(explain).with_context(|| format!("cannot format {namespace}"))?
+        }
     }
     let free = size(pool.status()?.free);
     text::print(format!("{} is an empty pool on {namespace}, with {free} free\n", device.display()))

@@ -7,12 +7,15 @@ mod daemon;
 mod delete;
 mod format;
 mod host;
+mod limit;
 mod regions;
 mod run;
 mod status;
 mod swap;
 mod take_back;
 mod tier;
+mod trust;
+mod users;
 mod zones;
 
 /// In the order in which `--help` lists them.
@@ -23,8 +26,11 @@ pub enum Command {
     Zones(zones::Args),
     Regions(regions::Args),
     Access(access::Args),
+    Users(users::Args),
+    Limit(limit::Args),
     Delete(delete::Args),
     Check(check::Args),
+    Trust(trust::Args),
     Run(run::Args),
     Swap(swap::Args),
     Tier(tier::Args),
@@ -42,8 +48,11 @@ impl Command {
             Self::Zones(args) => zones::run(args),
             Self::Regions(args) => regions::run(args),
             Self::Access(args) => access::run(args),
+            Self::Users(args) => users::run(args),
+            Self::Limit(args) => limit::run(args),
             Self::Delete(args) => delete::run(args),
             Self::Check(args) => check::run(args),
+            Self::Trust(args) => trust::run(args),
             Self::Run(args) => run::run(args),
             Self::Swap(args) => swap::run(args),
             Self::Tier(args) => tier::run(args),

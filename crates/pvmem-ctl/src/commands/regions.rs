@@ -1,19 +1,23 @@
 //! `pvmemctl regions`.
 
-use std::io::ErrorKind;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use pvmem_media::pool::AppPath;
-use pvmem_media::pool::uapi::{GuidInfo, REGION_OPEN, RegionInfo};
+use pvmem_media::pool::uapi::{
+    GuidInfo, REGION_LOST, REGION_OPEN, REGION_SUSPECT, RegionInfo, UNNAMED_DELETED, UnnamedInfo,
+};
+use pvmem_media::pool::{AppPath, explain};
 use serde_json::{Value, json};
 
+use crate::accounts;
 use crate::device::{self, AppArgs};
 use crate::text::{self, size};
 
 /// List the applications that you own or may read, and their persistent regions
 ///
-/// An application's store is its region 0.
+/// An application's store is its region 0. Below them are the processes that hold regions with no
+/// name, which are volatile or deleted: yours, or for root everyone's.
 #[derive(clap::Args)]
 pub struct Args {
     /// The pool, or one application in it
@@ -27,33 +31,28 @@ pub struct Args {
 type Listed = (GuidInfo, Vec<RegionInfo>);
 
 pub fn run(Args { path, json: as_json }: &Args) -> Result<()> {
-    let (pool, mut apps) = if AppPath::split(path).is_some() {
+    let (pool, mut apps, unnamed) = if AppPath::split(path).is_some() {
         let (pool, app) = AppArgs { path: path.clone() }.open(false)?;
-        (pool, vec![app])
+        (pool, vec![app], Vec::new())
     } else {
         let (pool, _) = device::open(path, false)?;
         let apps = pool.guids().context("cannot list the applications")?;
-        (pool, apps)
+        let unnamed = pool.unnamed_regions().map_err(explain);
+        (pool, apps, unnamed.context("cannot list the regions with no name")?)
     };
     apps.sort_by_cached_key(device::label);
     let mut listed = Vec::new();
     for app in apps {
-        let mut regions = match pool.regions(app.guid) {
-            Err(_) if device::is_quarantined(&app) => Vec::new(),
-            // An owner can take away its own right to read.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Vec::new(),
-            // It was deleted meanwhile.
-            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
-            outcome => outcome.with_context(|| format!("cannot list {}", device::label(&app)))?,
-        };
-        regions.sort_by_key(|region| region.vmaid);
-        listed.push((app, regions));
+        listed.push((app, device::regions(&pool, &app)?));
     }
     text::print(match as_json {
         true => {
-            format!("{:#}\n", json!({ "applications": Value::from_iter(listed.iter().map(json)) }))
+            let applications = Value::from_iter(listed.iter().map(json));
+            let unnamed = Value::from_iter(unnamed.iter().map(unnamed_json));
+            format!("{:#}\n", json!({ "applications": applications, "unnamed": unnamed }))
         }
-        false => table(&listed),
+        false if unnamed.is_empty() => table(&listed),
+        false => format!("{}\n{}", table(&listed), unnamed_table(&unnamed)),
     })
 }
 
@@ -64,6 +63,8 @@ fn json((app, regions): &Listed) -> Value {
             "length": region.length,
             "allocated": region.allocated,
             "open": region.flags & REGION_OPEN != 0,
+            "suspect": region.flags & REGION_SUSPECT != 0,
+            "lost_pages": region.flags & REGION_LOST != 0,
         })
     };
     json!({
@@ -94,9 +95,47 @@ fn table(listed: &[Listed]) -> String {
             row("-".into(), "-".into(), app.allocated, state);
         }
         for region in regions {
-            let state = if region.flags & REGION_OPEN != 0 { "open" } else { "" };
-            row(region.vmaid.to_string(), size(region.length), region.allocated, state);
+            let state = Vec::from_iter(device::states(region)).join(",");
+            row(region.vmaid.to_string(), size(region.length), region.allocated, &state);
         }
+    }
+    text::columns(&rows)
+}
+
+fn kind(region: &UnnamedInfo) -> &'static str {
+    if region.flags & UNNAMED_DELETED != 0 { "deleted" } else { "volatile" }
+}
+
+fn command(region: &UnnamedInfo) -> &[u8] {
+    region.command.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+fn unnamed_json(region: &UnnamedInfo) -> Value {
+    json!({
+        "kind": kind(region),
+        "uid": region.uid,
+        "pid": (region.pid > 0).then_some(region.pid),
+        "command": String::from_utf8_lossy(command(region)),
+        "inode": region.inode,
+        "length": region.length,
+        "allocated": region.allocated,
+    })
+}
+
+/// A row for each process and kind, since a heap is thousands of regions.
+fn unnamed_table(unnamed: &[UnnamedInfo]) -> String {
+    let mut totals = BTreeMap::<_, (u64, u64)>::new();
+    for region in unnamed {
+        let total = totals.entry((kind(region), region.uid, region.pid, command(region)));
+        let (count, allocated) = total.or_default();
+        (*count, *allocated) = (*count + 1, *allocated + region.allocated);
+    }
+    let mut rows =
+        vec![["KIND", "USER", "PID", "COMMAND", "REGIONS", "ALLOCATED"].map(String::from)];
+    for ((kind, uid, pid, command), (count, allocated)) in totals {
+        let pid = if pid > 0 { pid.to_string() } else { "-".into() };
+        let (user, command) = (accounts::user_name(uid), command.escape_ascii().to_string());
+        rows.push([kind.into(), user, pid, command, count.to_string(), size(allocated)]);
     }
     text::columns(&rows)
 }

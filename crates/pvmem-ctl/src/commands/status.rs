@@ -51,6 +51,10 @@ fn json(device: &str, status: &Status, swap: Option<&Path>) -> Value {
         "regions": status.regions,
         "max_regions": status.max_regions,
         "quarantined": status.quarantined,
+        "lost": status.lost,
+        "unwiped": status.unwiped,
+        "unsafe_shutdowns": status.unsafe_shutdowns,
+        "suspect_regions": status.suspect_regions,
         "counters": {
             "journal_entries": status.journal_entries,
             "transactions": status.transactions,
@@ -70,10 +74,14 @@ fn picture(device: &str, status: &Status, swap: Option<&Path>) -> String {
         let notes = match name {
             "persistent" => [at_most(status.zones.persistent_limit), floor.clone()],
             "capacity" => [at_most(status.zones.capacity_limit), None],
-            "swap" | "draining" if bytes == 0 => continue,
+            "swap" | "draining" | "retired" if bytes == 0 => continue,
             "swap" => {
                 [swap.map(|node| format!("{}: see `pvmemctl swap status`", node.display())), None]
             }
+            "free" => [
+                (status.unwiped > 0).then(|| format!("{} yet to be wiped", size(status.unwiped))),
+                None,
+            ],
             _ => [None, None],
         };
         let notes: Vec<_> = notes.into_iter().flatten().collect();
@@ -84,9 +92,17 @@ fn picture(device: &str, status: &Status, swap: Option<&Path>) -> String {
         0 => String::new(),
         _ => format!(", {quarantined} quarantined: see `pvmemctl check`"),
     };
+    let mut warnings = String::new();
+    if status.suspect_regions > 0 {
+        let count = status.suspect_regions;
+        warnings += &format!("suspect after an unsafe shutdown: {count}, see `pvmemctl check`\n");
+    }
+    if status.lost > 0 {
+        warnings += &format!("lost to bad media: {}, see `pvmemctl check`\n", size(status.lost));
+    }
     format!(
         "{device}: {}\n[{}]\n{}applications: {guids} of {max_guids}{damage}\n\
-         regions: {regions} of {max_regions}\n",
+         regions: {regions} of {max_regions}\n{warnings}",
         size(status.size),
         bar(zones(status).map(|(letter, _, bytes)| (letter, bytes))),
         text::columns(&rows),

@@ -37,11 +37,7 @@ pub struct Settings {
 impl Settings {
     /// `zones` with these changes, for a pool of `pool_size`.
     pub fn apply(&self, zones: Zones, pool_size: u64) -> Result<Zones> {
-        let bytes = |new: Option<Size>, old| {
-            new.map_or(old, |new| {
-                new.of(pool_size).checked_next_multiple_of(4096).unwrap_or(UNLIMITED)
-            })
-        };
+        let bytes = |new: Option<Size>, old| new.map_or(old, |new| in_pages(new, pool_size));
         let storage_floor = bytes(self.storage_floor, zones.storage_floor);
         let (floor, most) = (size(storage_floor), size(pool_size));
         ensure!(storage_floor <= pool_size, "a floor of {floor} is more than the pool's {most}");
@@ -54,7 +50,13 @@ impl Settings {
     }
 }
 
-fn parse_limit(text: &str) -> Result<Size, String> {
+/// The bytes of `size`, rounded up to whole pages.
+pub fn in_pages(size: Size, pool_size: u64) -> u64 {
+    size.of(pool_size).checked_next_multiple_of(4096).unwrap_or(UNLIMITED)
+}
+
+/// A size, a share or `none`.
+pub fn parse_limit(text: &str) -> Result<Size, String> {
     if text == "none" { Ok(Size::Bytes(UNLIMITED)) } else { text.parse() }
 }
 

@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+pool=/dev/pvmem0 bus=/sys/bus/nd mock=/sys/module/mock_nvdimm/parameters
+
+# The mock takes the firmware's place, and reports that the NVDIMM failed to save itself.
+nvdimm pvmem
+echo kept | pvmem put $pool:photos name
+metadata=$(</sys/class/misc/pvmem0/pool/metadata)
+range=("start=$(<$bus/devices/region0/resource)" "size=$(<$bus/devices/region0/size)")
+nvdimm --keep none
+echo ACPI0012:00 >/sys/bus/acpi/drivers/nfit/unbind
+insmod "${PVMEM_KO%/*}/tests/mock_nvdimm/mock_nvdimm.ko" "${range[@]}" save_failed=1
+nvdimm --keep pvmem
+
+contains "$(dmesg)" "the last shutdown was unsafe"
+contains "$(pvmemctl status)" "suspect after an unsafe shutdown: 1"
+contains "$(pvmemctl regions)" suspect
+refused "region 0 of $pool:photos is suspect" pvmemctl check
+pvmemctl trust $pool:photos --vmaid 0
+contains "$(pvmemctl check)" "is sound"
+
+# The store lies somewhere in the pool's first 4 MiB.
+echo "$metadata $((4 << 20))" >$mock/bad
+refused "has lost the pages at these offsets to bad media: 0, 4096," pvmemctl check
+pvmemctl delete $pool:photos
+contains "$(pvmemctl status)" "R retired        4.0 MiB"
+
+nvdimm --keep none
+rmmod mock_nvdimm
+echo ACPI0012:00 >/sys/bus/acpi/drivers/nfit/bind
+nvdimm none
