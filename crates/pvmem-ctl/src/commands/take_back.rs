@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use anyhow::{Result, ensure};
 use pvmem_media::pool::uapi::BLOCK_LENT;
 
-use crate::daemon::lending::refusal;
+use crate::daemon::lending::{OOM_WAIT, refusal};
 use crate::daemon::setting::{DEMOTION, Setting};
 use crate::device::{self, DeviceArgs};
 use crate::swap::lock_file;
@@ -47,6 +47,7 @@ pub fn run(Args { device }: &Args) -> Result<()> {
     if lock_file(&device.path, "lending")?.try_lock().is_err() {
         eprintln!("warning: a daemon is running, and lends again as its settings say");
     }
+    Setting::recover(OOM_WAIT);
     // Another pool's blocks may still need it.
     if !std::fs::read_to_string("/proc/iomem")?.contains("System RAM (pvmem)") {
         Setting::recover(DEMOTION);

@@ -28,7 +28,7 @@ use crate::swap::lock_file;
 use crate::text::size;
 
 /// How long the kernel, once out of memory, waits for a block before it kills a program.
-const OOM_WAIT: (&str, &str) = ("/sys/module/pvmem/parameters/oom_wait_ms", "5000");
+pub const OOM_WAIT: &str = "/sys/module/pvmem/parameters/oom_wait_ms";
 /// Leaves the time limit for each block to the module's parameter `take_back_ms`.
 const TAKE_BACK_MS: u32 = 0;
 /// How long to leave the module alone after it has refused to lend.
@@ -76,7 +76,7 @@ impl Lender {
             idle: section.idle.0,
         };
         // Lending without it is better than none.
-        let oom_wait = Warnings::default().check(Setting::change(OOM_WAIT.0, OOM_WAIT.1));
+        let oom_wait = Warnings::default().check(Setting::change(OOM_WAIT, "5000"));
         let now = Instant::now();
         let lender = Self {
             section: section.clone(),
