@@ -229,7 +229,11 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             }
             Step::CloseReader => reader.take().into_iter().for_each(close),
             Step::Checkpoint => _ = succeeds(store.checkpoint()),
-            Step::Compact => _ = succeeds(store.compact()),
+            Step::Compact => {
+                // It would wait for the reader, which may show what it has to erase.
+                reader.take().into_iter().for_each(close);
+                succeeds(store.compact());
+            }
             Step::Backup => {
                 let copy = scratch.path("backup");
                 store.backup(&copy).unwrap();

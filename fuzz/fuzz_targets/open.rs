@@ -1,5 +1,5 @@
 //! Opens arbitrary bytes and uses whatever opens. Any error will do, and no panic, hang or wild
-//! access. Under `cfg(fuzzing)` every checksum passes, as it would in a file made to do harm.
+//! access. Here every checksum passes, as it would in a file made to do harm.
 
 #![no_main]
 
@@ -12,6 +12,8 @@ use pvmem::{ErrorKind, Logging, RawRef, Result, Store, Tx, TxOptions};
 use pvmem_fuzz::image::{IMAGES, Image};
 use pvmem_fuzz::input::{Name, Size, rest};
 use pvmem_fuzz::{Scratch, options};
+
+const _: () = assert!(pvmem::__shared::ACCEPTS_FORGERIES);
 
 #[derive(Arbitrary, Debug)]
 struct Input<'a> {

@@ -12,7 +12,8 @@
  *            put or free. Store only through those from pvmem_alloc() and pvmem_edit(). Run with
  *            PVMEM_DEBUG=1 in the environment to have any other store reported.
  * Threads.   Any thread may use a store. A transaction belongs to the thread that began it, and is
- *            aborted if that thread exits.
+ *            aborted if that thread exits. No call is a cancellation point, nor is anything in a
+ *            callback.
  * Arguments. No pointer may be NULL unless that is stated, or it points to 0 bytes. A name is 1 to
  *            PVMEM_NAME_MAX bytes.
  * Structs.   Each starts with its own size, so that later versions can add fields. Initialize one
@@ -56,7 +57,7 @@ const char *pvmem_version(void);
 #define PVMEM_ENEWER       (-5)  /* the store has a newer format */
 #define PVMEM_EDAMAGED     (-6)  /* a checksum or a structure is wrong */
 #define PVMEM_EINUSE       (-7)  /* another handle has the store */
-#define PVMEM_EFULL        (-8)  /* the store or the disk is full; deleting still works */
+#define PVMEM_EFULL        (-8)  /* the store, the disk or memory is full; deleting works */
 #define PVMEM_ECONFLICT    (-9)  /* abort the transaction and run it again */
 #define PVMEM_EBADREF      (-10) /* a null, stale or foreign reference, or a double free */
 #define PVMEM_ERANGE       (-11) /* past the end of an object or a buffer */
@@ -76,6 +77,7 @@ const char *pvmem_version(void);
 #define PVMEM_ENOMEM       (-25) /* no memory for a working copy */
 #define PVMEM_ESTRAY       (-26) /* PVMEM_DEBUG found a store outside a declared range */
 #define PVMEM_EINTERNAL    (-27) /* a bug in the library; abort the transaction */
+#define PVMEM_ESTALE       (-28) /* a working copy still clashes with another writer; nvrevert() */
 
 /* This thread's last error, or "". The text lasts until the thread's next failing call. */
 const char *pvmem_errmsg(void);
@@ -104,7 +106,7 @@ const char *pvmem_errname(int code);
 /* For pvmem_options only. */
 #define PVMEM_NO_CREATE  0x100u /* PVMEM_ENOTFOUND if there is no store */
 #define PVMEM_CREATE_NEW 0x200u /* PVMEM_EEXIST if there is one */
-#define PVMEM_FORCE_PMEM 0x400u /* as PVMEM_FORCE_PMEM=1: a file on tmpfs or PMFS is NVM */
+#define PVMEM_FORCE_PMEM 0x400u /* as PVMEM_FORCE_PMEM=1: tmpfs, PMFS or any DAX is NVM */
 
 /* ---- Stores ---- */
 
@@ -120,13 +122,14 @@ typedef struct pvmem_options {
     uint64_t address_space; /* how much to reserve, which bounds this handle's growth */
     uint64_t epoch_ms;      /* how long an epoch of relaxed commits stays open; 450 by default */
     const struct pvmem_energy_policy *energy; /* see Energy; only pvmem_open() reads it */
+    uint64_t mode; /* the permissions of a new file, whatever the umask; 0600 by default */
 } pvmem_options;
 
 /* clang-format off */
-#define PVMEM_OPTIONS_INIT {sizeof(pvmem_options), 0, 0, 0, 0, 0, NULL}
+#define PVMEM_OPTIONS_INIT {sizeof(pvmem_options), 0, 0, 0, 0, 0, NULL, 0}
 /* clang-format on */
 
-/* Opens a store, creating it if it is absent. */
+/* Opens a store, creating it if it is absent. After a crash, see dropped_at_open below. */
 int pvmem_open(const char *path, const pvmem_options *or_null, pvmem **out);
 
 /*
@@ -163,10 +166,16 @@ typedef struct pvmem_stats {
     uint64_t file_bytes; /* the file's length */
     uint64_t disk_bytes; /* what it occupies */
     uint64_t max_size;   /* or PVMEM_NO_LIMIT */
+    /*
+     * Partial log records that recovery left out. Each was a commit that a crash cut short, or else
+     * one of the last commits, damaged since.
+     */
+    uint32_t dropped_records; /* by the last recovery that left any out */
+    uint32_t dropped_at_open; /* by this handle's open */
 } pvmem_stats;
 
 /* clang-format off */
-#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Counts what has been committed to a store. */
@@ -195,8 +204,10 @@ int pvmem_backup(pvmem *, const char *to);
 int pvmem_salvage(const char *from, const char *to, pvmem_problem_fn *or_null, void *context);
 
 /*
- * Packs named objects and returns the space; the file gets shorter at pvmem_close(). References,
- * pins and working copies stay valid, and other threads can go on. Call it outside a transaction.
+ * Packs named objects and returns the space; the file gets shorter at pvmem_close(). It erases what
+ * was deleted or freed and is not pinned, or returns PVMEM_EINUSE if a read-only handle is open for
+ * 10 seconds. References, pins and working copies stay valid, and other threads can go on. Call it
+ * outside a transaction.
  */
 int pvmem_compact(pvmem *);
 
@@ -350,10 +361,11 @@ typedef struct pvmem_metadata {
     uint64_t checksum;      /* the CRC-32C of its bytes */
     uint32_t is_protected;  /* 1 or 0; see pvmem_set_protected() */
     uint32_t keep_versions; /* see pvmem_keep_versions() */
+    int64_t mode;           /* or -1; see pvmem_set_mode() */
 } pvmem_metadata;
 
 /* clang-format off */
-#define PVMEM_METADATA_INIT {sizeof(pvmem_metadata), 0, 0, 0, 0, 0, 0}
+#define PVMEM_METADATA_INIT {sizeof(pvmem_metadata), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Describes an object without reading it. */
@@ -370,6 +382,12 @@ int pvmem_unpin(pvmem_pinned *);
 
 /* While on is not 0, changing, replacing, renaming or deleting the object is PVMEM_EPROTECTED. */
 int pvmem_set_protected(pvmem_tx *, const char *name, int on);
+
+/*
+ * Records who may read and write a file that `pvmem export` makes of the object: the bits of 0666
+ * in mode, or nothing if it is -1. That binds nobody who can open the store.
+ */
+int pvmem_set_mode(pvmem_tx *, const char *name, int mode);
 
 /*
  * Keeps the last count earlier versions of an object from now on, and deletes any beyond them. They
@@ -426,7 +444,7 @@ int pvmem_size_of(pvmem_tx *, pvmem_ref, size_t *len);
  */
 int pvmem_alloc_unlogged(pvmem_tx *, size_t len, pvmem_ref *out, void **data);
 
-/* Makes a range of such an object durable. */
+/* Makes a range of such an object durable. For any other bytes it returns PVMEM_EINVAL. */
 int pvmem_persist(pvmem *, const void *data, size_t len);
 
 /* ---- Roots: where a later run finds its unnamed objects. They have their own namespace. ---- */
@@ -469,7 +487,11 @@ void *nvmalloc(pvmem *, const char *name_or_null, size_t len);
 /* The working copy of a named object. A large one's pages are copied only when stored to. */
 void *nvread(pvmem *, const char *name, size_t *len_or_null);
 
-/* Makes the object equal to its working copy, writing only the parts that differ. */
+/*
+ * Writes what the program has changed in a working copy, and keeps what others have changed in its
+ * object. If both changed one aligned 8-byte word, it writes nothing and returns PVMEM_ECONFLICT,
+ * and from then on PVMEM_ESTALE: call nvrevert(), and make the change again.
+ */
 int nvcommit(pvmem *, void *object);
 
 /* Commits one range of a working copy, at a cost that follows the range and not the object. */

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ffi::{CStr, CString, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use pvmem::__shared::quoted;
+pub use pvmem::__shared::{Uncancellable, quoted};
 use pvmem::ErrorKind;
 
 use crate::thread::Thread;
@@ -54,6 +54,7 @@ codes! {
     NoMemory = -25 c"PVMEM_ENOMEM",
     Stray = -26 c"PVMEM_ESTRAY",
     Internal = -27 c"PVMEM_EINTERNAL",
+    Stale = -28 c"PVMEM_ESTALE",
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -72,6 +73,11 @@ impl Code {
 impl Error {
     pub fn code(&self) -> Code {
         self.0.0
+    }
+
+    pub fn with_code(mut self, code: Code) -> Self {
+        self.0.0 = code;
+        self
     }
 
     pub fn message(&self) -> &CStr {
@@ -131,9 +137,16 @@ pub fn c_string(text: impl Into<Vec<u8>>) -> CString {
     CString::new(text).unwrap_or_default()
 }
 
-/// Runs the body of an exported function.
-#[inline(always)]
+/// Runs the body of an exported function, which is then no cancellation point.
 pub fn boundary(body: impl FnOnce() -> Result<()>) -> c_int {
+    let _uncancellable = Uncancellable::begin();
+    fast_boundary(body)
+}
+
+/// As [`boundary`], for the calls of a transaction, which cannot afford to disable cancellation. The
+/// engine does that around their rare system calls, and `body` must around any of its own.
+#[inline(always)]
+pub fn fast_boundary(body: impl FnOnce() -> Result<()>) -> c_int {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => report(error),

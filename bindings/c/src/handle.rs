@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pvmem::TxOptions;
 
-use crate::error::{Code, Error, Result, boundary};
+use crate::error::{Code, Error, Result, Uncancellable, fast_boundary};
 use crate::stores::{self, Entered, Store};
 use crate::thread::{Slot, Thread};
 use crate::transaction::Transaction;
@@ -50,13 +50,20 @@ impl TxHandle {
 /// The body of a call that takes a store.
 #[inline]
 pub fn with_store(handle: StoreHandle, body: impl FnOnce(&Store) -> Result<()>) -> c_int {
-    boundary(|| body(Entered::new(handle, Thread::current().free_slot())?.store()))
+    let _uncancellable = Uncancellable::begin();
+    with_store_fast(handle, body)
+}
+
+/// As [`with_store`], behind a [`fast_boundary`].
+#[inline]
+pub fn with_store_fast(handle: StoreHandle, body: impl FnOnce(&Store) -> Result<()>) -> c_int {
+    fast_boundary(|| body(Entered::new(handle, Thread::current().free_slot())?.store()))
 }
 
 /// The body of a call that takes a transaction.
 #[inline(always)]
 pub fn with_tx(handle: TxHandle, body: impl FnOnce(&mut Transaction) -> Result<()>) -> c_int {
-    boundary(|| lend(find(handle)?, body))
+    fast_boundary(|| lend(find(handle)?, body))
 }
 
 /// Runs `body` in this thread's transaction on the store, if it has one.

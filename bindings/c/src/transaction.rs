@@ -53,7 +53,7 @@ impl Transaction {
         };
         let Some(bytes) = found else { return Ok(None) };
         if let Some(guards) = &mut self.guards {
-            return Ok(Some(guards.get(name, bytes)));
+            return Ok(Some(guards.get(name, bytes)?));
         }
         let Range { start, end } = bytes.as_ptr_range();
         self.gotten = self.gotten.start.min(start.addr())..self.gotten.end.max(end.addr());
@@ -63,8 +63,9 @@ impl Transaction {
     /// `data`, copied if it may be a named object's. C can pass an object its own bytes, which
     /// Rust cannot, so the engine does not expect a write to overlap its source.
     #[inline]
-    pub fn detach<'a>(&self, data: &'a [u8]) -> Cow<'a, [u8]> {
-        if self.gotten.contains(&data.as_ptr().addr()) { data.to_vec().into() } else { data.into() }
+    pub fn detach<'a>(&self, data: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        let may_overlap = self.gotten.contains(&data.as_ptr().addr());
+        Ok(if may_overlap { pvmem::__shared::concat(&[data])?.into() } else { data.into() })
     }
 
     #[inline(always)]

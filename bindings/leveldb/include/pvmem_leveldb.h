@@ -25,7 +25,8 @@ leveldb::Env *EnvAt(const std::string &store_path);
 
 // An Env on a store that the program has opened, with options and objects of its own. Close the
 // databases, then delete the Env, then close the store. Make one for each store at most, and do not
-// call LevelDB inside a transaction on it.
+// call LevelDB inside a transaction on it. Each flush is a transaction, so that the program's own
+// reads see it; on a direct medium EnvAt() is faster.
 leveldb::Env *NewEnv(pvmem *store);
 
 } // namespace pvmem_leveldb

@@ -40,6 +40,15 @@ struct Lock final : leveldb::FileLock {
     Lease lease;
 };
 
+// A listing that failed and was passed off as one that did not: see GetChildren.
+struct Unlisted {
+    const leveldb::Env *env = nullptr;
+    std::string lock;
+    Status why;
+};
+
+thread_local Unlisted unlisted;
+
 class ObjectEnv final : public leveldb::EnvWrapper {
   public:
     template <typename PathOrHandle>
@@ -94,7 +103,7 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         uint64_t size;
         std::vector<std::string> children;
         return Read(path, [&](pvmem_tx *tx) { return SizeOf(tx, NameOf(path), &size); }).ok() ||
-               GetChildren(path, &children).ok();
+               List(path, &children).ok();
     }
 
     Status GetFileSize(const std::string &path, uint64_t *size) override {
@@ -118,6 +127,7 @@ class ObjectEnv final : public leveldb::EnvWrapper {
 
     // A directory exists while it has an object. Only this process knows of an empty one.
     Status CreateDir(const std::string &path) override {
+        unlisted = {}; // this starts DB::Open and RepairDB, which list for themselves
         const std::lock_guard lock(mutex_);
         directories_.insert(PrefixOf(path));
         return Status::OK();
@@ -125,7 +135,7 @@ class ObjectEnv final : public leveldb::EnvWrapper {
 
     Status RemoveDir(const std::string &path) override {
         std::vector<std::string> children;
-        const Status status = GetChildren(path, &children);
+        const Status status = List(path, &children);
         if (!status.ok())
             return status;
         if (children.size() > 2)
@@ -135,33 +145,20 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         return Status::OK();
     }
 
+    // DestroyDB takes any failure here for "there is no database", and reports success. So a store
+    // that cannot be read lists only LOCK, and the caller's next use of the directory fails
+    // instead. So it does after a listing beside another process, or RepairDB would leave out the
+    // tables that it could not open.
     Status GetChildren(const std::string &path, std::vector<std::string> *out) override {
-        const std::string prefix = PrefixOf(path);
-        std::set<std::string> children;
-        const auto add = [&](const std::string &name) {
-            children.insert(
-                name.substr(prefix.size(), name.find('/', prefix.size()) - prefix.size()));
-        };
-        out->clear();
-        const Status status = Read(path, [&](pvmem_tx *tx) {
-            char name[PVMEM_NAME_MAX + 1] = "";
-            int code;
-            children.clear();
-            while ((code = pvmem_list(tx, prefix.c_str(), name, name, sizeof name)) == 0)
-                add(name);
-            return code == PVMEM_ENOTFOUND ? 0 : code;
-        });
-        if (!status.ok() && !status.IsNotFound())
+        const std::string lock = PrefixOf(path) + "LOCK";
+        Lease lease;
+        const int code = store_.Open(PVMEM_NO_CREATE, &lease);
+        unlisted = code == PVMEM_EINUSE ? Unlisted{this, lock, ToStatus(code, path)} : Unlisted{};
+        const Status status = List(path, out);
+        if (status.ok() || status.IsNotFound() || IsLockedBeside(lock))
             return status;
-        const std::lock_guard lock(mutex_);
-        for (const std::string &directory : directories_)
-            if (Slice(directory).starts_with(prefix))
-                add(directory);
-        if (children.empty())
-            return Status::NotFound(path, "there is no such directory in the store");
-        children.erase("");
-        *out = {".", ".."};
-        out->insert(out->end(), children.begin(), children.end());
+        unlisted = {this, lock, status};
+        *out = {"LOCK"};
         return Status::OK();
     }
 
@@ -170,6 +167,8 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         auto held = std::make_unique<Lock>();
         const std::string &name = held->name = NameOf(path);
         *out = nullptr;
+        if (const Status failed = FailedListingBeside(name); !failed.ok())
+            return failed;
         int code = store_.Open(0, &held->lease);
         if (code == 0)
             code = Transact(held->lease->store(), PVMEM_BUFFERED, [&](pvmem_tx *tx) {
@@ -210,9 +209,47 @@ class ObjectEnv final : public leveldb::EnvWrapper {
     }
 
     template <typename Body> Status Read(const std::string &path, Body body) {
-        return Use(path, [&](const Lease &lease) {
-            return Transact(lease->store(), PVMEM_READ_ONLY, body);
+        Lease lease;
+        const int code = store_.Open(PVMEM_NO_CREATE, &lease);
+        if (code == PVMEM_EINUSE)
+            return ToStatus(store_.Look(body), path);
+        return ToStatus(code ? code : Transact(lease->store(), PVMEM_READ_ONLY, body), path);
+    }
+
+    Status List(const std::string &path, std::vector<std::string> *out) {
+        const std::string prefix = PrefixOf(path);
+        std::set<std::string> children;
+        const auto add = [&](const std::string &name) {
+            children.insert(
+                name.substr(prefix.size(), name.find('/', prefix.size()) - prefix.size()));
+        };
+        out->clear();
+        const Status status = Read(path, [&](pvmem_tx *tx) {
+            char name[PVMEM_NAME_MAX + 1] = "";
+            int code;
+            children.clear();
+            while ((code = pvmem_list(tx, prefix.c_str(), name, name, sizeof name)) == 0)
+                add(name);
+            return code == PVMEM_ENOTFOUND ? 0 : code;
         });
+        if (!status.ok() && !status.IsNotFound())
+            return status;
+        const std::lock_guard lock(mutex_);
+        for (const std::string &directory : directories_)
+            if (Slice(directory).starts_with(prefix))
+                add(directory);
+        if (children.empty())
+            return Status::NotFound(path, "there is no such directory in the store");
+        children.erase("");
+        *out = {".", ".."};
+        out->insert(out->end(), children.begin(), children.end());
+        return Status::OK();
+    }
+
+    // Once, even if the store can be opened by now: the caller is acting on a false listing.
+    Status FailedListingBeside(const std::string &name) const {
+        const bool applies = unlisted.env == this && unlisted.lock == LockBeside(name);
+        return applies ? std::exchange(unlisted, {}).why : Status::OK();
     }
 
     Status TakePin(const std::string &path, Pin *pin) {
@@ -229,8 +266,9 @@ class ObjectEnv final : public leveldb::EnvWrapper {
 
     Status NewWriter(const std::string &name, bool truncate, leveldb::WritableFile **out) {
         *out = nullptr;
-        if (const Status unread = UnreadLogBeside(name); !unread.ok())
-            return unread;
+        for (const Status &failed : {UnreadLogBeside(name), FailedListingBeside(name)})
+            if (!failed.ok())
+                return failed;
         Lease lease;
         std::shared_ptr<OpenFile> file;
         int code = store_.Open(0, &lease);

@@ -1,7 +1,8 @@
 // A log in memory that a crash can tear: each append is a frame, under a word that checks it.
 //
 // The word is the length in its low 24 bits, and above them a hash of the bytes, their place and an
-// epoch. So nothing needs ordering, and a new epoch empties the log without a store to it.
+// epoch. So nothing needs ordering. A word of zeros follows the last frame, which tells the end of
+// the log from a frame that is torn or damaged. After a crash the store reads the frames itself.
 
 #ifndef PVMEM_LEVELDB_FRAMES_H
 #define PVMEM_LEVELDB_FRAMES_H
@@ -42,25 +43,19 @@ inline uint64_t Seal(uint64_t epoch, size_t at, std::string_view bytes) {
     return (mix(sum + mix(last ^ (key + kStep))) & ~kLenMask) | bytes.size();
 }
 
-// Writes a frame of 1 to kLenMask bytes at `at`, and returns where the next goes.
-inline size_t Write(char *log, uint64_t epoch, size_t at, std::string_view bytes) {
-    const uint64_t seal = Seal(epoch, at, bytes);
-    std::memcpy(log + at, &seal, kWord);
-    std::memcpy(log + at + kWord, bytes.data(), bytes.size());
-    return at + Size(bytes.size());
+// Ends the log at `at`.
+inline void Terminate(char *log, size_t at) {
+    std::memset(log + at, 0, kWord);
 }
 
-// Where the whole frames end, in a log that may hold anything.
-inline size_t FindEnd(std::string_view log, uint64_t epoch) {
-    size_t at = 0;
-    while (log.size() - at >= kWord) {
-        const uint64_t seal = Load(&log[at]), len = seal & kLenMask;
-        if (len == 0 || Size(len) > log.size() - at ||
-            seal != Seal(epoch, at, log.substr(at + kWord, len)))
-            break;
-        at += Size(len);
-    }
-    return at;
+// Writes a frame of 1 to kLenMask bytes at `at`, and returns where the next goes. There is room for
+// one more word.
+inline size_t Write(char *log, uint64_t epoch, size_t at, std::string_view bytes) {
+    const uint64_t seal = Seal(epoch, at, bytes);
+    Terminate(log, at + Size(bytes.size()));
+    std::memcpy(log + at + kWord, bytes.data(), bytes.size());
+    std::memcpy(log + at, &seal, kWord);
+    return at + Size(bytes.size());
 }
 
 // Adds the bytes of `log`, which is whole frames, to `out`.

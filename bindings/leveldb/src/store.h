@@ -29,10 +29,7 @@ class Store {
             options.flags = flags;
             if (const int code = path_ ? pvmem_open(path_->c_str(), &options, &handle_) : 0)
                 return code;
-            if (const int code = volume_.emplace(handle_).Recover()) {
-                Close();
-                return code;
-            }
+            volume_.emplace(handle_, path_.has_value());
         }
         leases_++;
         *lease = Lease(&*volume_, [this](Volume *) {
@@ -41,6 +38,20 @@ class Store {
                 Close();
         });
         return 0;
+    }
+
+    // Runs `body` in a transaction on a read-only handle of its own, which a file allows beside the
+    // writer in another process.
+    template <typename Body> int Look(Body body) {
+        pvmem_options options = PVMEM_OPTIONS_INIT;
+        options.flags = PVMEM_READ_ONLY;
+        pvmem *reader;
+        int code = pvmem_open(path_.value().c_str(), &options, &reader);
+        if (code == 0) {
+            code = Transact(reader, PVMEM_READ_ONLY, body);
+            pvmem_close(reader);
+        }
+        return code;
     }
 
   private:

@@ -11,6 +11,7 @@
 #include <map>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "tail.h"
 
@@ -31,7 +32,9 @@ struct OpenFile {
 // a file's, `spares_mutex_`.
 class Volume {
   public:
-    explicit Volume(pvmem *store) : store_(store) {
+    // Only this volume can read a tail while the store is open. So there are none in a store that
+    // the program has a handle on too.
+    Volume(pvmem *store, bool is_private) : store_(store), may_create_(is_private) {
     }
 
     // A tail that cannot be drained, in a full store, stays there for the next open.
@@ -44,19 +47,6 @@ class Volume {
 
     pvmem *store() const {
         return store_;
-    }
-
-    int Recover() {
-        std::vector<std::unique_ptr<Tail>> tails;
-        if (const int code = Tail::Recover(store_, &tails))
-            return code;
-        for (auto &tail : tails) {
-            if (tail->name().empty())
-                Release(std::move(tail));
-            else if (const auto file = Add(tail->name()))
-                file->tail = std::move(tail);
-        }
-        return 0;
     }
 
     int Open(const std::string &name, bool truncate, std::shared_ptr<OpenFile> *out) {
@@ -199,17 +189,14 @@ class Volume {
 
     void Release(std::unique_ptr<Tail> tail) {
         const std::lock_guard lock(spares_mutex_);
-        if (tail->takes_appends())
-            spares_.push_back(std::move(tail));
-        else
-            tail->Destroy();
+        spares_.push_back(std::move(tail));
     }
 
     pvmem *const store_;
     std::mutex files_mutex_, spares_mutex_;
     std::map<std::string, std::shared_ptr<OpenFile>> files_;
     std::vector<std::unique_ptr<Tail>> spares_;
-    bool may_create_ = true;
+    bool may_create_;
 };
 
 } // namespace pvmem_leveldb

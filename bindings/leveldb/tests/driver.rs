@@ -56,6 +56,24 @@ fn import_and_export_move_a_database_in_and_out() {
 }
 
 #[test]
+fn every_reader_of_a_crashed_store_finds_every_synced_put() {
+    let program = build("crash", "-std=c++17");
+    let sample = workspace().join("tests/samples/format-1/crashed-leveldb.pvm.gz");
+    for crash in [r#""$1" write s.pvm"#, r#"gunzip <"$2" >s.pvm"#] {
+        let dir = Medium::Direct.directory();
+        let script = format!(
+            r#"export PVMEM_FORCE_PMEM=1; {crash}
+            pvmem export s.pvm out; pvmem backup s.pvm b.pvm; pvmem salvage s.pvm c.pvm >/dev/null
+            pvmem get s.pvm db/000003.log | cmp - out/db/000003.log
+            "$1" count out/db
+            for store in s b c; do "$1" count db $store.pvm; done"#
+        );
+        let output = run(shell(&script).arg(&program).arg(&sample).current_dir(&dir));
+        assert_eq!([text(&output.stdout), text(&output.stderr)], ["1000\n".repeat(4), "".into()]);
+    }
+}
+
+#[test]
 fn the_library_needs_no_rtti_from_leveldb() {
     let symbols = stdout(Command::new("nm").arg("-Cu").arg(PREFIX.join("lib/libpvmem-leveldb.a")));
     assert!(

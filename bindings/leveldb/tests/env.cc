@@ -9,7 +9,6 @@
 #include <random>
 #include <vector>
 
-#include "../src/frames.h"
 #include "check.h"
 
 using leveldb::Env;
@@ -121,6 +120,8 @@ static void ReadsAreOfTheStoresOwnBytesAndOutlastTheFile(Env *env) {
 
 static void WhatWasFlushedSurvivesTheProcess(Env *env) {
     InChildThatDies([&] {
+        // This one leaves its frames in the tail that the next is given.
+        FlushOften(*Create(env, "earlier"), 3000);
         const File kept = Create(env, "kept"), replaced = Create(env, "replaced"),
                    removed = Create(env, "removed");
         for (const File *file : {&kept, &replaced, &removed})
@@ -132,12 +133,30 @@ static void WhatWasFlushedSurvivesTheProcess(Env *env) {
     CHECK(pvmem_open(path.c_str(), nullptr, &store) == 0);
     pvmem_stats stats = PVMEM_STATS_INIT;
     CHECK(pvmem_stat(store, &stats) == 0);
-    CHECK(stats.unnamed_objects == (stats.medium == PVMEM_MEDIUM_FILE ? 0 : 3)); // the tails
+    CHECK(stats.unnamed_objects == 0 && stats.dropped_records == 0);
     CHECK(pvmem_begin(store, 0, &tx) == 0);
     CHECK(pvmem_put(tx, "replaced", "new", 3) == 0 && pvmem_delete(tx, "removed") == 0);
     CHECK(pvmem_commit(tx) == 0 && pvmem_close(store) == 0);
     CHECK(Contents(env, "kept") == FlushOften(*Create(env, "expected"), 1000));
     CHECK(Contents(env, "replaced") == "new" && !env->FileExists("removed"));
+}
+
+static void AProgramReadsWhatLevelDbFlushedToItsOwnStore(Env *) {
+    pvmem *store;
+    pvmem_tx *tx;
+    const void *data;
+    size_t len;
+    CHECK(pvmem_open(path.c_str(), nullptr, &store) == 0);
+    {
+        const std::unique_ptr<Env> env(pvmem_leveldb::NewEnv(store));
+        const File file = Create(env.get(), "busy");
+        const std::string flushed = FlushOften(*file, 1000);
+        CHECK(pvmem_begin(store, PVMEM_READ_ONLY, &tx) == 0);
+        CHECK(pvmem_get(tx, "busy", &data, &len) == 0);
+        CHECK(flushed == std::string_view(static_cast<const char *>(data), len));
+        pvmem_abort(tx);
+    }
+    CHECK(pvmem_close(store) == 0);
 }
 
 static void ADatabaseIsOpenInOneProcessAtATime(Env *env) {
@@ -155,8 +174,11 @@ static void ADatabaseIsOpenInOneProcessAtATime(Env *env) {
     CHECK(read(ready[0], &byte, 1) == 1);
     leveldb::DB *second;
     const leveldb::Status refused = leveldb::DB::Open(OptionsOn(env), "db", &second);
+    const leveldb::Status kept = leveldb::DestroyDB("db", OptionsOn(env));
+    const leveldb::Status unrepaired = leveldb::RepairDB("db", OptionsOn(env));
     CHECK(kill(holder, SIGKILL) == 0 && waitpid(holder, nullptr, 0) == holder);
-    CHECK(refused.IsIOError() && Says(refused, ("process " + std::to_string(holder)).c_str()));
+    for (const leveldb::Status &status : {refused, kept, unrepaired})
+        CHECK(status.IsIOError() && Says(status, ("process " + std::to_string(holder)).c_str()));
     std::string value;
     OK(Open(OptionsOn(env))->Get({}, "key", &value));
     CHECK(value == "value");
@@ -169,6 +191,7 @@ static void APathThatIsNoStoreIsNamedAndLeftAlone(Env *env) {
     const std::string text = path + ".txt";
     std::ofstream(text) << "someone's letter";
     CHECK(Says(leveldb::DB::Open(OptionsOn(pvmem_leveldb::EnvAt(text)), "db", &db), "not a"));
+    CHECK(Says(leveldb::DestroyDB("db", OptionsOn(pvmem_leveldb::EnvAt(text))), "not a"));
     CHECK(Contents(Env::Default(), text) == "someone's letter");
     const auto nowhere = OptionsOn(pvmem_leveldb::EnvAt(path + ".absent/store"));
     CHECK(leveldb::DB::Open(nowhere, "db", &db).IsIOError());
@@ -181,8 +204,8 @@ static void AFullStoreLosesNoWriteThatItAccepted(Env *env) {
         options.max_size = mib << 20;
         pvmem *store;
         CHECK(pvmem_open(path.c_str(), &options, &store) == 0);
-        std::unique_ptr<Env> borrowing(pvmem_leveldb::NewEnv(store));
-        auto db = Open(OptionsOn(borrowing.get()));
+        CHECK(pvmem_close(store) == 0);
+        auto db = Open(OptionsOn(env));
         std::mt19937 random(1);
         std::string value(1000, ' ');
         leveldb::Status status;
@@ -194,9 +217,8 @@ static void AFullStoreLosesNoWriteThatItAccepted(Env *env) {
         }
         CHECK(accepted > 500 && Says(status, "is full"));
         db.reset();
-        borrowing.reset();
         options.max_size = PVMEM_NO_LIMIT;
-        CHECK(pvmem_close(store) == 0 && pvmem_open(path.c_str(), &options, &store) == 0);
+        CHECK(pvmem_open(path.c_str(), &options, &store) == 0);
         CHECK(pvmem_close(store) == 0);
 
         db = Open(OptionsOn(env));
@@ -232,33 +254,6 @@ static void ALogThatCannotBeReadFailsTheOpenAndIsKept(Env *env) {
     CHECK(found == value);
 }
 
-// A power cut keeps any mix of the words that were not persisted, over those of an earlier epoch.
-static void ATornTailGivesAPrefixWithAllThatWasSynced(Env *) {
-    namespace frames = pvmem_leveldb::frames;
-    std::mt19937 random(1);
-    std::string medium(2048, 0);
-    for (uint64_t epoch = 1; epoch <= 20000; epoch++) {
-        std::string memory = medium, written, found;
-        size_t synced = 0;
-        // Few lengths and bytes, so that stale frames often lie where new ones would.
-        for (size_t end = 0, len;
-             end + frames::Size(len = 1 + random() % 3 * 12) <= memory.size();) {
-            const std::string bytes(len, random() % 2);
-            end = frames::Write(memory.data(), epoch, end, bytes);
-            written += bytes;
-            if (random() % 50 == 0)
-                medium.replace(0, end, memory, 0, end), synced = written.size();
-            if (random() % 40 == 0)
-                break;
-        }
-        for (size_t at = 0; at < medium.size(); at += frames::kWord)
-            if (random() % 16)
-                medium.replace(at, frames::kWord, memory, at, frames::kWord);
-        frames::Gather({medium.data(), frames::FindEnd(medium, epoch)}, &found);
-        CHECK(found.size() >= synced && written.compare(0, found.size(), found) == 0);
-    }
-}
-
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     int number = 0;
@@ -267,7 +262,8 @@ int main(int argc, char **argv) {
          {WhatWasFlushedSurvivesTheProcess, ADatabaseIsOpenInOneProcessAtATime,
           RandomCallsAgreeWithAModel, ReadsAreOfTheStoresOwnBytesAndOutlastTheFile,
           APathThatIsNoStoreIsNamedAndLeftAlone, AFullStoreLosesNoWriteThatItAccepted,
-          ALogThatCannotBeReadFailsTheOpenAndIsKept, ATornTailGivesAPrefixWithAllThatWasSynced}) {
+          ALogThatCannotBeReadFailsTheOpenAndIsKept,
+          AProgramReadsWhatLevelDbFlushedToItsOwnStore}) {
         path = argv[1] + ("/" + std::to_string(number++) + ".pvm");
         test(pvmem_leveldb::EnvAt(path));
         CheckStore(path);

@@ -10,6 +10,7 @@ struct job {
     const void *input;
     size_t len;
     bool invalid;
+    int mode;
 };
 
 static int refuse(int code, const char *why) {
@@ -18,9 +19,19 @@ static int refuse(int code, const char *why) {
 }
 
 static int start(struct job *job, pvmem_tx *tx, const char *name) {
+    pvmem_metadata metadata = PVMEM_METADATA_INIT;
+    const int code = pvmem_get_metadata(tx, name, &metadata);
     refusal = NULL;
     job->invalid = false;
-    return pvmem_get(tx, name, &job->input, &job->len);
+    job->mode = (int)metadata.mode;
+    return code ? code : pvmem_get(tx, name, &job->input, &job->len);
+}
+
+/* Puts the output, which may be exported no more openly than the input. */
+static int finish(struct job *job, pvmem_tx *tx, const char *name, pvmem_read_fn *codec,
+                  size_t capacity) {
+    const int code = pvmem_put_with(tx, name, codec, job, capacity);
+    return code || job->mode < 0 ? code : pvmem_set_mode(tx, name, job->mode);
 }
 
 static ptrdiff_t compress(void *context, void *output, size_t len) {
@@ -41,7 +52,7 @@ int pvmem_snappy_compress(pvmem_tx *from_tx, const char *from, pvmem_tx *to_tx, 
         return code;
     if (job.len > UINT32_MAX)
         return refuse(PVMEM_ETOOLARGE, "Snappy cannot hold 4 GiB or more");
-    return pvmem_put_with(to_tx, to, compress, &job, snappy_max_compressed_length(job.len));
+    return finish(&job, to_tx, to, compress, snappy_max_compressed_length(job.len));
 }
 
 int pvmem_snappy_decompress(pvmem_tx *from_tx, const char *from, pvmem_tx *to_tx, const char *to) {
@@ -55,7 +66,7 @@ int pvmem_snappy_decompress(pvmem_tx *from_tx, const char *from, pvmem_tx *to_tx
     job.invalid = snappy_uncompressed_length(job.input, job.len, &len) != SNAPPY_OK ||
                   len / MOST_EXPANSION > job.len;
     if (!job.invalid)
-        code = pvmem_put_with(to_tx, to, decompress, &job, len);
+        code = finish(&job, to_tx, to, decompress, len);
     return job.invalid ? refuse(PVMEM_EDAMAGED, "its bytes are not in Snappy's raw format") : code;
 }
 

@@ -2,23 +2,28 @@
 
 #include <pvmem_snappy.h>
 
+#include <ctype.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SUFFIX ".snappy"
 
 static const char usage[] =
-    "usage: pvmem-snappy [-dfk] STORE [PREFIX]\n"
+    "usage: pvmem-snappy [-dfk] [-w SECONDS] STORE [PREFIX]\n"
     "Replaces each object NAME that starts with PREFIX by NAME" SUFFIX ", in Snappy's raw format.\n"
     "\n"
-    "  -d, --decompress  the reverse\n"
-    "  -f, --force       replace an output that is already there\n"
-    "  -k, --keep        keep the inputs\n";
+    "  -d, --decompress    the reverse\n"
+    "  -f, --force         replace an output that is already there\n"
+    "  -k, --keep          keep the inputs\n"
+    "  -w, --wait=SECONDS  fail if another process keeps the store for this long\n";
 
 static bool decompressing, force, keep;
+static uint32_t wait_ms = UINT32_MAX;
 
 struct totals {
     uint64_t objects, bytes_in, bytes_out, failures;
@@ -30,6 +35,14 @@ enum { BATCH_OBJECTS = 256, BATCH_BYTES = 16 << 20 };
 static bool has_suffix(const char *name) {
     size_t len = strlen(name), suffix = strlen(SUFFIX);
     return len > suffix && strcmp(name + len - suffix, SUFFIX) == 0;
+}
+
+/* A name may hold bytes that a terminal would obey. */
+static void complain(const char *name, const char *why) {
+    fputs("error: ", stderr);
+    for (const unsigned char *byte = (const unsigned char *)name; *byte; byte++)
+        fprintf(stderr, iscntrl(*byte) ? "\\x%02x" : "%c", *byte);
+    fprintf(stderr, ": %s\n", why);
 }
 
 /* Returns NULL, or why the object is left as it is. */
@@ -76,7 +89,7 @@ static int convert_batch(pvmem *store, const char *prefix, char *name, struct to
             break;
         strcpy(name, next);
         if (why) {
-            fprintf(stderr, "error: %s: %s\n", name, why);
+            complain(name, why);
             after.failures++;
         }
     }
@@ -87,13 +100,37 @@ static int convert_batch(pvmem *store, const char *prefix, char *name, struct to
     return code;
 }
 
-static int run(const char *path, const char *prefix) {
+static int open_store(const char *path, pvmem **store) {
     pvmem_options options = PVMEM_OPTIONS_INIT;
+    pvmem_stats stats = PVMEM_STATS_INIT;
+    options.flags = PVMEM_NO_CREATE;
+    int code = pvmem_open(path, &options, store);
+    if (code == PVMEM_EINUSE && wait_ms != 0) {
+        if (isatty(STDERR_FILENO))
+            fprintf(stderr, "waiting: %s\n", pvmem_errmsg());
+        options.wait_ms = wait_ms;
+        code = pvmem_open(path, &options, store);
+    }
+    if (code == 0 && pvmem_stat(*store, &stats) == 0 && stats.dropped_at_open != 0)
+        fprintf(stderr, "warning: %s was not closed, and recovery dropped a partial record\n",
+                path);
+    return code;
+}
+
+static bool parse_wait(const char *text) {
+    char *end;
+    const double ms = 1000 * strtod(text, &end);
+    if (end == text || *end || !(ms >= 0))
+        return false;
+    wait_ms = ms < UINT32_MAX ? (uint32_t)ms : UINT32_MAX;
+    return true;
+}
+
+static int run(const char *path, const char *prefix) {
     struct totals totals = {0};
     char name[PVMEM_NAME_MAX + 1] = "";
     pvmem *store;
-    options.flags = PVMEM_NO_CREATE;
-    int code = pvmem_open(path, &options, &store);
+    int code = open_store(path, &store);
     if (code == 0) {
         while ((code = convert_batch(store, prefix, name, &totals)) == 0)
             ;
@@ -109,17 +146,15 @@ static int run(const char *path, const char *prefix) {
 
 int main(int argc, char **argv) {
     static const struct option options[] = {
-        {"decompress", no_argument, NULL, 'd'},
-        {"force", no_argument, NULL, 'f'},
-        {"keep", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0},
+        {"decompress", no_argument, NULL, 'd'}, {"force", no_argument, NULL, 'f'},
+        {"keep", no_argument, NULL, 'k'},       {"wait", required_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},       {NULL, 0, NULL, 0},
     };
-    for (int option; (option = getopt_long(argc, argv, "dfkh", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "dfkw:h", options, NULL)) != -1;) {
         decompressing |= option == 'd';
         force |= option == 'f';
         keep |= option == 'k';
-        if (option == 'h' || option == '?') {
+        if (option == 'h' || option == '?' || (option == 'w' && !parse_wait(optarg))) {
             fputs(usage, option == 'h' ? stdout : stderr);
             return option == 'h' ? 0 : 2;
         }

@@ -47,6 +47,16 @@ fn the_output_equals_libsnappys_on_plain_files_and_decompresses_to_the_input() {
 }
 
 #[test]
+fn a_private_file_stays_private_through_runs_that_wait_for_each_other() {
+    let dir = tempfile::tempdir().unwrap();
+    let line = r#"umask 022; seq 1000 >secret; chmod 600 secret
+        for name in a b c d e f g h; do pvmem put s.pvm $name secret --mode 644; done
+        printf '%s\n' a b c d e f g h | xargs -P8 -n1 pvmem-snappy s.pvm >&2
+        pvmem export s.pvm out; stat -c %a out/*.snappy"#;
+    assert_eq!(stdout(&mut script(Medium::File, dir.path(), line)), "600\n".repeat(8));
+}
+
+#[test]
 fn the_library_works_across_stores() {
     for medium in Medium::BOTH {
         let build = r#"cc "$1/two_stores.c" $(pkg-config --cflags --libs pvmem-snappy)

@@ -8,6 +8,7 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -29,6 +30,10 @@ pub struct Input {
     pub label: String,
     /// How many bytes it should yield; a stream does not say.
     pub size: Option<u64>,
+    /// Its permissions, if it is a file.
+    pub mode: Option<u32>,
+    /// Whether it is standard input or a pipe, so that it may be empty because a program failed.
+    pub may_have_failed: bool,
     head: Cursor<Vec<u8>>,
     /// `None` once it has ended: a terminal would go on after that.
     rest: Option<File>,
@@ -38,7 +43,8 @@ pub struct Input {
 impl Input {
     /// Opens `path`, or standard input for none or `-`, and reads its first bytes.
     pub fn open(path: Option<&Path>, store: &Path) -> Result<Self> {
-        let (label, file) = match path.filter(|path| path.as_os_str() != "-") {
+        let path = path.filter(|path| path.as_os_str() != "-");
+        let (label, file) = match path {
             Some(path) => (path.display().to_string(), File::open(path)),
             None => {
                 ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(File::from))
@@ -59,7 +65,9 @@ impl Input {
             HEAD => (start.map(|start| metadata.len().saturating_sub(start)), Some(file)),
             _ => (Some(read), None),
         };
-        Ok(Self { label, size, head: Cursor::new(head), rest, is_stream })
+        let mode = metadata.is_file().then(|| crate::mode::imported(metadata.mode(), true));
+        let may_have_failed = path.is_none() || metadata.file_type().is_fifo();
+        Ok(Self { label, size, mode, may_have_failed, head: Cursor::new(head), rest, is_stream })
     }
 
     /// The first bytes, which `read` will yield too.
@@ -73,7 +81,7 @@ impl Input {
         if !self.is_stream {
             return store.open(&args.options());
         }
-        match store.open(&args.options().wait(Duration::ZERO)) {
+        match store.try_open(&args.options()) {
             Err(error) if error.kind() == ErrorKind::InUse => {}
             outcome => return outcome,
         }
@@ -81,7 +89,7 @@ impl Input {
             return store.open(&args.options());
         }
         self.spool().cannot("make a temporary copy of", &self.label)?;
-        store.open(&args.options().wait(store.wait.max(EXIT_GRACE)))
+        store.wait.at_least(EXIT_GRACE).until_free(|| store.try_open(&args.options()))
     }
 
     fn spool(&mut self) -> io::Result<()> {
@@ -98,7 +106,7 @@ impl Input {
 /// Whether a store that is in use has only readers: on a file they keep no writer out, and on the
 /// direct medium a writer would keep this reader out.
 fn is_held_by_readers(store: &StoreArgs) -> bool {
-    let reader = store.open(&store.options().read_only(true).wait(Duration::ZERO));
+    let reader = store.try_open(&store.options().read_only(true));
     reader.and_then(|reader| reader.stat()).is_ok_and(|stat| stat.medium != Medium::File)
 }
 

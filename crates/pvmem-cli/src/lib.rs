@@ -4,10 +4,12 @@
 mod commands;
 mod file_id;
 mod input;
+mod mode;
 mod output;
 mod progress;
 mod report;
 mod store;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -24,7 +26,7 @@ pub struct Cli {
 const AFTER_HELP: &str = "\
 The exit status is 0 on success, 1 on failure and 2 for a wrong command line.
 
-PVMEM_FORCE_PMEM=1 treats a store on tmpfs or PMFS as persistent memory.";
+PVMEM_FORCE_PMEM=1 treats a store on tmpfs, on PMFS or on any DAX device as persistent memory.";
 
 /// Runs the process's command line.
 pub fn main() -> ExitCode {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Once;
 
 pub use pvmem::__shared::quoted;
 use pvmem::{Error, ErrorKind, Result};
@@ -23,6 +24,20 @@ pub fn error(error: &Error) {
 /// Prints something that the user should know, but that fails nothing.
 pub fn warning(message: impl Display) {
     line(format_args!("warning: {message}"));
+}
+
+/// Warns, once, if opening `store` has dropped `records` partial log records.
+pub fn dropped(store: &Path, records: u32) {
+    static ONCE: Once = Once::new();
+    if records > 0 {
+        let (store, records) = (store.display(), count(records.into(), "partial record"));
+        ONCE.call_once(|| {
+            warning(format_args!(
+                "{store} was not closed, and recovery dropped {records} from its log: a commit that \
+                 a crash cut short, or one that was damaged afterwards"
+            ));
+        });
+    }
 }
 
 /// "1 file", "2 files".

@@ -1,7 +1,6 @@
 //! The arguments that name a store, and the ways to open it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::ValueHint;
 use pvmem::__shared::RAISE_THE_MAXIMUM;
@@ -9,6 +8,7 @@ pub use pvmem::__shared::check_name;
 use pvmem::{Error, ErrorKind, Options, ReadTx, Result, Store, Tx, TxOptions};
 
 use crate::report;
+use crate::wait::Wait;
 
 /// A store that must exist.
 #[derive(clap::Args)]
@@ -16,23 +16,26 @@ pub struct StoreArgs {
     /// The store's file, its DAX device, or /dev/pvmemN:APP
     #[arg(value_name = "STORE", value_hint = ValueHint::FilePath)]
     pub path: PathBuf,
-    /// Wait this long for another process to let go of the store; `inf` sets no limit
-    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = parse_seconds)]
-    pub wait: Duration,
+    #[command(flatten)]
+    pub wait: Wait,
 }
 
 impl StoreArgs {
     /// Options that create nothing.
     pub fn options(&self) -> Options {
-        Options::new().create(false).wait(self.wait)
+        Options::new().create(false)
     }
 
     /// Opens the store with `options`.
     pub fn open(&self, options: &Options) -> Result<Store> {
-        options.open(&self.path).map_err(|error| match error.kind() {
-            ErrorKind::InUse => error.with_help("`--wait SECONDS` waits for it to finish"),
-            _ => error,
-        })
+        self.wait.until_free(|| self.try_open(options))
+    }
+
+    /// The same, with no wait. It warns if recovery has left a commit out.
+    pub fn try_open(&self, options: &Options) -> Result<Store> {
+        options
+            .open(&self.path)
+            .inspect(|store| report::dropped(&self.path, store.dropped_at_open()))
     }
 
     /// Opens the store so that nothing is written to it.
@@ -55,8 +58,8 @@ impl StoreArgs {
         change: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<()> {
         // Opening for writing rewrites the header, so a refusal is found first by only looking.
-        // But a writer that is being waited for may yet change the answer.
-        if self.wait.is_zero() {
+        // But one who asks to wait expects that the writer before may yet change the answer.
+        if self.wait.limit.is_none_or(|limit| limit.is_zero()) {
             self.read(|_, tx| allowed(tx))?;
         }
         let store = self.open(&self.options())?;
@@ -88,6 +91,9 @@ pub struct NewStoreArgs {
     /// Limit the store to SIZE from now on, such as 512M or 20G; `none` removes the limit
     #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
     max_size: Option<Limit>,
+    /// The permissions of a new store, in octal, such as 640; the default is 600
+    #[arg(long, value_parser = parse_mode)]
+    mode: Option<u32>,
 }
 
 type Limit = Option<u64>;
@@ -96,6 +102,7 @@ impl NewStoreArgs {
     /// Options that create the store and set its limit.
     pub fn options(&self) -> Options {
         let options = self.store.options().create(true);
+        let options = self.mode.into_iter().fold(options, Options::mode);
         match self.max_size {
             Some(limit) => options.max_size(limit),
             None => options,
@@ -128,11 +135,7 @@ fn parse_limit(text: &str) -> Result<Limit, parse_size::Error> {
     (text != "none").then(|| parse_size::Config::new().with_binary().parse_size(text)).transpose()
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    match text.parse() {
-        Ok(seconds @ 0.0..=f64::INFINITY) => {
-            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
-        }
-        _ => Err("expected a number of seconds, such as 10, 0.5 or inf"),
-    }
+fn parse_mode(text: &str) -> Result<u32, &'static str> {
+    let mode = u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777);
+    mode.ok_or("expected permissions in octal, such as 640")
 }

@@ -1,4 +1,4 @@
-//! Device DAX: a character device whose size and mapping granule are in sysfs.
+//! Device DAX: a character device that sysfs describes.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,8 @@ use crate::{Error, Result};
 pub(crate) struct DaxDevice {
     pub size: u64,
     pub align: u64,
+    /// What it is, if writing cache lines back makes nothing durable there.
+    pub flaw: Option<&'static str>,
 }
 
 impl DaxDevice {
@@ -27,7 +29,32 @@ impl DaxDevice {
                 .and_then(|text| text.trim().parse().map_err(io::Error::other))
                 .map_err(|e| Error::io("read its size and alignment from sysfs", e))
         };
-        Ok(Self { size: number("size")?, align: number("align")? })
+        Ok(Self { size: number("size")?, align: number("align")?, flaw: flaw(dir) })
+    }
+}
+
+/// Persistent memory, of an NVDIMM or on CXL, always lies in a region of libnvdimm, under one of its
+/// buses. DAX devices elsewhere are memory that the firmware or CXL has set aside.
+fn flaw(device: &Path) -> Option<&'static str> {
+    let device = device.canonicalize().unwrap_or_default();
+    let inherited = |name: &str| {
+        let texts =
+            device.ancestors().filter_map(move |dir| std::fs::read_to_string(dir.join(name)).ok());
+        texts.map(|text| text.trim().to_owned()).collect::<Vec<_>>()
+    };
+    let says = |name: &str, value: &str| inherited(name).iter().any(|text| text == value);
+    if !says("devtype", "nd_pmem") {
+        Some("a DAX device on DRAM or volatile CXL memory")
+    } else if says("provider", "e820") {
+        Some(
+            "a DAX device on memory that `memmap=` or a legacy BIOS set aside, which is usually DRAM",
+        )
+    } else if says("provider", "virtio-pmem") {
+        Some("a DAX device on virtio-pmem, whose host keeps writes in its page cache")
+    } else if says("read_only", "1") {
+        Some("a DAX device in a read-only region, whose NVDIMM may be unable to save its contents")
+    } else {
+        None
     }
 }
 
@@ -46,7 +73,33 @@ mod tests {
     #[test]
     fn a_dax_device_gives_its_size_and_granule() {
         let found = DaxDevice::from_sysfs(sysfs("../../bus/dax").path()).unwrap();
-        assert_eq!(found, DaxDevice { size: 1_054_867_456, align: 2 << 20 });
+        assert_eq!((found.size, found.align), (1_054_867_456, 2 << 20));
+    }
+
+    #[test]
+    fn only_a_writable_region_of_real_persistent_memory_has_no_flaw() {
+        for (provider, devtype, read_only, expected) in [
+            ("ACPI.NFIT", "nd_pmem", 0, None),
+            ("CXL", "nd_pmem", 0, None),
+            ("ACPI.NFIT", "nd_volatile", 0, Some("on DRAM")),
+            ("", "cxl_dax_region", 0, Some("volatile CXL")),
+            ("e820", "nd_pmem", 0, Some("memmap=")),
+            ("virtio-pmem", "nd_pmem", 0, Some("virtio-pmem")),
+            ("ACPI.NFIT", "nd_pmem", 1, Some("read-only region")),
+        ] {
+            let bus = tempfile::tempdir().unwrap();
+            let device = bus.path().join("region0/dax0.1/dax0.0");
+            std::fs::create_dir_all(&device).unwrap();
+            let write =
+                |name, text: String| std::fs::write(bus.path().join(name), text + "\n").unwrap();
+            write("provider", provider.into());
+            write("region0/devtype", devtype.into());
+            write("region0/read_only", read_only.to_string());
+            write("region0/dax0.1/devtype", "nd_dax".into());
+            let found = flaw(&device);
+            assert_eq!(found.is_some(), expected.is_some(), "{provider}, {devtype}: {found:?}");
+            assert!(found.unwrap_or_default().contains(expected.unwrap_or_default()), "{found:?}");
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What has been stored to the view and not yet written back.
 
+use std::collections::TryReserveError;
 use std::ops::Range;
 
 use crate::BLOCK;
@@ -23,6 +24,11 @@ impl Dirty {
     #[inline]
     pub fn count(&self) -> usize {
         self.ranges.len()
+    }
+
+    /// Makes room for `count` more, so that marking them allocates nothing.
+    pub(crate) fn try_reserve(&mut self, count: usize) -> Result<(), TryReserveError> {
+        self.ranges.try_reserve(count)
     }
 
     #[inline]
@@ -56,6 +62,11 @@ impl Blocks {
         self.members.len()
     }
 
+    /// Makes room for `count` more.
+    pub(crate) fn try_reserve(&mut self, count: usize) -> Result<(), TryReserveError> {
+        self.members.try_reserve(count)
+    }
+
     /// Adds each block that `range` touches.
     #[inline]
     pub(crate) fn insert(&mut self, range: Range<u64>) {
@@ -82,17 +93,11 @@ impl Blocks {
     }
 
     /// The set as ascending byte ranges, each widened to multiples of `unit`.
-    pub(crate) fn runs(&mut self, unit: u64) -> Vec<Range<u64>> {
+    pub(crate) fn runs(&mut self, unit: u64) -> impl Iterator<Item = Range<u64>> {
         self.members.sort_unstable();
-        let mut runs: Vec<Range<u64>> = Vec::new();
-        for block in &self.members {
-            let start = block * BLOCK / unit * unit;
-            match runs.last_mut() {
-                Some(run) if run.end >= start => run.end = start + unit,
-                _ => runs.push(start..start + unit),
-            }
-        }
-        runs
+        let start = move |block: &u64| block * BLOCK / unit * unit;
+        let runs = self.members.chunk_by(move |one, next| start(next) <= start(one) + unit);
+        runs.map(move |run| start(&run[0])..start(&run[run.len() - 1]) + unit)
     }
 
     pub(crate) fn clear(&mut self) {
@@ -121,8 +126,8 @@ mod tests {
         blocks.insert(70_000..70_001);
         blocks.insert(4095..4097);
         blocks.insert(300_000..300_008);
-        assert_eq!(blocks.runs(BLOCK), [0..8192, 69_632..73_728, 299_008..303_104]);
-        assert_eq!(blocks.runs(65_536), [0..131_072, 262_144..327_680]);
+        assert!(blocks.runs(BLOCK).eq([0..8192, 69_632..73_728, 299_008..303_104]));
+        assert!(blocks.runs(65_536).eq([0..131_072, 262_144..327_680]));
         assert!(blocks.touches(8191..9000) && !blocks.touches(8192..69_632));
         blocks.clear();
         assert!(!blocks.touches(0..400_000));

@@ -1,6 +1,9 @@
 //! What can go wrong with a medium.
 
 use std::io;
+use std::path::PathBuf;
+
+use crate::Process;
 
 /// The result of a call on a medium.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -11,6 +14,12 @@ pub enum Error {
     /// Nothing is at the path.
     #[error("does not exist")]
     Missing,
+    /// The directory in which it would be created is not there.
+    #[error("cannot be created: its directory does not exist")]
+    NoDirectory,
+    /// A symbolic link makes the path stand for this one, and nothing is there.
+    #[error("leads through a symbolic link to {0:?}, which does not exist")]
+    Dangling(PathBuf),
     /// The path names something that cannot hold a store.
     #[error("is {0}, not a store")]
     NotAFile(&'static str),
@@ -20,15 +29,23 @@ pub enum Error {
     /// The module, or the lack of it, refuses the store's region.
     #[error("cannot be opened: {0}")]
     Pool(io::Error),
-    /// Another handle's lock is in the way. It holds that process's id, or 0 if that is unknown.
-    #[error("is in use by {}", describe(*.0))]
-    InUse(u32),
+    /// Another handle's lock is in the way.
+    #[error("is in use by {0}")]
+    InUse(Process),
     /// A reader and a writer would share a direct medium.
     #[error(
-        "is in use by {}, and on the direct medium a writer changes the bytes that a reader sees",
-        describe(*.0)
+        "is in use by {0}, and on the direct medium a writer changes the bytes that a reader sees"
     )]
-    NoSnapshot(u32),
+    NoSnapshot(Process),
+    /// Cache-line write-back makes nothing durable on this DAX device.
+    #[error("is {0}, so a commit there would not survive a power cut")]
+    NotPersistent(&'static str),
+    /// The file has lost its last name.
+    #[error("was deleted or replaced while it was open, so nothing written to it is kept")]
+    Deleted,
+    /// The process has run out of memory or of addresses.
+    #[error("cannot {0}: the process is out of memory or address space")]
+    NoMemory(&'static str),
     /// The direct medium was forced where cache-line write-back makes nothing durable.
     #[error("is on an ordinary file system, where PVMEM_FORCE_PMEM=1 would lose data")]
     ForceRefused,
@@ -58,6 +75,14 @@ impl Error {
         Self::Io { action, source: source.into() }
     }
 
+    /// As [`Error::io`], for a call that maps memory.
+    pub(crate) fn no_memory(action: &'static str, source: rustix::io::Errno) -> Self {
+        match source {
+            rustix::io::Errno::NOMEM => Self::NoMemory(action),
+            _ => Self::io(action, source),
+        }
+    }
+
     /// As [`Error::io`], for a call that changes nothing of value when it runs out of room.
     pub(crate) fn io_or_full(action: &'static str, source: io::Error) -> Self {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
@@ -65,18 +90,5 @@ impl Error {
             StorageFull | QuotaExceeded | FileTooLarge => Self::Full { action, source },
             _ => Self::Io { action, source },
         }
-    }
-}
-
-fn describe(pid: u32) -> String {
-    if pid == 0 {
-        return "another handle".to_owned();
-    }
-    if pid == std::process::id() {
-        return format!("another handle in this process ({pid})");
-    }
-    match std::fs::read_to_string(format!("/proc/{pid}/comm")) {
-        Ok(name) => format!("process {pid} ({})", name.trim_end()),
-        Err(_) => format!("process {pid}"),
     }
 }

@@ -21,7 +21,9 @@
 )))]
 compile_error!("pVM runs on Linux, on x86-64 and little-endian aarch64");
 
+mod address_space;
 mod background;
+mod cancel;
 mod cpu;
 mod device;
 mod dirty;
@@ -34,6 +36,7 @@ mod open;
 mod per_thread;
 pub mod pool;
 mod probe;
+mod process;
 mod region;
 pub mod sim;
 mod staging;
@@ -43,16 +46,19 @@ mod zeroed;
 use std::sync::LazyLock;
 
 pub use background::spawn;
+pub use cancel::Uncancellable;
 pub use cpu::prefetch;
 pub use dirty::Dirty;
 pub use error::{Error, Result};
 pub use group::Ticket;
 pub use lock::ReadersExcluded;
-pub use medium::{Kind, Medium};
-pub use open::{ADDRESS_SPACE, Access, Config};
+pub use medium::{Kind, Medium, mode_for_any_group, sync_name};
+pub use open::{Access, Config};
 pub use per_thread::PerThread;
 pub use probe::{Op, Probe, Site};
+pub use process::Process;
 pub use region::{Region, RegionOptions, nvmmap, nvmsync, nvmunlink};
+pub use view::HEADROOM;
 pub use zeroed::Zeroed;
 
 /// The unit in which a file's dirty bytes are written back, whatever the system's page size.

@@ -2,7 +2,7 @@
 //!
 //! They are open-file-description locks, so they die with their process, and closing another
 //! descriptor of the file leaves them alone. Linux reports no owner for such a lock, so its length
-//! carries the owner's process id.
+//! carries the owner, as a [`Process`].
 //!
 //! Linux before 3.15 lacks them. There one `flock` covers the whole file, so readers and a writer
 //! exclude each other, as they do on a direct medium.
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 
-use crate::{Error, Kind, Result};
+use crate::{Error, Kind, Process, Result};
 
 /// The first byte of each lock.
 #[derive(Clone, Copy)]
@@ -32,12 +32,17 @@ enum Role {
 /// How long a reader waits for a writer's checkpoint to end.
 const CHECKPOINT_WAIT: Duration = Duration::from_secs(60);
 
+/// The bytes from a role's first that no other role's lock reaches.
+const SPAN: i64 = 1 << 40;
+
 fn control(file: &File, command: i32, role: Role, mode: i32) -> io::Result<libc::flock> {
+    let takes = mode != libc::F_UNLCK && matches!(command, libc::F_OFD_SETLK | libc::F_SETLK);
     let mut lock = libc::flock {
         l_type: mode as i16,
         l_whence: libc::SEEK_SET as i16,
         l_start: role as i64,
-        l_len: std::process::id().into(),
+        // Locks that touch would merge, and lose their lengths.
+        l_len: if takes { Process::current().to_bits() } else { SPAN - 1 },
         l_pid: 0,
     };
     // SAFETY: both lock commands take a pointer to one `flock`, which outlives the call.
@@ -47,9 +52,14 @@ fn control(file: &File, command: i32, role: Role, mode: i32) -> io::Result<libc:
     }
 }
 
-fn holder(file: &File, role: Role, mode: i32) -> Result<Option<u32>> {
+fn holder(file: &File, role: Role, mode: i32) -> Result<Option<Process>> {
     let found = control(file, libc::F_OFD_GETLK, role, mode).map_err(|e| Error::io("lock", e))?;
-    Ok((i32::from(found.l_type) != libc::F_UNLCK).then_some(found.l_len as u32))
+    Ok((i32::from(found.l_type) != libc::F_UNLCK).then(|| Process::from_bits(found.l_len)))
+}
+
+/// Whether another handle is open for writing. With only `flock`, none can be beside the caller.
+pub(crate) fn has_writer(file: &File) -> bool {
+    holder(file, Role::Writer, libc::F_RDLCK).is_ok_and(|writer| writer.is_some())
 }
 
 fn try_take(file: &File, role: Role, mode: i32) -> Result<()> {
@@ -94,7 +104,7 @@ fn take_whole(file: &File, operation: FlockOperation, wait: Duration) -> Result<
         Err(Errno::WOULDBLOCK) => {
             let label = control(file, libc::F_GETLK, Role::Writer, libc::F_WRLCK).ok();
             let label = label.filter(|label| i32::from(label.l_type) != libc::F_UNLCK);
-            Err(Error::InUse(label.map_or(0, |label| label.l_pid as u32)))
+            Err(Error::InUse(Process::local(label.map_or(0, |label| label.l_pid as u32))))
         }
         outcome => outcome.map_err(|e| Error::io("lock", e)),
     };

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustix::mm::{MapFlags, ProtFlags};
 
+use crate::address_space::Rank;
 use crate::device::DaxDevice;
 use crate::pool::{self, AppPath};
 use crate::view::{READ_WRITE, SYNC, View};
@@ -34,18 +35,18 @@ pub struct Config {
     pub access: Access,
     /// Use the direct medium without `MAP_SYNC`. Only tmpfs and PMFS allow it.
     pub force_direct: bool,
-    /// How much address space to reserve; the default is 1 TiB, or four times a larger file.
+    /// Write to a DAX device even if it is not persistent.
+    pub force_device: bool,
+    /// How much address space to reserve. The default is a share of the process's, of up to 1 TiB,
+    /// or four times the file if that is more.
     pub address_space: Option<u64>,
-    /// The permissions of a new file, before the umask; the default is `0o666`.
-    pub mode: Option<u32>,
+    /// A length that the file is about to have, for that default.
+    pub expected_len: u64,
     /// How long to wait for another handle's lock.
     pub wait: Duration,
     /// Sees every operation.
     pub probe: Option<Arc<dyn Probe>>,
 }
-
-/// The least address space that a medium reserves, unless it is told otherwise.
-pub const ADDRESS_SPACE: u64 = 1 << 40;
 
 /// Which of its application's regions a store is.
 const STORE_VMAID: u64 = 0;
@@ -58,16 +59,21 @@ pub(crate) struct Opened {
     pub device: Option<DaxDevice>,
     pub len: u64,
     pub created: bool,
+    /// A file that was opened through /proc may have none.
+    pub had_name: bool,
     pub in_pool: bool,
     /// It is a file on a file system with DAX.
     pub is_dax_file: bool,
 }
 
-pub(crate) fn open(path: &Path, config: &Config) -> Result<Opened> {
+pub(crate) fn open(path: &Path, config: &Config, rank: &Rank) -> Result<Opened> {
     let in_pool = AppPath::split(path).is_some();
     loop {
-        let (file, created) =
-            if in_pool { open_region(path, config.access) } else { open_file(path, config) }?;
+        let (file, created) = if in_pool {
+            open_region(path, config.access)
+        } else {
+            open_file(path, config.access)
+        }?;
         let identified = above_standard_streams(file).and_then(|f| Ok((identify(&f, config)?, f)));
         let ((kind, device), file) = identified.inspect_err(|_| {
             if created {
@@ -79,15 +85,31 @@ pub(crate) fn open(path: &Path, config: &Config) -> Result<Opened> {
             _ => lock::take_writer(&file, kind, config.wait)?,
         }
         let metadata = file.metadata().map_err(|e| Error::io("read its size", e))?;
-        if metadata.nlink() == 0 && !path.metadata().is_ok_and(|now| now.ino() == metadata.ino()) {
+        let had_name = metadata.nlink() > 0;
+        if !had_name && !path.metadata().is_ok_and(|now| now.ino() == metadata.ino()) {
             // The file was removed while this call waited for its lock.
             continue;
         }
         let len = device.map_or(metadata.len(), |device| device.size);
-        let view = map(&file, kind, device, len, config).map_err(|e| Error::io("map", e))?;
+        let view = map(&file, (kind, device), len, config, rank).map_err(|error| {
+            if created && len == 0 {
+                remove(path, in_pool);
+            }
+            Error::no_memory("map its file", error)
+        })?;
         let is_dax_file =
             kind == Kind::Direct && !in_pool && device.is_none() && supports_map_sync(&file);
-        return Ok(Opened { file, view, kind, device, len, created, in_pool, is_dax_file });
+        return Ok(Opened {
+            file,
+            view,
+            kind,
+            device,
+            len,
+            created,
+            had_name,
+            in_pool,
+            is_dax_file,
+        });
     }
 }
 
@@ -117,7 +139,7 @@ fn open_region(path: &Path, access: Access) -> Result<(File, bool)> {
     })
 }
 
-fn open_file(path: &Path, &Config { access, mode, .. }: &Config) -> Result<(File, bool)> {
+fn open_file(path: &Path, access: Access) -> Result<(File, bool)> {
     if pool::is_pool(path) {
         return Err(Error::WholePool);
     }
@@ -125,29 +147,53 @@ fn open_file(path: &Path, &Config { access, mode, .. }: &Config) -> Result<(File
     // Without O_NONBLOCK, opening a pipe would hang before it could be refused.
     options.read(true).write(access != Access::ReadOnly).custom_flags(libc::O_NONBLOCK);
     if access == Access::Create {
-        match options.clone().create_new(true).mode(mode.unwrap_or(0o666)).open(path) {
+        match options.clone().create_new(true).mode(0o600).open(path) {
             Ok(file) => return Ok((file, true)),
             Err(e) if e.kind() == ErrorKind::AlreadyExists => {}
+            Err(e) if e.kind() == ErrorKind::NotFound => {
+                return Err(dangling(path).unwrap_or(Error::NoDirectory));
+            }
             Err(e) => return Err(Error::io_or_full("create its file", e)),
         }
     }
     match options.open(path) {
         Ok(file) => Ok((file, false)),
-        Err(e) if e.kind() == ErrorKind::NotFound => Err(Error::Missing),
+        Err(e) if e.kind() == ErrorKind::NotFound => Err(dangling(path).unwrap_or(Error::Missing)),
         Err(e) if e.kind() == ErrorKind::IsADirectory => Err(Error::NotAFile("a directory")),
         Err(e) => Err(Error::io("open", e)),
     }
 }
 
-fn identify(file: &File, config: &Config) -> Result<(Kind, Option<DaxDevice>)> {
-    const TMPFS: i64 = 0x0102_1994;
-    const PMFS: i64 = 0xEFFC;
+/// The error for a `path` that is, or passes through, a symbolic link to nothing.
+fn dangling(path: &Path) -> Option<Error> {
+    let mut missing = path.ancestors().take_while(|part| !part.exists());
+    missing.find_map(|link| {
+        let target = link.read_link().ok()?;
+        Some(Error::Dangling(target.join(path.strip_prefix(link).ok()?).components().collect()))
+    })
+}
 
+pub(crate) const TMPFS: i64 = 0x0102_1994;
+pub(crate) const ZFS: i64 = 0x2FC1_2FC1;
+const PMFS: i64 = 0xEFFC;
+
+pub(crate) fn file_system(file: &File) -> Result<i64> {
+    let system = rustix::fs::fstatfs(file).map_err(|e| Error::io("find its file system", e))?;
+    #[allow(clippy::unnecessary_cast, reason = "the field's type depends on the C library")]
+    Ok(system.f_type as i64)
+}
+
+fn identify(file: &File, config: &Config) -> Result<(Kind, Option<DaxDevice>)> {
     let metadata = file.metadata().map_err(|e| Error::io("read its type", e))?;
     match metadata.file_type() {
         kind if kind.is_file() => {}
         kind if kind.is_char_device() => {
-            return Ok((Kind::Direct, Some(DaxDevice::find(metadata.rdev())?)));
+            let device = DaxDevice::find(metadata.rdev())?;
+            let is_allowed = config.force_device || config.access == Access::ReadOnly;
+            return match device.flaw {
+                Some(flaw) if !is_allowed => Err(Error::NotPersistent(flaw)),
+                _ => Ok((Kind::Direct, Some(device))),
+            };
         }
         kind if kind.is_dir() => return Err(Error::NotAFile("a directory")),
         kind if kind.is_block_device() => return Err(Error::NotAFile("a block device")),
@@ -159,9 +205,7 @@ fn identify(file: &File, config: &Config) -> Result<(Kind, Option<DaxDevice>)> {
     if !config.force_direct {
         return Ok((Kind::File, None));
     }
-    let system = rustix::fs::fstatfs(file).map_err(|e| Error::io("find its file system", e))?;
-    #[allow(clippy::unnecessary_cast, reason = "the field's type depends on the C library")]
-    match system.f_type as i64 {
+    match file_system(file)? {
         TMPFS | PMFS => Ok((Kind::Direct, None)),
         _ => Err(Error::ForceRefused),
     }
@@ -173,10 +217,10 @@ fn supports_map_sync(file: &File) -> bool {
 
 fn map(
     file: &File,
-    kind: Kind,
-    device: Option<DaxDevice>,
+    (kind, device): (Kind, Option<DaxDevice>),
     len: u64,
     config: &Config,
+    rank: &Rank,
 ) -> rustix::io::Result<View> {
     let read_only = config.access == Access::ReadOnly;
     if device.is_some() {
@@ -188,6 +232,7 @@ fn map(
         Kind::Direct if !read_only => MapFlags::SHARED,
         _ => MapFlags::PRIVATE | MapFlags::NORESERVE,
     };
-    let wanted = config.address_space.unwrap_or(len.saturating_mul(4).max(ADDRESS_SPACE));
+    let roomy = len.max(config.expected_len).saturating_mul(4);
+    let wanted = config.address_space.unwrap_or_else(|| roomy.max(rank.share()));
     View::reserve(file, len..wanted.min(1 << 46), flags)
 }

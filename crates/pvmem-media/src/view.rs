@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustix::io::{Errno, Result};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
@@ -11,9 +12,28 @@ use rustix::process::{Resource, getrlimit};
 pub(crate) const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 pub(crate) const SYNC: MapFlags = MapFlags::SHARED_VALIDATE.union(MapFlags::SYNC);
 
+/// What a mapping must leave the process, of its addresses and of its limit on data. Without it, the
+/// next small allocation would abort the process.
+pub const HEADROOM: usize = 8 << 20;
+
+/// Fails unless the process could still map [`HEADROOM`].
+pub(crate) fn check_headroom() -> Result<()> {
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+    // SAFETY: the kernel picks the address, and only that mapping is removed.
+    unsafe {
+        match mm::mmap_anonymous(null_mut(), HEADROOM, READ_WRITE, flags) {
+            // That is the limit on locked memory, of which a view takes none.
+            Err(Errno::AGAIN) => Ok(()),
+            probe => mm::munmap(probe?, HEADROOM),
+        }
+    }
+}
+
 pub(crate) struct View {
     base: *mut u8,
     len: u64,
+    /// How much of a reserved view is accessible. One thread at a time changes that.
+    exposed: AtomicU64,
 }
 
 // SAFETY: a mapping belongs to the process, and this type reads and writes none of its bytes
@@ -26,7 +46,7 @@ impl View {
     pub(crate) fn map(file: &File, len: u64, prot: ProtFlags, flags: MapFlags) -> Result<Self> {
         // SAFETY: the kernel picks the address, so no other mapping is replaced.
         let base = unsafe { mm::mmap(null_mut(), len as usize, prot, flags, file, 0)? };
-        Ok(Self { base: base.cast(), len })
+        Ok(Self { base: base.cast(), len, exposed: 0.into() })
     }
 
     /// Maps as much of `sizes` as the process's limits allow, leaving the program half of them.
@@ -38,10 +58,11 @@ impl View {
         let mut len = sizes.end.min(limit);
         loop {
             len = len.next_multiple_of(STEP).max(least);
-            match Self::map_unlocked(file, len, flags) {
+            let view = Self::map_unlocked(file, len, flags);
+            match view.and_then(|view| view.expose(sizes.start).map(|()| view)) {
                 // Valgrind answers EINVAL where the kernel answers ENOMEM.
                 Err(Errno::NOMEM | Errno::INVAL) if len > least => len /= 2,
-                outcome => return outcome.and_then(|view| view.expose(sizes.start).map(|()| view)),
+                outcome => return outcome,
             }
         }
     }
@@ -72,8 +93,30 @@ impl View {
     /// that it counts against no limit on data, and no leak checker searches it.
     pub(crate) fn expose(&self, len: u64) -> Result<()> {
         let access = MprotectFlags::READ | MprotectFlags::WRITE;
-        // SAFETY: the range is inside this mapping, and only gains access.
-        unsafe { mm::mprotect(self.at(&(0..len)).cast(), len as usize, access) }
+        let pages = self.exposed.load(Relaxed)..len.next_multiple_of(crate::page_size());
+        if !pages.is_empty() {
+            let (start, len) = (self.at(&pages).cast(), (pages.end - pages.start) as usize);
+            // SAFETY: the range is inside this mapping, and only gains access.
+            unsafe { mm::mprotect(start, len, access)? };
+            self.exposed.store(pages.end, Relaxed);
+            // SAFETY: nobody has been told of these pages yet.
+            check_headroom().inspect_err(|_| unsafe { self.conceal(pages.start) })?;
+        }
+        Ok(())
+    }
+
+    /// Undoes [`View::expose`] for all but the first `len` bytes, as far as the kernel can.
+    ///
+    /// # Safety
+    /// Nothing uses the rest.
+    pub(crate) unsafe fn conceal(&self, len: u64) {
+        let pages = len.next_multiple_of(crate::page_size())..self.exposed.load(Relaxed);
+        if !pages.is_empty() {
+            self.exposed.store(pages.start, Relaxed);
+            let (start, len) = (self.at(&pages).cast(), (pages.end - pages.start) as usize);
+            // SAFETY: the caller's promise.
+            let _ = unsafe { mm::mprotect(start, len, MprotectFlags::empty()) };
+        }
     }
 
     #[inline]
@@ -128,11 +171,24 @@ impl View {
         let (at, len) = (self.at(&range), (range.end - range.start) as usize);
         // SAFETY: the range is inside this mapping, and holds the same bytes afterwards.
         unsafe {
-            let bytes = std::slice::from_raw_parts(at, len).to_vec();
-            mm::mmap_anonymous(at.cast(), len, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED)?;
+            let mut bytes = Vec::new();
+            bytes.try_reserve_exact(len).map_err(|_| Errno::NOMEM)?;
+            bytes.extend_from_slice(std::slice::from_raw_parts(at, len));
+            self.replace_with_zeros(range)?;
             at.copy_from_nonoverlapping(bytes.as_ptr(), len);
         }
         Ok(())
+    }
+
+    /// Replaces the whole pages of `range` with writable zeros that belong to no file.
+    ///
+    /// # Safety
+    /// No other thread uses the view.
+    pub(crate) unsafe fn replace_with_zeros(&self, range: Range<u64>) -> Result<()> {
+        let (at, len) = (self.at(&range).cast(), (range.end - range.start) as usize);
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        // SAFETY: the range is inside this mapping, and the caller promises the rest.
+        unsafe { mm::mmap_anonymous(at, len, READ_WRITE, flags).map(drop) }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Large tables in DRAM that cost only the pages in use.
 
-use std::alloc::{Layout, handle_alloc_error};
+use std::alloc::Layout;
 use std::ops::Deref;
 use std::ptr::{NonNull, null_mut};
 
 use bytemuck::Zeroable;
 use rustix::mm::{self, Advice, MapFlags};
 
-use crate::view::READ_WRITE;
+use crate::view::{READ_WRITE, check_headroom};
+use crate::{Error, Result};
 
 /// A slice of zeros in a mapping of its own. `calloc` would do, until it reuses freed memory and
 /// clears all of it, which costs each later open milliseconds and megabytes.
@@ -19,17 +20,19 @@ unsafe impl<T: Zeroable + Send> Send for Zeroed<T> {}
 unsafe impl<T: Zeroable + Sync> Sync for Zeroed<T> {}
 
 impl<T: Zeroable> Zeroed<T> {
-    /// `len` elements, which are never dropped. Like any allocation, it aborts if there is no room.
-    pub fn new(len: usize) -> Self {
+    /// `len` elements, which are never dropped.
+    pub fn new(len: usize) -> Result<Self> {
+        let no_memory = |e| Error::no_memory("map its tables", e);
         const { assert!(align_of::<T>() <= 4096) };
         let (layout, flags) = (Self::layout(len), MapFlags::PRIVATE | MapFlags::NORESERVE);
         // SAFETY: the kernel picks the address, so no other mapping is replaced.
         let start = unsafe { mm::mmap_anonymous(null_mut(), layout.size(), READ_WRITE, flags) };
-        let start = start.ok().and_then(NonNull::new).unwrap_or_else(|| handle_alloc_error(layout));
+        let start = NonNull::new(start.map_err(no_memory)?).expect("no mapping starts at zero");
         // A huge page would cost 2 MiB for one entry. A kernel without them refuses the advice.
         // SAFETY: it changes no byte.
         let _ = unsafe { mm::madvise(start.as_ptr(), layout.size(), Advice::LinuxNoHugepage) };
-        Self(NonNull::slice_from_raw_parts(start.cast(), len))
+        let table = Self(NonNull::slice_from_raw_parts(start.cast(), len));
+        check_headroom().map(|()| table).map_err(no_memory)
     }
 
     fn layout(len: usize) -> Layout {

@@ -8,8 +8,8 @@ use pvmem_media::Zeroed;
 pub(crate) struct SharedBits(Zeroed<AtomicU64>);
 
 impl SharedBits {
-    pub(crate) fn new(bits: u64) -> Self {
-        Self(Zeroed::new(bits.div_ceil(64) as usize))
+    pub(crate) fn new(bits: u64) -> crate::Result<Self> {
+        Ok(Self(Zeroed::new(bits.div_ceil(64) as usize)?))
     }
 
     #[inline]

@@ -1,7 +1,10 @@
 //! Compaction, in ordinary transactions, so that a crash in the middle is like any other.
 
-use crate::engine::Evacuation;
+use std::time::Instant;
+
+use crate::engine::{Evacuation, Holder};
 use crate::format::Tree;
+use crate::format::geometry::Chunk;
 use crate::{Durability, ErrorKind, Result, Store, TxOptions};
 
 /// A transaction moves at most this many names, or about this many bytes.
@@ -12,11 +15,52 @@ impl Store {
     /// Packs named objects and their index into as little space as it can, and returns the rest to
     /// the file system. Unnamed objects stay where they are, so every reference stays valid. Other
     /// threads can go on meanwhile. The file gets shorter when the store is closed.
+    ///
+    /// It also erases the names and bytes of all that was deleted, freed or replaced before, unless
+    /// a [`Pinned`](crate::Pinned) still has them.
+    ///
+    /// # Errors
+    /// [`InUse`](ErrorKind::InUse) if a read-only handle, which may still show such bytes, stays
+    /// open for 10 seconds.
     pub fn compact(&self) -> Result<()> {
         // Beginning a transaction checks for a fork, a read-only store and a nested call.
         self.write(|tx| tx.session().check_writable())?;
         // The first pass frees the low places into which the second moves what is left.
-        (0..2).try_for_each(|_pass| self.compact_once()).map_err(|error| self.named(error))
+        // What the second leaves behind is only copies of live bytes.
+        let steps = [Self::compact_once, Self::erase_remains, Self::compact_once];
+        steps.into_iter().try_for_each(|step| step(self)).map_err(|error| self.named(error))
+    }
+
+    /// Cleaning names logs their neighbours' bytes, so the log is erased after that. Its checkpoint
+    /// frees pages, so those come last, and log only zeros.
+    fn erase_remains(&self) -> Result<()> {
+        let (engine, options) = (&self.engine, TxOptions::new().durability(Durability::Buffered));
+        let _erasing = engine.start_erasing();
+        // Transactions that allocated before that must have ended.
+        drop(self.stop_writers()?);
+        for tree in Tree::ALL {
+            let mut next = Some((Vec::new(), 0));
+            while let Some(first) = next {
+                next = self.write_with(options, |tx| tx.erase_remains_of_names(tree, &first))?;
+            }
+        }
+        self.once_unheld(|| engine.erase_log())?;
+        for chunk in (0..engine.home.geometry.chunks_before(engine.home.length())).map(Chunk) {
+            let tx = self.stop_writers()?;
+            engine.erase_chunk(chunk, tx.session().seen())?;
+        }
+        self.once_unheld(|| engine.reclaim(true))?;
+        engine.sync_erasures()
+    }
+
+    /// Repeats `step`, which needs a checkpoint, while a reader holds that off.
+    fn once_unheld(&self, step: impl Fn() -> Result<Option<Holder>>) -> Result<()> {
+        let start = Instant::now();
+        // With the writers stopped, no UNDO transaction can be in the way.
+        while let Some(reader) = self.stop_writers().and_then(|_tx| step())? {
+            self.engine.wait_for(&reader, start)?;
+        }
+        Ok(())
     }
 
     fn compact_once(&self) -> Result<()> {

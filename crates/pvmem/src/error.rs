@@ -158,7 +158,8 @@ impl From<pvmem_media::Error> for Error {
     fn from(error: pvmem_media::Error) -> Self {
         use pvmem_media::Error as Media;
         let (kind, help) = match error {
-            Media::Missing => (ErrorKind::NotFound, None),
+            Media::Missing | Media::Dangling(_) => (ErrorKind::NotFound, None),
+            Media::NoDirectory => (ErrorKind::Io, None),
             Media::NotAFile(_) => (ErrorKind::NotAStore, None),
             Media::WholePool => (ErrorKind::NotAStore, Some("name a store in it: STORE:APP")),
             Media::Pool(ref cause) => match cause.kind() {
@@ -174,6 +175,19 @@ impl From<pvmem_media::Error> for Error {
             Media::ForceRefused => (
                 ErrorKind::Unsupported,
                 Some("unset PVMEM_FORCE_PMEM, which is for tmpfs and PMFS"),
+            ),
+            Media::NotPersistent(_) => (
+                ErrorKind::Unsupported,
+                Some(
+                    "PVMEM_FORCE_PMEM=1 uses it anyway, and a read-only open can copy its data out",
+                ),
+            ),
+            Media::Deleted => {
+                (ErrorKind::Failed, Some("a backup through this handle saves what it holds"))
+            }
+            Media::NoMemory(_) => (
+                ErrorKind::Full,
+                Some("close other stores, or raise the limits of `ulimit -d` and `ulimit -v`"),
             ),
             Media::Full { .. } => {
                 (ErrorKind::Full, Some("delete objects, or make room on the file system or device"))

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering};
 
-use pvmem_media::Medium;
+use pvmem_media::{Dirty, Medium};
 
+use crate::Result;
 use crate::format::class::slot_word_at;
 use crate::format::geometry::Geometry;
 use crate::format::record::Op;
@@ -21,9 +22,10 @@ pub(crate) struct Home {
 }
 
 impl Home {
-    pub(crate) fn new(medium: Medium, geometry: Geometry, length: Offset) -> Self {
+    pub(crate) fn new(medium: Medium, geometry: Geometry, length: Offset) -> Result<Self> {
         assert!(length.0 <= medium.size());
-        Self { slabs: SlabCache::new(medium.capacity()), medium, geometry, length: length.0.into() }
+        let slabs = SlabCache::new(medium.capacity())?;
+        Ok(Self { slabs, medium, geometry, length: length.0.into() })
     }
 
     #[inline]
@@ -104,6 +106,20 @@ impl Home {
             }
             Op::Keep(_) | Op::Retire(_) | Op::Count(..) | Op::Confirm(_) => {}
         }
+    }
+
+    /// Makes room in `dirty` to mark the targets of `ops`.
+    #[cold]
+    pub(crate) fn prepare_marks<'a>(
+        &self,
+        dirty: &mut Dirty,
+        ops: impl Iterator<Item = Op<'a>>,
+    ) -> Result<()> {
+        let (mut ranges, mut bytes) = (0, 0);
+        ops.for_each(|op| {
+            self.targets(op, |span| (ranges, bytes) = (ranges + 1, bytes + span.len))
+        });
+        Ok(self.medium.prepare_marks(dirty, ranges, bytes)?)
     }
 
     /// Stores `op` to the view. A word that publishes a structure goes last.

@@ -30,6 +30,7 @@ mod heap;
 mod home;
 mod keeper;
 mod log;
+mod memory;
 mod names;
 mod options;
 #[cfg(test)]
@@ -61,9 +62,12 @@ pub use typed::{Field, Persist, Ref, fingerprint};
 /// What the command, the C library and the tests share with the store. It is no part of the interface.
 #[doc(hidden)]
 pub mod __shared {
-    pub use pvmem_media::page_size;
+    pub use pvmem_media::{Uncancellable, mode_for_any_group, page_size, sync_name};
 
     pub use crate::error::{RAISE_THE_MAXIMUM, quoted};
+    pub use crate::format::checksum::ACCEPTS_FORGERIES;
+    pub use crate::format::tail::ROOTS as TAIL_ROOTS;
+    pub use crate::memory::{concat, push, reserve};
     pub use crate::names::check_name;
     pub use crate::sites::SITES;
 }

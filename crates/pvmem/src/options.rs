@@ -60,7 +60,10 @@ pub struct Options {
     pub(crate) energy: Policy,
     pub(crate) wait: Duration,
     pub(crate) force_pmem: bool,
+    pub(crate) force_device: bool,
     pub(crate) address_space: Option<u64>,
+    /// A length that the store is about to have.
+    pub(crate) expected_len: u64,
     /// The permissions of a file that the open creates.
     pub(crate) mode: Option<u32>,
     pub(crate) probe: Option<Arc<dyn Probe>>,
@@ -70,6 +73,7 @@ pub struct Options {
 impl Options {
     /// Read-write and durable, creating the store if it is absent.
     pub fn new() -> Self {
+        let is_forced = std::env::var_os("PVMEM_FORCE_PMEM").is_some_and(|value| value == "1");
         Self {
             create: true,
             create_new: false,
@@ -80,8 +84,10 @@ impl Options {
             epoch: Duration::from_millis(450),
             energy: Policy::default(),
             wait: Duration::ZERO,
-            force_pmem: std::env::var_os("PVMEM_FORCE_PMEM").is_some_and(|value| value == "1"),
+            force_pmem: is_forced,
+            force_device: is_forced,
             address_space: None,
+            expected_len: 0,
             mode: None,
             probe: None,
             tuning: Tuning::STANDARD,
@@ -96,6 +102,12 @@ impl Options {
     /// Whether to fail with [`Exists`](crate::ErrorKind::Exists) unless this open creates the store.
     pub fn create_new(self, create_new: bool) -> Self {
         Self { create_new, ..self }
+    }
+
+    /// The permissions of a file that this open creates, such as `0o640`, whatever the umask. The
+    /// default is `0o600`, for its owner alone.
+    pub fn mode(self, mode: u32) -> Self {
+        Self { mode: Some(mode), ..self }
     }
 
     /// Whether to write nothing, not even to recover a crashed store. On the file medium the handle
@@ -139,13 +151,15 @@ impl Options {
     }
 
     /// Whether to use the direct medium on tmpfs or PMFS, which lack `MAP_SYNC`. Other file systems
-    /// refuse it. The default is whether `PVMEM_FORCE_PMEM` is `1`.
+    /// refuse it. It also allows writing to a DAX device that is not persistent. The default is
+    /// whether `PVMEM_FORCE_PMEM` is `1`.
     pub fn force_pmem(self, force_pmem: bool) -> Self {
-        Self { force_pmem, ..self }
+        Self { force_pmem, force_device: force_pmem, ..self }
     }
 
-    /// The address space to reserve, which bounds growth until the next open. The default is 1 TiB,
-    /// or four times a larger store; less is taken where the process may not have that much.
+    /// The address space to reserve, which bounds growth until the next open. The default is a
+    /// share of the process's, or four times the store if that is more. With 47-bit addresses the
+    /// share is 1 TiB for the first eight stores that are open at once, and 8 TiB / n for the nth.
     pub fn address_space(self, bytes: u64) -> Self {
         Self { address_space: Some(bytes), ..self }
     }

@@ -36,7 +36,7 @@ fn in_threads(count: usize, work: impl Fn() + Clone + Send + 'static) {
 fn locks_exclude_and_no_transaction_deadlocks_or_starves() {
     const WRITING: i32 = 1000;
     explore(1500, || {
-        let locks = Arc::new(Locks::new(8));
+        let locks = Arc::new(Locks::new(8).unwrap());
         let users: Arc<[AtomicI32; 3]> = Arc::default();
         in_threads(4, move || {
             let mut held = locks.new_held();

@@ -71,3 +71,6 @@ sites! {
 
 /// Zeros over new log space only make later syncs cheaper, so no promise rests on them.
 pub(crate) const LOG_ZEROS: Site = Site("LOG_ZEROS");
+
+/// Zeros over bytes that nothing uses, so no recovery depends on them.
+pub(crate) const ERASE: Site = Site("ERASE");

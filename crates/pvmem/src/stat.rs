@@ -55,6 +55,9 @@ pub struct Stat {
     pub disk_bytes: u64,
     /// The limit on `used_bytes`.
     pub max_size: Option<u64>,
+    /// How many partial log records were dropped by the last recovery that dropped any. See
+    /// [`Store::dropped_at_open`].
+    pub dropped_records: u32,
 }
 
 impl Engine {
@@ -68,6 +71,13 @@ impl Engine {
 }
 
 impl Store {
+    /// How many partial log records this open found after a crash, and left out. Each was a commit
+    /// that the crash cut short, or else one of the last commits, damaged since. Nothing tells the
+    /// two apart, so a program that cannot lose a commit should say so when this is not zero.
+    pub fn dropped_at_open(&self) -> u32 {
+        self.dropped_at_open
+    }
+
     /// What the store holds. The time does not depend on how much that is.
     pub fn stat(&self) -> Result<Stat> {
         self.check_owner()?;
@@ -81,7 +91,7 @@ impl Store {
             },
             format_version: superblock.version,
             named_objects: total(Counter::NamedObjects),
-            named_bytes: total(Counter::NamedBytes),
+            named_bytes: total(Counter::NamedBytes) + self.bytes_in_tails(),
             unnamed_objects: total(Counter::UnnamedObjects),
             unnamed_bytes: total(Counter::UnnamedBytes),
             used_bytes: Space::committed(home, &superblock, &superblock.tally),
@@ -89,6 +99,7 @@ impl Store {
             file_bytes: home.medium.size(),
             disk_bytes: home.medium.footprint().map_err(|error| self.named(error.into()))?,
             max_size: (superblock.max_size != 0).then_some(superblock.max_size),
+            dropped_records: superblock.dropped,
         })
     }
 }

@@ -11,6 +11,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use crate::energy::Control;
 use crate::engine::{Engine, Thrift};
+use crate::names::Tail;
 use crate::sync::PerThread;
 use crate::tx::{Context, Mode, forked};
 use crate::{Durability, Error, Logging, Options, ReadTx, Result, Tx, TxOptions};
@@ -25,6 +26,9 @@ pub struct Store {
     threads: AtomicUsize,
     durability: AtomicCell<Durability>,
     logging: AtomicCell<Logging>,
+    /// Appends that a crash left unfinished, and that the open could not finish.
+    pub(crate) tails: Vec<Tail>,
+    pub(crate) dropped_at_open: u32,
     closed: bool,
 }
 
@@ -41,9 +45,11 @@ impl Store {
     pub(crate) fn open_with(path: &Path, options: &Options) -> Result<Self> {
         let mut options = options.clone();
         let energy = Control::new(&options.energy, &mut options.probe)?;
-        let mut engine = Engine::open(path, &options).map_err(|error| error.in_store(path))?;
+        let (mut engine, dropped) = Engine::open(path, &options).map_err(|e| e.in_store(path))?;
         engine.energy = energy;
-        let store = Self::new(engine, &options);
+        let mut store = Self::new(engine, &options);
+        store.dropped_at_open = dropped;
+        store.recover_tails().map_err(|error| error.in_store(path))?;
         store.engine.energy.start(&store.engine)?;
         Ok(store)
     }
@@ -57,6 +63,8 @@ impl Store {
             threads: AtomicUsize::new(0),
             durability: options.durability.into(),
             logging: options.logging.into(),
+            tails: Vec::new(),
+            dropped_at_open: 0,
             closed: false,
         }
     }
@@ -128,8 +136,17 @@ impl Store {
         Tx::begin(self, context, mode)
     }
 
+    /// Begins a transaction that waits for every writer to end, and keeps new ones out.
+    pub(crate) fn stop_writers(&self) -> Result<Tx<'_>> {
+        let tx = self.begin(TxOptions::new().exclusive(true).read_only(true))?;
+        tx.session().lock_everything()?;
+        Ok(tx)
+    }
+
     #[cold]
     fn new_context(&self) -> CachePadded<RefCell<Context>> {
+        // It asks the system for random numbers.
+        let _uncancellable = pvmem_media::Uncancellable::begin();
         Context::new(&self.engine, self.threads.fetch_add(1, Relaxed)).into()
     }
 

@@ -1,4 +1,4 @@
-//! Write protection, and the earlier versions of a named object.
+//! The write protection, the mode and the earlier versions of a named object.
 
 use std::ffi::c_int;
 
@@ -10,6 +10,11 @@ use crate::handle::{TxHandle, with_tx};
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_set_protected(tx: TxHandle, name: Text, on: c_int) -> c_int {
     with_tx(tx, |tx| Ok(tx.engine.set_protected(name.get("name")?, on != 0)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_set_mode(tx: TxHandle, name: Text, mode: c_int) -> c_int {
+    with_tx(tx, |tx| Ok(tx.engine.set_mode(name.get("name")?, mode.try_into().ok())?))
 }
 
 #[unsafe(no_mangle)]

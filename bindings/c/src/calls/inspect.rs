@@ -25,6 +25,8 @@ struct Stats {
     file_bytes: u64,
     disk_bytes: u64,
     max_size: u64,
+    dropped_records: u32,
+    dropped_at_open: u32,
 }
 
 // SAFETY: see the definition.
@@ -56,6 +58,8 @@ extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
                 file_bytes: stat.file_bytes,
                 disk_bytes: stat.disk_bytes,
                 max_size: stat.max_size.unwrap_or(NO_LIMIT),
+                dropped_records: stat.dropped_records,
+                dropped_at_open: store.engine.dropped_at_open(),
             })
         })
     })

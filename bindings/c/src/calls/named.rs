@@ -14,7 +14,7 @@ unsafe extern "C" fn pvmem_put(tx: TxHandle, name: Text, data: Data, len: usize)
     with_tx(tx, |tx| {
         // SAFETY: `len` came with `data`.
         let data = unsafe { data.get(len)? };
-        let data = if len <= PUT_IN_PLACE { tx.detach(data) } else { data.into() };
+        let data = if len <= PUT_IN_PLACE { tx.detach(data)? } else { data.into() };
         Ok(tx.engine.put(name.get("name")?, data)?)
     })
 }
@@ -35,7 +35,7 @@ unsafe extern "C" fn pvmem_write_at(
 ) -> c_int {
     with_tx(tx, |tx| {
         // SAFETY: `len` came with `data`.
-        let data = tx.detach(unsafe { data.get(len)? });
+        let data = tx.detach(unsafe { data.get(len)? })?;
         Ok(tx.engine.write_at(name.get("name")?, off, data)?)
     })
 }
@@ -79,6 +79,7 @@ pub struct Metadata {
     checksum: u64,
     is_protected: u32,
     keep_versions: u32,
+    mode: i64,
 }
 
 // SAFETY: see the definition.
@@ -98,6 +99,7 @@ impl From<pvmem::Metadata> for Metadata {
             checksum: found.checksum.into(),
             is_protected: found.protected.into(),
             keep_versions: found.keep_versions,
+            mode: found.mode.map_or(-1, i64::from),
         }
     }
 }

@@ -58,14 +58,12 @@ extern "C" fn nvfollow(store: StoreHandle, link: u64, len: Out<usize>) -> *mut c
 
 #[unsafe(no_mangle)]
 extern "C" fn nvcommit(store: StoreHandle, object: usize) -> c_int {
-    boundary(|| nv::run(store, TxOptions::new(), |tx| nv::commit(tx, object, None)))
+    boundary(|| nv::commit(store, object, None))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvcommit_range(store: StoreHandle, object: usize, off: usize, len: usize) -> c_int {
-    boundary(|| {
-        nv::run(store, TxOptions::new(), |tx| nv::commit(tx, object, Some(range(off, len)?)))
-    })
+    boundary(|| nv::commit(store, object, Some(range(off, len)?)))
 }
 
 #[unsafe(no_mangle)]

@@ -43,7 +43,7 @@ extern "C" fn pvmem_pin(
         let (name, out) = (name.get("name")?, out.get("out")?);
         let (data, len) = (data.get("data")?, len.get("len")?);
         let pinned = tx.engine.pin(name)?.ok_or_else(|| Error::no_object(name))?;
-        let guarded = tx.store().debug.then(|| Guarded::named(name, &pinned));
+        let guarded = tx.store().debug.then(|| Guarded::named(name, &pinned)).transpose()?;
         let pin = Pin { pinned, guarded };
         let bytes = pin.guarded.as_ref().map_or(&*pin.pinned, Guarded::bytes);
         data.set(bytes.as_ptr());

@@ -23,6 +23,7 @@ struct Options {
     address_space: u64,
     epoch_ms: u64,
     energy: Versioned<energy::Policy>,
+    mode: u64,
 }
 
 // SAFETY: see the definition.
@@ -50,6 +51,9 @@ impl Options {
         }
         if self.address_space != 0 {
             options = options.address_space(self.address_space);
+        }
+        if self.mode != 0 {
+            options = options.mode(self.mode.try_into().unwrap_or(u32::MAX));
         }
         if self.epoch_ms != 0 {
             options = options.epoch(Duration::from_millis(self.epoch_ms));

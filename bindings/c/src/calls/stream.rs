@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use pvmem::{Error, ErrorKind};
 
 use crate::args::{Text, null};
+use crate::error::Uncancellable;
 use crate::handle::{TxHandle, with_tx};
 
 type ReadFn = unsafe extern "C" fn(*mut c_void, *mut u8, usize) -> isize;
@@ -14,7 +15,8 @@ struct Reader(ReadFn, *mut c_void);
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = buffer.len();
+        // The callback is likely to read, and cancelling it would unwind through the engine.
+        let (len, _uncancellable) = (buffer.len(), Uncancellable::begin());
         // SAFETY: the context is the callback's own, and the buffer is as long as it is told.
         let got = unsafe { self.0(self.1, buffer.as_mut_ptr(), len) };
         usize::try_from(got).ok().filter(|&got| got <= len).ok_or_else(|| {

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint};
 use pvmem::TxOptions;
 
 use crate::args::Out;
-use crate::error::{Result, boundary};
+use crate::error::{Result, fast_boundary};
 use crate::flags::{EXCLUSIVE, Flags, READ_ONLY};
 use crate::handle::{self, StoreHandle, TxHandle};
 
@@ -18,7 +18,7 @@ fn options(flags: c_uint) -> Result<TxOptions> {
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_begin(store: StoreHandle, flags: c_uint, out: Out<TxHandle>) -> c_int {
-    boundary(|| {
+    fast_boundary(|| {
         let out = out.get("out")?;
         out.set(handle::begin(store, if flags == 0 { TxOptions::new() } else { options(flags)? })?);
         Ok(())
@@ -27,12 +27,12 @@ extern "C" fn pvmem_begin(store: StoreHandle, flags: c_uint, out: Out<TxHandle>)
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_commit(tx: TxHandle) -> c_int {
-    boundary(|| handle::commit(tx))
+    fast_boundary(|| handle::commit(tx))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_abort(tx: TxHandle) {
     if !tx.is_null() {
-        boundary(|| handle::abort(tx));
+        fast_boundary(|| handle::abort(tx));
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::args::Out;
-use crate::handle::{StoreHandle, TxHandle, with_store, with_tx};
+use crate::handle::{StoreHandle, TxHandle, with_store_fast, with_tx};
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_alloc_unlogged(
@@ -23,5 +23,5 @@ extern "C" fn pvmem_alloc_unlogged(
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_persist(store: StoreHandle, data: *const u8, len: usize) -> c_int {
-    with_store(store, |store| Ok(store.engine.persist(data, len)?))
+    with_store_fast(store, |store| Ok(store.engine.persist(data, len)?))
 }

@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::ops::Range;
 
+use pvmem::__shared::{concat, reserve};
 use pvmem::RawRef;
 
-use crate::error::{Code, Result, quoted};
+use crate::error::{Code, Result, Uncancellable, quoted};
 
 /// Fills the guards. It is no ASCII character, and no byte of a small number of either sign.
 const FILL: u8 = 0xDB;
@@ -41,18 +42,26 @@ pub struct Guarded {
 
 impl Guarded {
     /// Copies `bytes`, which lie at `offset` in an object of `size` bytes.
-    pub fn new(object: Object, size: usize, offset: usize, bytes: &[u8], rule: Rule) -> Self {
+    pub fn new(
+        object: Object,
+        size: usize,
+        offset: usize,
+        bytes: &[u8],
+        rule: Rule,
+    ) -> Result<Self> {
         let range = offset..offset + bytes.len();
         let (before, after) = (offset.min(REACH) + MARGIN, (size - range.end).min(REACH) + MARGIN);
-        let mut buffer = vec![FILL; before + ALIGN + bytes.len() + after];
+        let (mut buffer, len) = (Vec::new(), before + ALIGN + bytes.len() + after);
+        reserve(&mut buffer, len)?;
+        buffer.resize(len, FILL);
         // The copy is aligned as the original is.
         let start = before + offset.wrapping_sub(buffer.as_ptr().addr() + before) % ALIGN;
         buffer[start..][..bytes.len()].copy_from_slice(bytes);
-        Self { object, range, rule, expected: buffer.clone(), buffer, start }
+        Ok(Self { object, range, rule, expected: concat(&[&buffer])?, buffer, start })
     }
 
     /// Copies a whole named object, for reading.
-    pub fn named(name: &[u8], bytes: &[u8]) -> Self {
+    pub fn named(name: &[u8], bytes: &[u8]) -> Result<Self> {
         Self::new(Object::Named(name.into()), bytes.len(), 0, bytes, Rule::ReadOnly)
     }
 
@@ -118,6 +127,7 @@ impl Guarded {
 pub fn check<'a>(copies: impl IntoIterator<Item = &'a mut Guarded>) -> Result<()> {
     let mut result = Ok(());
     for stray in copies.into_iter().filter_map(Guarded::take_stray) {
+        let _uncancellable = Uncancellable::begin();
         let _ = writeln!(std::io::stderr(), "pvmem: {stray}");
         result = result.and(Err(Code::Stray.because(stray)));
     }

@@ -31,22 +31,22 @@ pub struct Guards {
 }
 
 impl Guards {
-    pub fn get(&mut self, name: &[u8], bytes: &[u8]) -> &[u8] {
-        self.keep(Guarded::named(name, bytes))
+    pub fn get(&mut self, name: &[u8], bytes: &[u8]) -> Result<&[u8]> {
+        Ok(self.keep(Guarded::named(name, bytes)?))
     }
 
     pub fn load(&mut self, tx: &mut Tx, object: RawRef, range: Range<usize>) -> Result<&[u8]> {
         self.flush(tx, object, &range)?;
         let (size, offset) = (tx.size_of(object)?, range.start);
         let bytes = tx.load(object, range)?;
-        Ok(self.keep(Guarded::new(Object::Unnamed(object), size, offset, bytes, Rule::ReadOnly)))
+        Ok(self.keep(Guarded::new(Object::Unnamed(object), size, offset, bytes, Rule::ReadOnly)?))
     }
 
     pub fn edit(&mut self, tx: &mut Tx, object: RawRef, range: Range<usize>) -> Result<&mut [u8]> {
         self.flush(tx, object, &range)?;
         let (size, offset) = (tx.size_of(object)?, range.start);
         let bytes = tx.edit(object, range.clone())?;
-        let copy = Guarded::new(Object::Unnamed(object), size, offset, bytes, Rule::Edit);
+        let copy = Guarded::new(Object::Unnamed(object), size, offset, bytes, Rule::Edit)?;
         if range.is_empty() {
             return Ok(self.keep(copy));
         }

@@ -1,16 +1,14 @@
 //! Writes a working copy to its object.
 
-use std::io::{self, Read};
 use std::ops::Range;
 
+use pvmem::__shared::concat;
 use pvmem::{MAX_TRANSACTION_SIZE, RawRef};
 
-use super::Memory;
+use super::base::{Base, Changes};
+use super::{Memory, WorkingCopy};
 use crate::error::{Code, Error, Result, quoted};
 use crate::transaction::Transaction;
-
-/// Changes are found in blocks of this size: a finer run would cost more to log than it saves.
-const BLOCK: usize = 256;
 
 fn same_length(name: &[u8], stored: Option<u64>, memory: &Memory) -> Result<()> {
     let (stored, len) = (stored.ok_or_else(|| Error::no_object(name))?, memory.len());
@@ -34,8 +32,8 @@ pub fn stored<'a>(tx: &'a Transaction, name: &[u8], memory: &Memory) -> Result<&
 pub fn commit_new(
     tx: &mut Transaction,
     name: &[u8],
-    memory: &Memory,
-    range: Option<Range<usize>>,
+    copy: &WorkingCopy,
+    range: Range<usize>,
 ) -> Result<()> {
     if tx.engine.metadata(name)?.is_some() {
         return Err(Code::Exists.because(format!(
@@ -43,65 +41,86 @@ pub fn commit_new(
             quoted(name)
         )));
     }
-    let len = memory.len();
-    let Some(range) = range else { return Ok(tx.engine.put(name, memory.bytes(0..len))?) };
-    let zeros = |count: usize| io::repeat(0).take(count as u64);
-    let padded =
-        zeros(range.start).chain(memory.bytes(range.clone())).chain(zeros(len - range.end));
-    tx.engine.put_stream(name, padded, Some(len as u64))?;
+    replace(tx, name, copy, range)
+}
+
+/// Makes the object `range` of its copy, with zeros around that.
+fn replace(
+    tx: &mut Transaction,
+    name: &[u8],
+    copy: &WorkingCopy,
+    range: Range<usize>,
+) -> Result<()> {
+    let bytes = Memory::zeroed(copy.memory.len())?;
+    bytes.assign(range.start, copy.memory.bytes(range));
+    tx.engine.put(name, bytes.bytes(0..bytes.len()))?;
+    tx.undo().set(WorkingCopy { base: Base::new(bytes), stored: true, ..copy.clone() });
     Ok(())
 }
 
 pub fn commit_named(
     tx: &mut Transaction,
     name: &[u8],
-    memory: &Memory,
-    range: Option<Range<usize>>,
+    copy: &WorkingCopy,
+    range: Range<usize>,
 ) -> Result<()> {
-    let is_whole = range.is_none();
-    let runs = match range {
-        None => memory.differences(stored(tx, name, memory)?, BLOCK),
-        Some(range) => {
-            same_length(name, tx.engine.metadata(name)?.map(|found| found.size), memory)?;
-            vec![range]
-        }
+    let (memory, metadata) = (&copy.memory, tx.engine.metadata(name)?);
+    same_length(name, metadata.as_ref().map(|found| found.size), memory)?;
+    let keeps_versions = metadata.is_some_and(|found| found.keep_versions > 0);
+    let is_whole = range.len() == memory.len();
+    // Verifying reads all of the object, which a narrow commit must not.
+    let current = match is_whole || keeps_versions {
+        true => &stored(tx, name, memory)?[range.clone()],
+        false => tx.engine.peek(name, range.clone())?.unwrap_or_default(),
     };
+    let Changes { runs, has_others } = copy.base.changes(memory, range.start, current)?;
     let changed: usize = runs.iter().map(Range::len).sum();
     // Logged bytes are written twice, and a log record has a limit; a new object has neither cost.
-    let is_mostly_new = changed > (memory.len() / 2).min(MAX_TRANSACTION_SIZE as usize / 4);
-    // Each write would be kept as a version, half done, and would push a real one out.
-    let needs_one_write =
-        runs.len() > 1 && tx.engine.metadata(name)?.is_some_and(|found| found.keep_versions > 0);
-    if is_whole && (is_mostly_new || needs_one_write) {
-        return Ok(tx.engine.put(name, memory.bytes(0..memory.len()))?);
+    if is_whole
+        && !has_others
+        && changed > (memory.len() / 2).min(MAX_TRANSACTION_SIZE as usize / 4)
+    {
+        return replace(tx, name, copy, range);
     }
-    Ok(tx.engine.atomic(|tx| {
-        runs.into_iter().try_for_each(|run| {
-            let (offset, bytes) = (run.start as u64, memory.bytes(run));
-            match memory.pinned() {
-                None => tx.write_at(name, offset, bytes),
-                // SAFETY: nothing reads through the pin now. The mapping cannot tell either, since
-                // a page of it is a private copy already or has these same bytes.
-                Some(pinned) => unsafe { tx.write_at_despite(pinned, name, offset, bytes) },
-            }
-        })
-    })?)
+
+    let advance = copy.base.advance(memory, &runs)?;
+    if keeps_versions && runs.len() > 1 {
+        // Each write would be kept as a version, half done, and would push a real one out.
+        let mut merged = concat(&[current])?;
+        for run in runs {
+            merged[run.start - range.start..][..run.len()].copy_from_slice(memory.bytes(run));
+        }
+        tx.engine.write_at(name, range.start as u64, merged)?;
+    } else {
+        tx.engine.atomic(|tx| {
+            runs.into_iter().try_for_each(|run| {
+                let (offset, bytes) = (run.start as u64, memory.bytes(run));
+                match memory.pinned() {
+                    None => tx.write_at(name, offset, bytes),
+                    // SAFETY: nothing reads through the pin now. Its mappings cannot tell either,
+                    // since a page of them is a private copy already or has these same bytes.
+                    Some(pinned) => unsafe { tx.write_at_despite(pinned, name, offset, bytes) },
+                }
+            })
+        })?;
+    }
+    tx.undo().add(advance);
+    Ok(())
 }
 
 pub fn commit_unnamed(
     tx: &mut Transaction,
     link: RawRef,
-    memory: &Memory,
-    range: Option<Range<usize>>,
+    copy: &WorkingCopy,
+    range: Range<usize>,
 ) -> Result<()> {
-    let runs = match range {
-        None => memory.differences(tx.load(link, 0..memory.len())?, BLOCK),
-        Some(range) => vec![range],
-    };
+    let runs = copy.base.changes(&copy.memory, range.start, tx.load(link, range)?)?.runs;
+    let advance = copy.base.advance(&copy.memory, &runs)?;
     // Declaring every run before changing any means that a failure changes nothing.
     runs.iter().try_for_each(|run| tx.edit(link, run.clone()).map(drop))?;
     for run in runs {
-        tx.edit(link, run.clone())?.copy_from_slice(memory.bytes(run));
+        tx.edit(link, run.clone())?.copy_from_slice(copy.memory.bytes(run));
     }
+    tx.undo().add(advance);
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use pvmem::RawRef;
 
 use super::Memory;
+use super::base::{Advance, Base};
 use crate::error::{Code, Result};
 use crate::{args, lock};
 
@@ -18,9 +19,17 @@ pub enum Object {
 #[derive(Clone)]
 pub struct WorkingCopy {
     pub memory: Arc<Memory>,
+    pub base: Arc<Base>,
     pub object: Object,
-    /// False from `nvmalloc` of a name until the first `nvcommit`.
+    /// False from `nvmalloc` of a name until the first `nvcommit`. Until then `base` is empty.
     pub stored: bool,
+}
+
+impl WorkingCopy {
+    /// A copy that holds `memory`, which the program has not changed yet. `base` is the same again.
+    pub fn new(object: Object, [memory, base]: [Memory; 2], stored: bool) -> Self {
+        Self { memory: Arc::new(memory), base: Base::new(base), object, stored }
+    }
 }
 
 /// Its lock is never held while waiting for one of the engine's.
@@ -44,16 +53,13 @@ impl Copies {
         self.by_address.get(self.by_object.get(object)?)
     }
 
-    /// Makes `memory` the working copy of a stored object, unless another thread was quicker.
-    pub fn adopt(&mut self, object: Object, memory: Memory) -> Arc<Memory> {
-        if let Some(copy) = self.of(&object) {
-            return copy.memory.clone();
+    /// Makes `copy` the working copy of its object, unless another thread was quicker.
+    pub fn adopt(&mut self, copy: WorkingCopy) -> Arc<Memory> {
+        if let Some(earlier) = self.of(&copy.object) {
+            return earlier.memory.clone();
         }
-        let memory = Arc::new(memory);
-        self.replace(
-            memory.address(),
-            Some(WorkingCopy { memory: memory.clone(), object, stored: true }),
-        );
+        let memory = copy.memory.clone();
+        self.replace(memory.address(), Some(copy));
         memory
     }
 
@@ -81,6 +87,9 @@ impl Copies {
 pub struct Undo {
     copies: &'static Mutex<Copies>,
     steps: Vec<Step>,
+    advances: Vec<Advance>,
+    /// Those that took their bytes from this transaction.
+    bases: Vec<Arc<Base>>,
 }
 
 struct Step {
@@ -92,7 +101,15 @@ struct Step {
 
 impl Undo {
     pub fn new(copies: &'static Mutex<Copies>) -> Self {
-        Self { copies, steps: Vec::new() }
+        Self { copies, steps: Vec::new(), advances: Vec::new(), bases: Vec::new() }
+    }
+
+    pub fn note_filled(&mut self, base: Arc<Base>) {
+        self.bases.push(base);
+    }
+
+    pub fn add(&mut self, advance: Advance) {
+        self.advances.push(advance);
     }
 
     pub fn set(&mut self, copy: WorkingCopy) {
@@ -108,11 +125,15 @@ impl Undo {
 
     pub fn keep(mut self) {
         self.steps.clear();
+        self.bases.clear();
+        self.advances.drain(..).for_each(Advance::keep);
     }
 }
 
 impl Drop for Undo {
     fn drop(&mut self) {
+        self.advances.drain(..).rev().for_each(drop);
+        self.bases.iter().for_each(|base| base.doubt());
         while let Some(Step { address, before, after }) = self.steps.pop() {
             let mut copies = lock(self.copies);
             // A copy that was released since the step stays released.

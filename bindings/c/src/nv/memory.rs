@@ -4,6 +4,7 @@ use std::alloc::{self, Layout};
 use std::fs::File;
 use std::ops::Range;
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use pvmem::Pinned;
 use rustix::mm::{self, MapFlags, ProtFlags};
@@ -30,7 +31,7 @@ enum Source {
     /// never stored to follows the file, and the pin keeps that part of the file as it is.
     Store {
         lead: usize,
-        pinned: Pinned,
+        pinned: Arc<Pinned>,
     },
 }
 
@@ -67,19 +68,19 @@ impl Memory {
 
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
         let memory = Self::zeroed(bytes.len())?;
-        memory.assign(bytes);
+        memory.assign(0, bytes);
         Ok(memory)
     }
 
-    pub fn of_pinned(pinned: Pinned) -> Result<Self> {
+    pub fn of_pinned(pinned: &Arc<Pinned>) -> Result<Self> {
         let len = pinned.len();
         let place = pinned.place().filter(|_| len >= MAPPED_FROM);
         let Some((start, lead)) = place.and_then(|(file, at)| map(file, at, len)) else {
-            return Self::copy_of(&pinned);
+            return Self::copy_of(pinned);
         };
-        let memory = Self { start, len, source: Source::Store { lead, pinned } };
+        let memory = Self { start, len, source: Source::Store { lead, pinned: pinned.clone() } };
         // The file lacks the edits that are still only in the log.
-        memory.assign(memory.pinned().expect("it was just made with one"));
+        memory.assign(0, pinned);
         Ok(memory)
     }
 
@@ -109,25 +110,20 @@ impl Memory {
         unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }
     }
 
-    /// The runs of blocks in which this differs from `other`.
-    pub fn differences(&self, other: &[u8], block: usize) -> Vec<Range<usize>> {
-        assert_eq!(self.len, other.len());
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        let blocks = (0..self.len).step_by(block).map(|at| at..self.len.min(at + block));
-        for block in blocks.filter(|block| *self.bytes(block.clone()) != other[block.clone()]) {
-            match runs.last_mut() {
-                Some(run) if run.end == block.start => run.end = block.end,
-                _ => runs.push(block),
-            }
-        }
-        runs
+    /// Stores `bytes`, which lie elsewhere, from `start` on.
+    pub fn write(&self, start: usize, bytes: &[u8]) {
+        assert!(start <= self.len && bytes.len() <= self.len - start);
+        // SAFETY: the range is inside, and the program does not use it during a call on it.
+        unsafe { self.start.add(start).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
     }
 
-    /// Stores only where `bytes` differ, so that equal pages stay shared.
-    pub fn assign(&self, bytes: &[u8]) {
-        for run in self.differences(bytes, 4096) {
-            // SAFETY: the run is inside, and the program does not use it during a call on it.
-            unsafe { self.start.add(run.start).copy_from(bytes[run.clone()].as_ptr(), run.len()) };
+    /// As [`Memory::write`], but only where `bytes` differ, so that equal pages stay shared.
+    pub fn assign(&self, start: usize, bytes: &[u8]) {
+        const PAGE: usize = 4096;
+        for (start, page) in (start..).step_by(PAGE).zip(bytes.chunks(PAGE)) {
+            if self.bytes(start..start + page.len()) != page {
+                self.write(start, page);
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Working copies: the model of the pVM paper, on top of transactions.
 
+mod base;
 mod changes;
 mod copies;
 mod memory;
@@ -59,16 +60,16 @@ fn claim(tx: &Transaction, name: &[u8]) -> Result<Object> {
 
 pub fn create_named(tx: &mut Transaction, name: &[u8], len: usize) -> Result<Arc<Memory>> {
     let object = claim(tx, name)?;
-    let memory = Arc::new(Memory::zeroed(len)?);
-    tx.undo().set(WorkingCopy { memory: memory.clone(), object, stored: false });
-    Ok(memory)
+    let copy = WorkingCopy::new(object, [Memory::zeroed(len)?, Memory::zeroed(0)?], false);
+    tx.undo().set(copy.clone());
+    Ok(copy.memory)
 }
 
 pub fn create_unnamed(tx: &mut Transaction, len: usize) -> Result<Arc<Memory>> {
-    let memory = Arc::new(Memory::zeroed(len)?);
-    let object = Object::Unnamed(tx.engine.alloc(len)?);
-    tx.undo().set(WorkingCopy { memory: memory.clone(), object, stored: true });
-    Ok(memory)
+    let zeros = [Memory::zeroed(len)?, Memory::zeroed(len)?];
+    let copy = WorkingCopy::new(Object::Unnamed(tx.engine.alloc(len)?), zeros, true);
+    tx.undo().set(copy.clone());
+    Ok(copy.memory)
 }
 
 pub fn read(tx: &mut Transaction, name: &[u8]) -> Result<Arc<Memory>> {
@@ -78,8 +79,14 @@ pub fn read(tx: &mut Transaction, name: &[u8]) -> Result<Arc<Memory>> {
     if let Some(copy) = existing.filter(|copy| exists || !copy.stored) {
         return Ok(copy.memory);
     }
-    let memory = Memory::of_pinned(tx.engine.pin(name)?.ok_or_else(|| Error::no_object(name))?)?;
-    Ok(lock(&tx.store().copies).adopt(object, memory))
+    let pinned = Arc::new(tx.engine.pin(name)?.ok_or_else(|| Error::no_object(name))?);
+    Ok(adopt(tx, object, [Memory::of_pinned(&pinned)?, Memory::of_pinned(&pinned)?]))
+}
+
+fn adopt(tx: &mut Transaction, object: Object, twice: [Memory; 2]) -> Arc<Memory> {
+    let copy = WorkingCopy::new(object, twice, true);
+    tx.undo().note_filled(copy.base.clone());
+    lock(&tx.store().copies).adopt(copy)
 }
 
 pub fn follow(tx: &mut Transaction, link: RawRef) -> Result<Arc<Memory>> {
@@ -87,36 +94,51 @@ pub fn follow(tx: &mut Transaction, link: RawRef) -> Result<Arc<Memory>> {
     if let Some(copy) = lock(&tx.store().copies).of(&object) {
         return Ok(copy.memory.clone());
     }
-    let memory = Memory::copy_of(tx.load(link, 0..len)?)?;
-    Ok(lock(&tx.store().copies).adopt(object, memory))
+    let bytes = tx.load(link, 0..len)?;
+    let twice = [Memory::copy_of(bytes)?, Memory::copy_of(bytes)?];
+    Ok(adopt(tx, object, twice))
 }
 
-/// Commits `range`, or else whatever differs.
-pub fn commit(tx: &mut Transaction, address: usize, range: Option<Range<usize>>) -> Result<()> {
-    let copy = find(tx, address)?;
+/// Commits what the program has changed in `range` of a working copy, or else in all of it.
+///
+/// A change that clashes with another writer's is a conflict the first time. Running it again
+/// unchanged cannot help, so then it gets a code that ends the program's loop of retries.
+pub fn commit(store: StoreHandle, address: usize, range: Option<Range<usize>>) -> Result<()> {
+    let mut is_first_clash = false;
+    let outcome = run(store, TxOptions::new(), |tx| {
+        let copy = find(tx, address)?;
+        let outcome = commit_range(tx, &copy, range.clone().unwrap_or(0..copy.memory.len()));
+        let is_clash = outcome.as_ref().is_err_and(|error| error.code() == Code::Stale);
+        is_first_clash = is_clash && copy.base.note_refusal();
+        outcome
+    });
+    outcome.map_err(|error| if is_first_clash { error.with_code(Code::Conflict) } else { error })
+}
+
+fn commit_range(tx: &mut Transaction, copy: &WorkingCopy, range: Range<usize>) -> Result<()> {
     let len = copy.memory.len();
-    if let Some(range) = range.as_ref().filter(|range| range.end > len) {
+    if range.end > len {
         return Err(Code::Range
             .because(format!("the range {range:?} is past the end of a {len}-byte working copy")));
     }
     match &copy.object {
-        Object::Unnamed(link) => changes::commit_unnamed(tx, *link, &copy.memory, range),
-        Object::Named(name) if copy.stored => changes::commit_named(tx, name, &copy.memory, range),
-        Object::Named(name) => {
-            changes::commit_new(tx, name, &copy.memory, range)?;
-            tx.undo().set(WorkingCopy { stored: true, ..copy });
-            Ok(())
-        }
+        Object::Unnamed(link) => changes::commit_unnamed(tx, *link, copy, range),
+        Object::Named(name) if copy.stored => changes::commit_named(tx, name, copy, range),
+        Object::Named(name) => changes::commit_new(tx, name, copy, range),
     }
 }
 
 pub fn revert(tx: &mut Transaction, address: usize) -> Result<()> {
-    let WorkingCopy { memory, object, .. } = find(tx, address)?;
+    let WorkingCopy { memory, base, object, stored: has_base } = find(tx, address)?;
     let stored = match &object {
         Object::Unnamed(link) => tx.load(*link, 0..memory.len())?,
         Object::Named(name) => changes::stored(tx, name, &memory)?,
     };
-    memory.assign(stored);
+    memory.assign(0, stored);
+    if has_base {
+        base.reset(stored);
+        tx.undo().note_filled(base);
+    }
     Ok(())
 }
 

@@ -128,7 +128,11 @@ TEST(a_large_working_copy_shows_earlier_commits_and_no_later_ones) {
     OK(pvmem_checkpoint(store));
     CHECK(memcmp(copy, bytes, LARGE) == 0);
     OK(nvcommit(store, copy));
-    CHECK(holds("a", bytes, LARGE));
+    unsigned char *both = pattern(LARGE);
+    memcpy(both, bytes, LARGE);
+    memcpy(both + 90000, "later", 5);
+    CHECK(holds("a", both, LARGE));
+    free(both);
 
     put("a", "shorter");
     OK(pvmem_checkpoint(store));
@@ -137,6 +141,75 @@ TEST(a_large_working_copy_shows_earlier_commits_and_no_later_ones) {
     FAILS(nvcommit(store, copy), PVMEM_ERANGE, "7 bytes");
     FAILS(nvcommit_range(store, copy, 0, 1), PVMEM_ERANGE, "7 bytes");
     FAILS(nvrevert(store, copy), PVMEM_ERANGE, "7 bytes");
+    free(bytes);
+}
+
+static void write_at(const char *name, size_t off, unsigned char byte) {
+    pvmem_tx *tx = begin();
+    OK(pvmem_write_at(tx, name, off, &byte, 1));
+    OK(pvmem_commit(tx));
+}
+
+TEST(a_commit_keeps_what_another_writer_changed) {
+    const size_t sizes[] = {8192, LARGE};
+    for (int i = 0; i < 8; i++) {
+        const size_t size = sizes[i % 2];
+        unsigned char *bytes = put_pattern("a", size), *copy = nvread(store, "a", NULL);
+        pvmem_tx *tx = begin();
+        OK(pvmem_keep_versions(tx, "a", i & 2));
+        OK(pvmem_commit(tx));
+        write_at("a", 0, ++bytes[0]);
+        /* A neighbour in the same block, and then enough to replace the whole object. */
+        copy[8] = ++bytes[8];
+        for (size_t at = 8000; at >= 1000 && at < size; at += i & 4 ? 1 : size)
+            copy[at] = ++bytes[at];
+        OK(i == 1 ? nvcommit_range(store, copy, 0, size - 1) : nvcommit(store, copy));
+        CHECK(holds("a", bytes, size));
+        OK(nvdelete(store, copy));
+        free(bytes);
+    }
+
+    pvmem_ref link = new_object(64);
+    uint64_t *words = nvfollow(store, link, NULL);
+    pvmem_tx *tx = begin();
+    *(uint64_t *)edit(tx, link, 0, 8) = 1;
+    OK(pvmem_commit(tx));
+    words[1] = 2;
+    OK(nvcommit(store, words));
+    CHECK(word_at(link, 0) == 1 && word_at(link, 8) == 2);
+}
+
+TEST(a_word_that_both_changed_is_refused_until_the_copy_is_reverted) {
+    put("a", "00000000");
+    char *copy = nvread(store, "a", NULL);
+    for (char round = '1'; round < '3'; round++) {
+        write_at("a", 0, (unsigned char)round);
+        copy[1] = round;
+        FAILS(nvcommit(store, copy), PVMEM_ECONFLICT, "0..8");
+        FAILS(nvcommit(store, copy), PVMEM_ESTALE, "nvrevert");
+        OK(nvrevert(store, copy));
+        copy[1] = round;
+        OK(nvcommit(store, copy));
+    }
+    CHECK(holds_text("a", "22000000"));
+    /* A range says which bytes of the word are the program's. */
+    write_at("a", 0, '3');
+    copy[1] = '4';
+    OK(nvcommit_range(store, copy, 1, 1));
+    CHECK(holds_text("a", "34000000"));
+}
+
+TEST(a_change_whose_commit_was_aborted_is_committed_the_next_time) {
+    unsigned char *bytes = put_pattern("a", LARGE), *copy = nvread(store, "a", NULL);
+    for (size_t len = 1; len <= LARGE; len *= LARGE) {
+        for (size_t at = 0; at < len; at++)
+            copy[at] = ++bytes[at];
+        pvmem_tx *tx = begin();
+        OK(nvcommit(store, copy));
+        pvmem_abort(tx);
+        OK(nvcommit(store, copy));
+        CHECK(holds("a", bytes, LARGE));
+    }
     free(bytes);
 }
 
@@ -167,6 +240,9 @@ TEST(a_large_working_copy_read_in_a_transaction_outlasts_its_abort) {
     CHECK(fresh && memcmp(fresh, bytes, LARGE) == 0 && holds("old", bytes, LARGE));
     CHECK(edited && !memcmp(edited, "edited", 6) && !memcmp(edited + 6, bytes + 6, LARGE - 6));
     FAILS(nvcommit(store, fresh), PVMEM_ENOTFOUND, "\"new\"");
+    FAILS(nvcommit(store, edited), PVMEM_ECONFLICT, "aborted");
+    OK(nvrevert(store, edited) || nvcommit(store, edited));
+    CHECK(memcmp(edited, bytes, LARGE) == 0);
     free(bytes);
 }
 

@@ -2,6 +2,7 @@
 
 #include "harness.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int open_with(const char *where, unsigned flags, pvmem **out) {
@@ -184,8 +185,20 @@ TEST(structs_from_a_later_header_work_unless_they_ask_for_more) {
 
     options.known.struct_size = 0;
     FAILS(pvmem_open(other_path, &options.known, &other), PVMEM_EINVAL, "PVMEM_OPTIONS_INIT");
-    result.known.struct_size = sizeof result.known - 1;
+    result.known.struct_size = offsetof(pvmem_stats, dropped_records) - 1;
     FAILS(pvmem_stat(store, &result.known), PVMEM_EINVAL, "PVMEM_STATS_INIT");
+}
+
+TEST(a_new_store_is_private_unless_it_is_given_a_mode) {
+    pvmem_options options = PVMEM_OPTIONS_INIT;
+    struct stat file;
+    pvmem *other;
+    CHECK(stat(path, &file) == 0 && (file.st_mode & 0777) == 0600);
+    options.mode = 01660;
+    FAILS(pvmem_open(other_path, &options, &other), PVMEM_EINVAL, "mode");
+    options.mode = 0660;
+    OK(pvmem_open(other_path, &options, &other) || pvmem_close(other));
+    CHECK(stat(other_path, &file) == 0 && (file.st_mode & 0777) == 0660);
 }
 
 static void count_victim(void *count, const char *name, const char *message) {

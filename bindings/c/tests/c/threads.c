@@ -136,6 +136,46 @@ TEST(a_thread_that_exits_aborts_its_transaction) {
     CHECK(transact(0, transfer, 0) == 0 && transfers_made() == 1);
 }
 
+static ptrdiff_t read_nothing(void *context, void *buffer, size_t len) {
+    (void)context, (void)buffer, (void)len;
+    pthread_testcancel();
+    return 0;
+}
+
+/* Its cancellation is pending throughout, so the first cancellation point would end it. */
+/* The sanitizer does not clean the frame of a cancelled thread, and trips over it later. */
+__attribute__((no_sanitize_address)) static void *work_while_cancelled(void *finished) {
+    const unsigned flags[] = {0, PVMEM_BUFFERED, PVMEM_RELAXED, PVMEM_UNDO};
+    unsigned char *large = pattern(1 << 20);
+    pvmem *second;
+    pvmem_tx *tx;
+    OK(pthread_cancel(pthread_self()));
+    for (int i = 0; i < 4; i++) {
+        OK(pvmem_begin(store, flags[i], &tx));
+        OK(add(tx, 0, 1) || pvmem_put(tx, "large", large, 1 << 20));
+        OK(pvmem_put_stream(tx, "stream", read_nothing, NULL, 0) || pvmem_commit(tx));
+    }
+    FAILS(pvmem_open(path, NULL, &second), PVMEM_EINUSE, "this process");
+    OK(nvcommit(store, nvread(store, "large", NULL)));
+    OK(pvmem_sync(store) || pvmem_checkpoint(store) || pvmem_compact(store));
+    OK(pvmem_check(store, NULL, NULL) || pvmem_backup(store, other_path));
+    reopen();
+    free(large);
+    *(int *)finished = 1;
+    pthread_testcancel();
+    return NULL;
+}
+
+TEST(no_call_is_a_cancellation_point) {
+    pthread_t thread;
+    void *result;
+    int finished = 0;
+    open_accounts();
+    OK(pthread_create(&thread, NULL, work_while_cancelled, &finished));
+    OK(pthread_join(thread, &result));
+    CHECK(result == PTHREAD_CANCELED && finished && transfers_made() == 4);
+}
+
 static void *count_in_a_working_copy(void *number) {
     char name[] = {(char)('a' + (size_t)number), 0};
     char *count = nvmalloc(store, name, 1);

@@ -154,10 +154,25 @@ TEST(stores_to_an_unlogged_object_need_no_transaction) {
     }
     OK(pvmem_alloc_unlogged(tx, 100, &object, &data));
     OK(pvmem_commit(tx));
+    tx = begin();
+    OK(pvmem_free(tx, object));
+    OK(pvmem_commit(tx));
+    FAILS(pvmem_persist(store, data, 8), PVMEM_EINVAL, "unlogged");
+    for (size_t len = 8; len < 1 << 20; len *= 100) {
+        object = new_object(len);
+        tx = begin();
+        FAILS(pvmem_persist(store, load(tx, object, 0, 8), 8), PVMEM_EINVAL, "unlogged");
+        pvmem_abort(tx);
+    }
+
+    tx = begin();
+    OK(pvmem_alloc_unlogged(tx, 100, &object, &data));
+    FAILS(pvmem_persist(store, data, 8), PVMEM_EINVAL, "committed");
+    OK(pvmem_commit(tx));
     ((uint64_t *)data)[1] = 77;
     OK(pvmem_persist(store, data, 16));
-    FAILS(pvmem_persist(store, &object, 8), PVMEM_ERANGE, "not in the store");
-    FAILS(pvmem_persist(store, data, SIZE_MAX), PVMEM_ERANGE, "not in the store");
+    FAILS(pvmem_persist(store, &object, 8), PVMEM_EINVAL, "unlogged");
+    FAILS(pvmem_persist(store, data, SIZE_MAX), PVMEM_ERANGE, "past the end");
     reopen();
     CHECK(word_at(object, 0) == 0 && word_at(object, 8) == 77);
 }

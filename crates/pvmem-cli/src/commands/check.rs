@@ -26,7 +26,11 @@ pub fn run(args: &Args) -> Result<()> {
     let path = args.store.path.display();
     if found.is_sound() {
         let named = count(found.named_objects, "named object");
-        let summary = format!("{path} is sound: {named}, {} unnamed\n", found.unnamed_objects);
+        let mut summary = format!("{path} is sound: {named}, {} unnamed\n", found.unnamed_objects);
+        if found.dropped_records > 0 {
+            let dropped = count(found.dropped_records.into(), "partial record");
+            summary += &format!("after a crash, recovery dropped {dropped} from its log\n");
+        }
         return output::print(&args.store.path, &summary);
     }
     for problem in &found.problems {

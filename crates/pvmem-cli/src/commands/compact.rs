@@ -7,7 +7,8 @@ use crate::store::StoreArgs;
 
 /// Pack a store in place, and return the space to the file system
 ///
-/// References stay valid. It is safe to interrupt.
+/// It also erases the names and bytes of all that was removed or replaced, for which it waits until
+/// no other process reads the store. References stay valid. It is safe to interrupt.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -15,8 +16,10 @@ pub struct Args {
 }
 
 pub fn run(Args { store }: &Args) -> Result<()> {
-    let store = store.open(&store.options())?;
-    let _spinner = progress::spinner("compact");
-    store.compact()?;
+    let (wait, store) = (store.wait, store.open(&store.options())?);
+    wait.until_free(|| {
+        let _spinner = progress::spinner("compact");
+        store.compact()
+    })?;
     store.close()
 }

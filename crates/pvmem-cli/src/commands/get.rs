@@ -12,7 +12,8 @@ use crate::{output, progress};
 
 /// Write an object to standard output
 ///
-/// Its checksum is verified first, so nothing of a damaged object is written.
+/// Its checksum is verified first, so nothing of a damaged object is written. If standard output is
+/// a file, that is synced.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -36,6 +37,7 @@ pub fn run(Args { store, name, version }: &Args) -> Result<()> {
         };
         let size = Some(data.len() as u64);
         let bar = if to_file { progress::bar("get", size) } else { ProgressBar::hidden() };
-        output::write(&mut out, data, &bar).cannot("write to", output::STDOUT)
+        let written = output::write(&mut out, data, &bar).and_then(|()| output::sync(&out));
+        written.cannot("write to", output::STDOUT)
     })
 }

@@ -1,20 +1,22 @@
 //! `pvmem ls`.
 
 use std::ffi::OsString;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, IsTerminal, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use pvmem::{Metadata, ReadTx, Result};
 use tempfile::SpooledTempFile;
 
 use crate::output;
-use crate::report::Context;
+use crate::report::{Context, quoted};
 use crate::store::StoreArgs;
 
 /// A longer listing waits in a temporary file.
 const IN_MEMORY: usize = 32 << 20;
 
 /// List names, one a line, in byte order
+///
+/// On a terminal, a name that is not plain text is quoted and escaped.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -42,10 +44,13 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn list(args: &Args, tx: &ReadTx<'_>, out: &mut impl Write) -> Result<()> {
-    let end = if args.null { b'\0' } else { b'\n' };
+    let (end, escapes) = (if args.null { b'\0' } else { b'\n' }, io::stdout().is_terminal());
+    let is_plain = |name| str::from_utf8(name).is_ok_and(|text| !text.contains(char::is_control));
     for name in tx.list(args.prefix.as_deref().unwrap_or_default().as_bytes()) {
         let name = name?;
         let metadata = if args.long { tx.metadata(name)? } else { None };
+        let escaped = (escapes && !is_plain(name)).then(|| quoted(name));
+        let name = escaped.as_ref().map_or(name, String::as_bytes);
         write_entry(out, name, metadata, end).cannot("write", "a temporary file")?;
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use pvmem::Result;
 
 use crate::report::{self, count};
+use crate::wait::Wait;
 use crate::{output, progress};
 
 /// Copy all that is still whole in a damaged store to a new one
@@ -17,12 +18,16 @@ pub struct Args {
     store: PathBuf,
     /// The new store, which must not exist
     new: PathBuf,
+    #[command(flatten)]
+    wait: Wait,
 }
 
-pub fn run(Args { store, new }: &Args) -> Result<()> {
-    let spinner = progress::spinner("salvage");
-    let found = pvmem::salvage(store, new)?;
-    drop(spinner);
+pub fn run(Args { store, new, wait }: &Args) -> Result<()> {
+    let found = wait.until_free(|| {
+        let _spinner = progress::spinner("salvage");
+        pvmem::salvage(store, new)
+    })?;
+    report::dropped(store, found.dropped_records);
     found.problems.iter().for_each(report::warning);
     let (named, unnamed) = (count(found.named_objects, "named object"), found.unnamed_objects);
     let problems = count(found.problems.len() as u64, "problem");

@@ -34,6 +34,7 @@ fn json(stat: &Stat) -> String {
         "log_bytes": stat.log_bytes,
         "file_bytes": stat.file_bytes,
         "disk_bytes": stat.disk_bytes,
+        "dropped_records": stat.dropped_records,
     });
     format!("{object:#}\n")
 }
@@ -52,5 +53,7 @@ fn table(stat: &Stat) -> String {
         ("file length", size(stat.file_bytes)),
         ("on disk", size(stat.disk_bytes)),
     ];
-    rows.map(|(label, value)| format!("{label:<17}{value}\n")).concat()
+    let dropped = format!("{} dropped after a crash", stat.dropped_records);
+    let dropped = (stat.dropped_records > 0).then_some(("partial records", dropped));
+    rows.into_iter().chain(dropped).map(|(label, value)| format!("{label:<17}{value}\n")).collect()
 }

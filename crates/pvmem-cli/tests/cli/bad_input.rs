@@ -88,12 +88,13 @@ fn a_store_in_use_names_the_process(s: &Sandbox) {
     let application = s.open(Options::new());
     application.write(|tx| tx.put("a", "live")).unwrap();
     let cause = format!("S is in use by process {}", std::process::id());
-    let endless = ["pvmem put S a < <(yes)", "pvmem rm --wait 0.05 S a"];
-    for line in CREATORS.iter().chain(&CHANGERS).chain(&endless) {
-        assert!(s.refuses(line, &cause).contains("help: `--wait"));
+    let at_once = |line: &&str| format!(r#"pvmem() {{ command pvmem "$@" --wait 0; }}; {line}"#);
+    let lines = CREATORS.iter().chain(&CHANGERS).chain(&["pvmem put S a < <(yes)"]).map(at_once);
+    for line in lines.chain(["pvmem rm --wait 0.05 S a".into()]) {
+        assert!(s.refuses(&line, &cause).contains("help: without `--wait`"));
     }
     if s.medium == Medium::Direct {
-        READERS.iter().for_each(|line| drop(s.refuses(line, &cause)));
+        READERS.iter().for_each(|line| drop(s.refuses(&at_once(line), &cause)));
     } else {
         assert_eq!(s.ok("pvmem get S a; pvmem ls S; pvmem check S >/dev/null"), "livea\n");
     }

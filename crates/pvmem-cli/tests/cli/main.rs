@@ -22,6 +22,7 @@ macro_rules! on_both_media {
 mod archive;
 mod bad_input;
 mod care;
+mod defaults;
 mod export;
 mod import;
 mod objects;

@@ -45,6 +45,22 @@ fn long_work_draws_a_bar_and_erases_it() {
 }
 
 #[test]
+fn a_command_that_waits_says_for_whom() {
+    let s = Sandbox::new(Medium::File);
+    let _writer = s.open(pvmem::Options::new());
+    let (succeeded, shown) = on_a_terminal(&s, "pvmem put S a /dev/null --wait 0.5");
+    let waiting = format!("waiting: S is in use by process {}", std::process::id());
+    assert!(!succeeded && shown.starts_with(&waiting), "{shown}");
+}
+
+#[test]
+fn a_name_cannot_steer_the_terminal() {
+    let s = Sandbox::new(Medium::File);
+    let (_, shown) = on_a_terminal(&s, r"pvmem put S $'\e[2J'; pvmem put S é; pvmem ls S");
+    assert!(shown.ends_with("\"\\u{1b}[2J\"\r\né\r\n"), "{shown:?}");
+}
+
+#[test]
 fn an_archive_is_not_written_to_a_terminal() {
     let s = Sandbox::new(Medium::File);
     let (succeeded, shown) = on_a_terminal(&s, "pvmem put S a; pvmem export S --tar");

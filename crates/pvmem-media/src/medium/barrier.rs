@@ -1,7 +1,5 @@
 //! Making what was written durable.
 
-use std::fs::File;
-
 use super::{Kind, Medium};
 use crate::{Error, Op, Result, Site, Ticket, cpu};
 
@@ -35,18 +33,6 @@ impl Medium {
             return Ok(());
         }
         self.sync(site, self.syncs.issue())
-    }
-
-    /// Makes the file's name durable.
-    pub fn sync_name(&self, site: Site) -> Result<()> {
-        if self.is_device() || self.in_pool {
-            return Ok(());
-        }
-        self.call(Op::SyncName(site), || {
-            let path = self.path.canonicalize()?;
-            File::open(path.parent().unwrap_or(&path))?.sync_all()
-        })?
-        .map_err(|e| self.fail(Error::io("sync its directory", e)))
     }
 
     fn sync(&self, site: Site, ticket: Ticket) -> Result<()> {

@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use rustix::io::Errno;
+
 use super::{Kind, Medium};
 use crate::device::DaxDevice;
+use crate::view::check_headroom;
 use crate::{BLOCK, Dirty, Error, Op, Result, Site};
 
 impl Medium {
@@ -14,6 +17,19 @@ impl Medium {
             Kind::Direct => dirty.add(range),
             Kind::File => self.mark_blocks(range),
         }
+    }
+
+    /// Makes room to [mark](Medium::mark) `ranges` ranges of `bytes` bytes in all.
+    pub fn prepare_marks(&self, dirty: &mut Dirty, ranges: usize, bytes: u64) -> Result<()> {
+        let reserved = match self.kind {
+            Kind::Direct => dirty.try_reserve(ranges),
+            Kind::File => {
+                let blocks = (2 * ranges as u64 + bytes / BLOCK).min(self.size() / BLOCK);
+                self.private().try_reserve(blocks as usize)
+            }
+        };
+        let reserved = reserved.map_err(|_| Errno::NOMEM).and_then(|()| check_headroom());
+        reserved.map_err(|e| Error::no_memory("list the bytes that it has changed", e))
     }
 
     fn mark_blocks(&self, range: Range<u64>) {
@@ -32,7 +48,7 @@ impl Medium {
             if !private.touches(start..start + 1) {
                 // SAFETY: the caller's promise.
                 unsafe { self.view.detach(start..start + align) }
-                    .map_err(|e| Error::io("copy a page for recovery", e))?;
+                    .map_err(|e| Error::no_memory("copy a page for recovery", e))?;
                 private.insert(start..start + 1);
             }
         }
@@ -66,8 +82,7 @@ impl Medium {
         writers: impl Iterator<Item = &'a mut Dirty>,
     ) -> Result<()> {
         writers.for_each(|dirty| self.flush_marked(site, dirty));
-        let runs = self.private().runs(BLOCK);
-        for run in runs {
+        for run in self.private().runs(BLOCK) {
             let len = (run.end - run.start) as usize;
             // SAFETY: marked blocks are mapped, and the caller holds them still.
             let bytes = unsafe { std::slice::from_raw_parts(self.view.at(&run), len) };

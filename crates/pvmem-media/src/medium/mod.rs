@@ -1,17 +1,23 @@
 //! An open medium, and what all its operations share: the probe, and the first failure.
 
 mod barrier;
+mod holes;
 mod marked;
+mod name;
+mod permissions;
 mod space;
 mod write;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+pub use self::name::sync_name;
+pub use self::permissions::mode_for_any_group;
+use crate::address_space::Rank;
 use crate::cpu::Cpu;
 use crate::device::DaxDevice;
 use crate::dirty::Blocks;
@@ -20,7 +26,7 @@ use crate::group::SyncGroup;
 use crate::open::{Opened, open};
 use crate::staging::Staging;
 use crate::view::View;
-use crate::{Access, Config, Error, Op, Probe, ReadersExcluded, Result, lock};
+use crate::{Access, Config, Error, Op, Probe, ReadersExcluded, Result, Uncancellable, lock};
 
 static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
 
@@ -36,18 +42,20 @@ pub enum Kind {
 /// A locked file or device, mapped at one address for its whole life.
 pub struct Medium {
     view: View,
+    _rank: Rank,
     kind: Kind,
     cpu: Cpu,
     len: AtomicU64,
     probe: Option<Arc<dyn Probe>>,
     /// The first write or sync that failed. From then on nothing is written.
-    failure: OnceLock<String>,
+    failure: OnceLock<Failure>,
     owner: Owner,
     file: File,
     path: PathBuf,
     device: Option<DaxDevice>,
     read_only: bool,
     created: bool,
+    had_name: bool,
     in_pool: bool,
     is_dax_file: bool,
     /// The blocks of a private view that were stored to, whose pages no longer follow the file.
@@ -56,16 +64,23 @@ pub struct Medium {
     syncs: SyncGroup,
 }
 
+enum Failure {
+    Deleted,
+    Other(String),
+}
+
 impl Medium {
     /// Opens, locks and maps `path`.
     pub fn open(path: &Path, config: &Config) -> Result<Self> {
-        let Opened { file, view, kind, device, len, created, in_pool, is_dax_file } =
-            open(path, config)?;
+        let rank = Rank::take();
+        let Opened { file, view, kind, device, len, created, had_name, in_pool, is_dax_file } =
+            open(path, config, &rank)?;
         if let Some(probe) = &config.probe {
             probe.attach(&file, kind, created);
         }
         Ok(Self {
             view,
+            _rank: rank,
             kind,
             cpu: Cpu::supported().next().expect("every processor can write a line back"),
             len: len.into(),
@@ -77,6 +92,7 @@ impl Medium {
             device,
             read_only: config.access == Access::ReadOnly,
             created,
+            had_name,
             in_pool,
             is_dax_file,
             private: Mutex::default(),
@@ -117,7 +133,7 @@ impl Medium {
         if self.device.is_none() {
             let metadata = self.file.metadata().map_err(|e| Error::io("read its size", e))?;
             let len = metadata.len().min(self.view.len());
-            self.view.expose(len).map_err(|e| Error::io("map", e))?;
+            self.view.expose(len).map_err(|e| Error::no_memory("map its file", e))?;
             self.len.store(len, Ordering::Release);
         }
         Ok(self.size())
@@ -145,9 +161,10 @@ impl Medium {
         self.in_pool
     }
 
-    /// Removes the file or the region, if this open created it.
+    /// Removes the file or the region, if this open created it and no other has taken its path.
     pub fn remove_if_new(&self) {
-        if self.created {
+        let id = |file: io::Result<Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+        if self.created && (self.in_pool || id(self.path.metadata()) == id(self.file.metadata())) {
             crate::open::remove(&self.path, self.in_pool);
         }
     }
@@ -163,7 +180,8 @@ impl Medium {
     pub fn healthy(&self) -> Result<()> {
         match self.failure.get() {
             None => Ok(()),
-            Some(cause) => Err(Error::Failed(cause.clone())),
+            Some(Failure::Deleted) => Err(Error::Deleted),
+            Some(Failure::Other(cause)) => Err(Error::Failed(cause.clone())),
         }
     }
 
@@ -176,6 +194,7 @@ impl Medium {
     fn call(&self, op: Op, run: impl FnOnce() -> io::Result<()>) -> Result<io::Result<()>> {
         assert!(!self.read_only, "a read-only medium is never written");
         self.healthy()?;
+        let _uncancellable = Uncancellable::begin();
         Ok(match &self.probe {
             None => run(),
             Some(probe) => probe.before(&op).and_then(|()| run()).map(|()| probe.after(&op)),
@@ -198,8 +217,10 @@ impl Medium {
 
     /// Stops all further writing, unless `error` only says "full".
     fn fail(&self, error: Error) -> Error {
-        if !matches!(error, Error::Full { .. }) {
-            self.failure.get_or_init(|| error.to_string());
+        match error {
+            Error::Full { .. } => {}
+            Error::Deleted => _ = self.failure.set(Failure::Deleted),
+            _ => _ = self.failure.set(Failure::Other(error.to_string())),
         }
         error
     }

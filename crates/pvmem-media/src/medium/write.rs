@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use super::{Kind, Medium, ZEROS};
-use crate::{Error, Op, Result, Site, Ticket, cpu};
+use crate::{Error, Op, Result, Site, Ticket, Uncancellable, cpu};
 
 impl Medium {
     /// Writes `bytes` to the medium, and so to the view.
@@ -76,6 +76,7 @@ impl Medium {
         self.pwrite(site, at, bytes)?;
         if bytes.len() >= BULK {
             let (fd, len) = (self.file.as_raw_fd(), bytes.len() as i64);
+            let _uncancellable = Uncancellable::begin();
             // SAFETY: it takes no pointer. It neither waits nor consumes an error, so it is a hint.
             unsafe { libc::sync_file_range(fd, at as i64, len, libc::SYNC_FILE_RANGE_WRITE) };
         }
@@ -100,14 +101,16 @@ impl Medium {
     /// Safety: as [`Medium::write`].
     unsafe fn follow_file(&self, range: Range<u64>) -> Result<()> {
         let (page, private) = (crate::page_size(), self.private());
-        let pages: Vec<u64> =
-            (range.start & !(page - 1)..range.end).step_by(page as usize).collect();
-        let is_marked = |&at: &u64| private.touches(at..at + page);
-        for run in pages.chunk_by(|one, next| is_marked(one) == is_marked(next)) {
-            if !is_marked(&run[0]) {
+        let mut unmarked = range.start & !(page - 1);
+        let end = range.end.next_multiple_of(page);
+        let marked =
+            (unmarked..end).step_by(page as usize).filter(|&at| private.touches(at..at + page));
+        for at in marked.chain([end]) {
+            if unmarked < at {
                 // SAFETY: nothing has stored to these pages, so the file has what they should show.
-                unsafe { self.discard(run[0]..run[run.len() - 1] + page)? };
+                unsafe { self.discard(unmarked..at)? };
             }
+            unmarked = at + page;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::format::node::Node;
 use crate::format::{Counter, Kind, Offset, Tree};
 use crate::names::bad_node;
 use crate::tx::Target;
-use crate::{ReadTx, Result};
+use crate::{ReadTx, Result, memory};
 
 struct Walk<'a, 's> {
     tx: &'a ReadTx<'s>,
@@ -43,7 +43,7 @@ impl Walk<'_, '_> {
         level: Option<u8>,
         (low, high): Bounds<'_>,
     ) -> Result<()> {
-        let (tx, is_new) = (self.tx, self.visited.insert(at));
+        let (tx, is_new) = (self.tx, memory::insert(&mut self.visited, at)?);
         let belongs = |node: &Node<'_>| {
             is_new
                 && node.is_sound(at)

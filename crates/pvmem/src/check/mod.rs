@@ -8,7 +8,7 @@ use std::fmt;
 use crate::engine::Copies;
 use crate::format::superblock::{REWRITING, Superblock};
 use crate::format::{Counter, Tally};
-use crate::{Error, ErrorKind, Result, Store, TxOptions};
+use crate::{Error, ErrorKind, Result, Store};
 
 /// What [`Store::check`] found.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,9 @@ pub struct Report {
     pub unnamed_objects: u64,
     /// Everything that is damaged or leaked.
     pub problems: Vec<Problem>,
+    /// As [`Stat::dropped_records`](crate::Stat::dropped_records). A crash alone can cause those, so
+    /// they are no problem.
+    pub dropped_records: u32,
 }
 
 /// One thing that is wrong with a store.
@@ -78,13 +81,13 @@ impl Store {
 
     fn check_all(&self, progress: &mut dyn FnMut(u64)) -> Result<Report> {
         let engine = &*self.engine;
-        let tx = self.begin(TxOptions::new().exclusive(true).read_only(true))?;
-        tx.session().lock_everything()?;
+        let tx = self.stop_writers()?;
         let mut report = Report::default();
         self.check_copies(&mut report);
 
         let layout = engine.layout.lock();
         let superblock = engine.totals();
+        report.dropped_records = superblock.dropped;
         let mut census = space::survey(&engine.home, &superblock, &mut report)?;
         drop(layout);
         indexes::walk(&tx, &mut census, &mut report, progress)?;

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::Report;
-use crate::Result;
 use crate::format::geometry::{ANCHOR, Chunk};
 use crate::format::superblock::Superblock;
 use crate::format::word::ChunkWord;
@@ -11,6 +10,7 @@ use crate::format::{Counter, Kind, Offset, Span, Tally};
 use crate::heap::Object;
 use crate::heap::map::Allocation;
 use crate::home::Home;
+use crate::{Result, memory};
 
 /// What is allocated. Walking the indexes strikes off what they reach.
 #[derive(Default)]
@@ -22,16 +22,17 @@ pub(super) struct Census {
 }
 
 impl Census {
-    fn add(&mut self, object: Object) {
+    fn add(&mut self, object: Object) -> Result<()> {
         match object.kind {
             Kind::User => {
                 self.tally[Counter::UnnamedObjects] += 1;
                 self.tally[Counter::UnnamedBytes] += object.len as i64;
             }
             Kind::Entry => self.entries += 1,
-            Kind::Node => drop(self.nodes.insert(object.at)),
-            Kind::Body => drop(self.bodies.insert(object.at)),
+            Kind::Node => _ = memory::insert(&mut self.nodes, object.at)?,
+            Kind::Body => _ = memory::insert(&mut self.bodies, object.at)?,
         }
+        Ok(())
     }
 
     pub(super) fn report_leaks(&self, report: &mut Report) {
@@ -101,12 +102,12 @@ fn survey_chunk(
         take(census, report, allocation.pages());
         end = allocation.pages().end();
         match allocation {
-            Allocation::Extent(object) => census.add(object),
+            Allocation::Extent(object) => census.add(object)?,
             Allocation::Slab(at, kind, class) => {
                 let mut slab_damage = None;
                 for slot in 0..class.slots() {
                     match home.slot(at, kind, class, slot) {
-                        Ok(object) => object.into_iter().for_each(|object| census.add(object)),
+                        Ok(object) => object.into_iter().try_for_each(|it| census.add(it))?,
                         Err(error) => drop(slab_damage.get_or_insert(error)),
                     }
                 }

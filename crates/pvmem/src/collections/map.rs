@@ -114,9 +114,8 @@ macro_rules! map {
                 mut change: impl FnMut(&K, &mut V),
             ) -> Result<()> {
                 let mut records = self.iter(tx)?;
-                let records = std::iter::from_fn(|| records.next_record().transpose())
-                    .map(|record| Ok(record?.id))
-                    .collect::<Result<Vec<_>>>()?;
+                let records = std::iter::from_fn(|| records.next_record().transpose());
+                let records = crate::memory::collect(records.map(|record| Ok(record?.id)))?;
                 tx.atomic(|tx| {
                     for record in records {
                         let (key, value) = Record::<K, V>::pair_mut(tx, record)?;
@@ -132,11 +131,12 @@ macro_rules! map {
                 tx: &mut Tx<'_>,
                 mut keep: impl FnMut(&K, &V) -> bool,
             ) -> Result<()> {
-                let mut rejected = Vec::new();
+                let (mut rejected, mut meter) = (Vec::new(), crate::memory::Meter::default());
                 for pair in self.iter(tx)? {
                     let (key, value) = pair?;
                     if !keep(key, value) {
-                        rejected.push(key.to_owned());
+                        meter.add(size_of_val(key) + 32)?;
+                        crate::memory::push(&mut rejected, key.to_owned())?;
                     }
                 }
                 Garbage::collect(tx, |tx, garbage| {

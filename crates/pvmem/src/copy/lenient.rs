@@ -19,6 +19,8 @@ use crate::{Error, ErrorKind, Report, Result};
 pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock)> {
     let medium = open_medium(path, &super::copy_options().read_only(true))?;
     let present = Offset(medium.size());
+    // SAFETY: no other thread has this view, and nothing is replayed into it yet.
+    unsafe { medium.prepare_to_read(0..present.0)? };
     // Beside a sealed copy, another's newer version may be only a flipped bit.
     let copies = Copies::read(&medium);
     let best = copies.sealed().map_or_else(|| copies.best(&medium), Ok);
@@ -43,7 +45,7 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
             .map(|log| log.at.to(log.end().min(length.round_down(LINE))))
             .unwrap_or_default()
     });
-    let home = Home::new(medium, geometry, length.min(geometry.limit()));
+    let home = Home::new(medium, geometry, length.min(geometry.limit()))?;
 
     if superblock.closed == 0
         && let Some(scan) = report.note(None, scan(&home.medium, &superblock))?
@@ -53,6 +55,8 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
                 None,
                 format_args!("{}, so later commits are lost", Error::from(gap).damage()),
             );
+        } else if scan.dropped > 0 && !home.medium.has_writer() {
+            report.dropped_records = scan.dropped;
         }
         if let Some(plan) = report.note(None, Plan::lenient(&home, &superblock, &scan.records))? {
             // SAFETY: no other thread has this view.
@@ -66,7 +70,7 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
 /// Goes by the anchor's spare copy of the store's identity, or else by the standard geometry.
 fn without_header(medium: Medium, error: Error, report: &mut Report) -> Result<(Home, Superblock)> {
     let length = Offset(medium.size()).min(Geometry::STANDARD.limit());
-    let mut home = Home::new(medium, Geometry::STANDARD, length);
+    let mut home = Home::new(medium, Geometry::STANDARD, length)?;
     let identity =
         (ANCHOR.end() <= length).then(|| Identity::decode(|at| home.table_word(at))).flatten();
     if let Some(identity) = identity {

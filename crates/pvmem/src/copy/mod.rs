@@ -8,16 +8,13 @@ mod named;
 mod slabs;
 mod unnamed;
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-
-use pvmem_media::ADDRESS_SPACE;
 
 use crate::engine::{Engine, Template};
 use crate::format::Counter;
 use crate::format::superblock::Superblock;
 use crate::home::Home;
-use crate::{Durability, Error, Options, Report, Result, Store, TxOptions};
+use crate::{Durability, Error, Options, Report, Result, Store};
 
 /// A store whose bytes do not change while it is copied.
 struct Source<'a> {
@@ -35,7 +32,7 @@ impl Source<'_> {
             Err(newer) => report.add(None, format_args!("{newer}, whose data is left out")),
             Ok(()) => {}
         }
-        let unnamed = unnamed::find(self, report);
+        let unnamed = unnamed::find(self, report)?;
         let template = Template {
             geometry: self.home.geometry,
             seed: self.superblock.seed,
@@ -46,8 +43,7 @@ impl Source<'_> {
         };
         let fill = |medium: &_| unnamed.write(self, medium);
         let mut options = options.clone().durability(Durability::Buffered);
-        options.address_space.get_or_insert((2 * self.home.length().0).max(ADDRESS_SPACE));
-        options.mode = Some(self.home.medium.file().metadata()?.mode() & 0o666 | 0o600);
+        options.expected_len = self.home.length().0;
         let engine = Engine::create_copy(to, &options, &template, &fill);
         let copy = Store::new(engine.map_err(|error| error.in_store(to))?, &options);
 
@@ -57,6 +53,8 @@ impl Source<'_> {
             if let Some(problem) = report.problems.first().filter(|_| strict) {
                 return Err(Error::damaged(problem).in_store(self.home.medium.path()));
             }
+            // Where that fails, the copy stays private.
+            let _ = engine.home.medium.copy_permissions(&self.home.medium);
             copy.sync()?;
             engine.finish_copy(self.superblock.max_size)?;
             copy.close()
@@ -89,13 +87,14 @@ impl Source<'_> {
 
 /// A copy runs on whatever medium its path is, so forcing the direct one does not apply to it.
 fn copy_options() -> Options {
-    Options::new().force_pmem(false)
+    Options { force_pmem: false, ..Options::new() }
 }
 
 impl Store {
     /// Copies the store, as it is at one moment, to a new store at `to`. The copy is verified and
     /// durable, opens on any medium, and keeps references, versions, times and the file's
-    /// permissions. A path that holds anything is refused.
+    /// permissions, less those of a group that it cannot be given. A path that holds anything is
+    /// refused.
     ///
     /// Writers on this handle wait until it ends. To let them go on, back up a
     /// [read-only](Options::read_only) handle of the same file, after a [`sync`](Store::sync) if
@@ -107,8 +106,7 @@ impl Store {
     /// As [`backup`](Store::backup), opening the copy with `options`.
     #[doc(hidden)]
     pub fn backup_with(&self, to: &Path, options: &Options) -> Result<()> {
-        let tx = self.begin(TxOptions::new().exclusive(true).read_only(true))?;
-        tx.session().lock_everything()?;
+        let _tx = self.stop_writers()?;
         let _layout = self.engine.layout.lock();
         let source = Source { home: &self.engine.home, superblock: self.engine.totals() };
         source.copy(to, options, true, &mut Report::default())

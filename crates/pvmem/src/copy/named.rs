@@ -15,7 +15,7 @@ use crate::format::node::{NODE, Node};
 use crate::format::word::TableWord;
 use crate::format::{Offset, Tree};
 use crate::names::{Entry, bad_node, describe};
-use crate::{Report, Result, Store, Tx, TxOptions};
+use crate::{Report, Result, Store, Tx, TxOptions, memory};
 
 /// A transaction of the copy takes at most this many objects, or about this many bytes.
 const BATCH_OBJECTS: usize = 2048;
@@ -57,6 +57,7 @@ struct Copier<'a> {
     freed: Vec<Offset>,
     /// The names that have earlier versions.
     versioned: BTreeSet<Vec<u8>>,
+    meter: memory::Meter,
 }
 
 pub(super) fn copy(source: &Source<'_>, copy: &Store, report: &mut Report) -> Result<()> {
@@ -74,6 +75,7 @@ pub(super) fn copy(source: &Source<'_>, copy: &Store, report: &mut Report) -> Re
         listed: 0,
         freed,
         versioned,
+        meter: memory::Meter::default(),
     };
     for tree in Tree::ALL {
         let root = (ANCHOR.end() <= source.home.length())
@@ -110,9 +112,9 @@ impl Copier<'_> {
 
     fn walk(&mut self, tree: Tree, at: Offset, above: u8) -> Result<()> {
         let source = self.source;
-        let Some(node) =
-            source.node(at).filter(|node| node.header.level < above && self.visited.insert(at))
-        else {
+        let node = source.node(at).filter(|node| node.header.level < above);
+        let is_new = node.is_some() && memory::insert(&mut self.visited, at)?;
+        let Some(node) = node.filter(|_| is_new) else {
             self.index_is_damaged(bad_node(at).damage());
             return Ok(());
         };
@@ -124,7 +126,7 @@ impl Copier<'_> {
             match source.entry(at) {
                 Some((entry, own)) if own == name && entry.header.tree == tree as u8 => {
                     match source.home.object_at(at) {
-                        Ok(None) => self.freed.push(at),
+                        Ok(None) => memory::push(&mut self.freed, at)?,
                         slot => {
                             self.listed += usize::from(slot.is_ok());
                             self.take(tree, name, &entry)?;
@@ -159,6 +161,7 @@ impl Copier<'_> {
             return Ok(false);
         };
         if tree == Tree::History {
+            self.meter.add(name.len() + 64)?;
             self.versioned.extend(name.split(|&byte| byte == 0).next().map(<[u8]>::to_vec));
         }
         self.change(data.len(), |tx| tx.put_copy(tree, name, entry.header, data))

@@ -10,7 +10,7 @@ use crate::format::{Counter, Kind, Offset, SLAB, Span, Tally};
 use crate::heap::Object;
 use crate::heap::map::Allocation;
 use crate::home::Home;
-use crate::{Error, Report, Result, sites};
+use crate::{Error, Report, Result, memory, sites};
 
 #[derive(Default)]
 pub(super) struct Unnamed {
@@ -27,7 +27,7 @@ pub(super) fn tabled_chunks(home: &Home) -> impl Iterator<Item = Chunk> {
     })
 }
 
-pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Unnamed {
+pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Result<Unnamed> {
     let (home, mut found) = (source.home, Unnamed::default());
     for chunk in tabled_chunks(home) {
         let taken_to = found.allocations.last().map_or(Offset(0), |last| last.pages().end());
@@ -36,6 +36,7 @@ pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Unnamed {
         }
         let mut damage = None;
         for allocation in home.allocations(chunk) {
+            memory::reserve(&mut found.allocations, 1)?;
             let fault = match allocation {
                 Ok(Allocation::Extent(object)) if object.kind == Kind::User => {
                     found.count(object);
@@ -53,6 +54,7 @@ pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Unnamed {
     }
     let listed = found.allocations.len();
     for (at, class) in slabs::unlisted_unnamed(source) {
+        memory::reserve(&mut found.allocations, 1)?;
         let is_taken = |span: Span| {
             let listed = &found.allocations[..listed];
             let next = listed.get(listed.partition_point(|one| one.pages().end() <= span.at));
@@ -62,8 +64,8 @@ pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Unnamed {
             found.add_slab(home, at, class);
         }
     }
-    found.allocations.sort_by_key(|allocation| allocation.pages().at);
-    found
+    found.allocations.sort_unstable_by_key(|allocation| allocation.pages().at);
+    Ok(found)
 }
 
 impl Unnamed {

@@ -38,6 +38,7 @@ impl Engine {
     ) -> Result<Stamp> {
         let home = &self.home;
         let mut lane = self.lane_for(thread, record.padded_len(), false)?;
+        lane.prepare_marks(home, record)?;
         let frugal = self.thrift.get().frugal && home.is_direct();
         let most = if frugal { self.tuning.listed_lines() } else { self.tuning.early_flush };
         if lane.dirty.count() >= most {
@@ -106,6 +107,7 @@ impl Engine {
             } else if self.log.lane(0).is_in_epoch() {
                 self.close_epoch(&mut self.log.freeze())?;
             }
+            self.home.medium.check_named()?;
         }
         Ok(())
     }
@@ -136,6 +138,7 @@ impl Engine {
         record: &mut Record,
         after: Stamp,
     ) -> Result<Stamp> {
+        record.finish()?;
         let mut lane = self.lane_for(thread, record.padded_len(), false)?;
         Ok(lane.append(&self.home, record, after)?.order(&self.home, sites::UNDO_BARRIER)?.stamp())
     }

@@ -31,6 +31,7 @@ impl Engine {
     pub(crate) fn checkpoint(&self, frozen: &mut Frozen<'_>, trim: bool) -> Result<Option<Holder>> {
         let medium = &self.home.medium;
         medium.healthy()?;
+        medium.check_named()?;
         if frozen.lanes.iter().any(|lane| lane.holds > 0) {
             return Ok(Some(Holder::Transaction));
         }
@@ -143,8 +144,9 @@ impl Engine {
         let space = self.space.lock();
         let (high_water, length) = (space.high_water(&self.home), self.home.length());
         let slack = self.tuning.growth.max(high_water.0 / 4);
-        let length: Offset =
-            if length - high_water > slack { high_water.round_up(PAGE) } else { length };
+        // A device gains nothing, and its length tells how far freed bytes may lie.
+        let shrinks = length - high_water > slack && !medium.is_device();
+        let length: Offset = if shrinks { high_water.round_up(PAGE) } else { length };
         if self.home.is_direct() {
             medium.sync_size(sites::CLOSE_HOLES)?;
         }

@@ -8,7 +8,7 @@ use pvmem_media::Medium;
 use crate::error::{SALVAGE, size};
 use crate::format::geometry::SUPERBLOCKS;
 use crate::format::superblock::{MAGIC, REWRITING, Superblock};
-use crate::{Error, ErrorKind, Result, sites};
+use crate::{Error, ErrorKind, FORMAT_VERSION, Result, sites};
 
 /// What the two places hold. One that lies beyond the end of the file reads as zeros.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,7 +92,8 @@ impl Header {
         medium.healthy()?;
         let mut next = self.current;
         change(&mut next);
-        next.sequence = next.sequence.wrapping_add(1);
+        // Format 2 only gives a meaning to bytes that format 1 left zero.
+        (next.version, next.sequence) = (FORMAT_VERSION, next.sequence.wrapping_add(1));
         let next = next.sealed();
 
         // A file writes the sector whole. A direct medium can tear it, so there it is marked first,

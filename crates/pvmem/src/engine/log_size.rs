@@ -111,8 +111,10 @@ impl Engine {
         Ok(true)
     }
 
-    fn wait_for(&self, holder: &Holder, since: Instant) -> Result<()> {
+    /// Sleeps a little, or fails if `holder` has been waited for too long.
+    pub(crate) fn wait_for(&self, holder: &Holder, since: Instant) -> Result<()> {
         if since.elapsed() < self.tuning.held_wait {
+            let _uncancellable = pvmem_media::Uncancellable::begin();
             std::thread::sleep(Duration::from_millis(5));
             return Ok(());
         }
@@ -122,7 +124,7 @@ impl Engine {
             Holder::Reader(_) => ErrorKind::InUse,
         };
         let predicate = format!("cannot empty its log of {log} while {holder}");
-        Err(Error::of_store(kind, predicate).with_help("commit again once that has ended"))
+        Err(Error::of_store(kind, predicate).with_help("try again once that has ended"))
     }
 
     pub(super) fn add_segment(

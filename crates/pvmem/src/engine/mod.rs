@@ -6,6 +6,7 @@
 mod append;
 mod checkpoint;
 mod create;
+mod erase;
 mod evacuate;
 mod header;
 mod log_size;
@@ -13,6 +14,7 @@ mod open;
 mod pins;
 mod slots;
 mod space;
+mod sparse;
 mod thrift;
 mod tuning;
 mod upkeep;
@@ -26,8 +28,9 @@ use crate::keeper::Keeper;
 use crate::log::Log;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::tx::Locks;
+use crate::tx::{Locks, Unlogged};
 
+pub(crate) use checkpoint::Holder;
 pub(crate) use create::Template;
 pub(crate) use evacuate::Evacuation;
 pub(crate) use header::{Copies, Header, check_length};
@@ -45,6 +48,7 @@ pub(crate) struct Engine {
     pub read_only: bool,
     pub locks: Locks,
     pub pins: Pins,
+    pub unlogged: Unlogged,
     /// The pages at which a node starts that has passed its checks, or that this handle built.
     pub sound_nodes: SharedBits,
     pub log: Log,
@@ -68,6 +72,8 @@ pub(crate) struct Engine {
     pub energy: Control,
     /// Something waits for [`Engine::upkeep`].
     chores: AtomicBool,
+    /// How many compactions are erasing.
+    erasers: AtomicU64,
 }
 
 // A panic in a transaction aborts it, which leaves the engine as it was.

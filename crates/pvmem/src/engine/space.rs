@@ -60,7 +60,8 @@ impl Space {
     /// The bytes that the maximum size counts, when no transaction is open.
     pub(crate) fn committed(home: &Home, superblock: &Superblock, tally: &Tally) -> u64 {
         let heap = tally.total(Counter::HeapBytes).min(superblock.length.0);
-        home.geometry.front_len(superblock.length) + superblock.log_len() + heap
+        // One page before the heap has a block only so that a sparse copy can be told.
+        home.geometry.front_len(superblock.length) + PAGE + superblock.log_len() + heap
     }
 
     pub(super) fn heap(&mut self) -> &mut Heap {
@@ -219,6 +220,12 @@ impl Engine {
     pub(crate) fn reserve(&self, len: u64, align: u64) -> Result<Claim<'_>> {
         self.reclaiming(|| {
             self.space.lock().admit(len)?;
+            if (self.tuning.growth..self.home.limit().0).contains(&len) {
+                self.home
+                    .medium
+                    .check_room(len)
+                    .inspect_err(|_| self.space.lock().has_run_out = true)?;
+            }
             let mut claim = self.claim(len, align)?;
             claim.back_once(len, true)?;
             Ok(claim)
@@ -291,27 +298,54 @@ impl Engine {
         if within_max {
             space.admit(span.len)?;
         }
-        if span.end() > self.home.length() {
-            let roomy = self.home.length() + self.tuning.growth.max(self.home.length().0 / 4);
-            match self.grow(span.end().max(roomy).round_up(SLAB).min(self.home.limit())) {
-                Err(error) if error.kind() == ErrorKind::Full => self.grow(span.end())?,
-                outcome => outcome?,
-            }
-        }
         space.used += span.len;
-        drop(space);
-        // SAFETY: the span is claimed, and inside the file.
-        unsafe { self.home.medium.allocate(span.range()) }.map_err(|error| {
+        let outcome = if span.end() > self.home.length() {
+            self.grow_over(span)
+        } else {
+            drop(space);
+            let outcome = self.allocate(span);
+            space = self.space.lock();
+            outcome
+        };
+        outcome.inspect_err(|_| (space.used, space.has_run_out) = (space.used - span.len, true))
+    }
+
+    /// `span` is claimed, and inside the file.
+    fn allocate(&self, span: Span) -> Result<()> {
+        let medium = &self.home.medium;
+        if self.is_erasing() {
+            // SAFETY: nothing uses a span that is only claimed.
+            unsafe { medium.erase(sites::ERASE, span.range())? };
+        }
+        // SAFETY: as above.
+        unsafe { medium.allocate(span.range()) }.map_err(|error| {
             // The blocks that it did get would be lost to the rest of the disk.
             let _ = punch(&self.home, span);
-            let mut space = self.space.lock();
-            (space.used, space.has_run_out) = (space.used - span.len, true);
             error.into()
         })
     }
 
-    /// The caller holds `space`.
-    fn grow(&self, length: Offset) -> Result<()> {
+    /// Lengthens the store to hold `span`, and backs that. If there is no room, the file is left as
+    /// long as it was. The caller holds `space`.
+    fn grow_over(&self, span: Span) -> Result<()> {
+        let (medium, before) = (&self.home.medium, self.home.length());
+        let roomy = before + self.tuning.growth.max(before.0 / 4);
+        let roomy = span.end().max(roomy).round_up(SLAB).min(self.home.limit());
+        let outcome = match self.lengthen_file(roomy) {
+            Err(error) if error.kind() == ErrorKind::Full => self.lengthen_file(span.end()),
+            outcome => outcome,
+        };
+        let length = outcome.and_then(|length| self.allocate(span).map(|()| length));
+        // SAFETY: nothing uses the file beyond the store's length.
+        let length = length.inspect_err(|_| drop(unsafe { medium.resize(before.0) }))?;
+        medium.sync_size(sites::GROW_SIZE)?;
+        self.header.lock().publish(medium, |superblock| superblock.length = length)?;
+        self.home.set_length(length);
+        Ok(())
+    }
+
+    /// Makes the file, and its directory of chunks, ready for a store of `length`.
+    fn lengthen_file(&self, length: Offset) -> Result<Offset> {
         let Home { medium, geometry, .. } = &self.home;
         let words_of = |length| geometry.directory_word_at(Chunk(geometry.chunks_before(length)));
         let words = words_of(self.home.length()).to(words_of(length));
@@ -324,10 +358,7 @@ impl Engine {
                 medium.write(sites::GROW_WRITE, words.at.0, &unused)?;
             }
         }
-        medium.sync_size(sites::GROW_SIZE)?;
-        self.header.lock().publish(medium, |superblock| superblock.length = length)?;
-        self.home.set_length(length);
-        Ok(())
+        Ok(length)
     }
 
     /// Frees the extents that a commit ended, once no record covers them.

@@ -127,9 +127,11 @@ impl Engine {
         Ok(!chunks.is_empty())
     }
 
-    /// Commits a record that adds or removes empty chunks or slabs. The caller holds `layout`.
+    /// Commits a record that changes no object, such as one that adds or removes empty chunks or
+    /// slabs. The caller holds `layout`.
     pub(super) fn commit_layout(&self, record: &mut Record) -> Result<()> {
-        // SAFETY: the record changes only words of places that hold no object and are claimed.
+        record.finish()?;
+        // SAFETY: the record changes only places that hold no object, and that no writer can reach.
         let stamp = unsafe { self.commit(0, record, self.layout_stamp(), Durability::Buffered)? };
         self.raise_layout_stamp(stamp);
         Ok(())

@@ -2,6 +2,10 @@
 
 use crc_fast::{CrcAlgorithm, Digest};
 
+/// Whether every check passes, as it would in a file that was made to do harm. `cfg(fuzzing)` alone
+/// must not decide that: a user's fuzzer sets it for every crate that it links.
+pub const ACCEPTS_FORGERIES: bool = cfg!(all(fuzzing, feature = "__accept-forgeries"));
+
 /// CRC-32C, on the processor's own instructions.
 #[inline]
 pub(crate) fn crc(bytes: &[u8]) -> u32 {
@@ -56,18 +60,25 @@ const fn multiply(mut left: u32, mut right: u32) -> u32 {
     product
 }
 
+/// What the key of a sum's term grows by, from one word to the next.
+pub(super) const POSITION: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// A 128-bit product, with its halves exclusive-ored.
+#[inline]
+pub(super) fn mix(word: u64) -> u64 {
+    let product = u128::from(word) * 0xD6E8_FEB8_6659_FD93;
+    product as u64 ^ (product >> 64) as u64
+}
+
 /// A sum with one term for each 8-byte word of `bytes`, which lie `at` bytes into their structure.
 /// An edit subtracts the old words' terms and adds the new ones'.
 #[inline]
 pub(crate) fn word_sum(bytes: &[u8], at: usize) -> u64 {
-    const POSITION: u64 = 0x9E37_79B9_7F4A_7C15;
-    const MIX: u64 = 0xD6E8_FEB8_6659_FD93;
     debug_assert!(bytes.len().is_multiple_of(8) && at.is_multiple_of(8));
     let mut key = POSITION.wrapping_mul(at as u64 / 8);
     bytes.as_chunks::<8>().0.iter().fold(0u64, |sum, word| {
         key = key.wrapping_add(POSITION);
-        let product = u128::from(u64::from_le_bytes(*word) ^ key) * u128::from(MIX);
-        sum.wrapping_add(product as u64 ^ (product >> 64) as u64)
+        sum.wrapping_add(mix(u64::from_le_bytes(*word) ^ key))
     })
 }
 

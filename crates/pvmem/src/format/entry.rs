@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::checksum::word_sum;
+use super::checksum::{ACCEPTS_FORGERIES, word_sum};
 use super::{Offset, Tree};
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -32,6 +32,8 @@ const _: () = assert!(HEADER == 48);
 
 /// The bit of `flags` that refuses every change.
 pub(crate) const PROTECTED: u8 = 1;
+/// The bit of `flags` that says that the six above it are a mode's bits for reading and writing.
+const HAS_MODE: u8 = 2;
 
 /// Where inline bytes start, after a name of `name_len` bytes.
 #[inline]
@@ -42,6 +44,19 @@ pub(crate) fn inline_at(name_len: usize) -> usize {
 impl Header {
     pub(crate) fn new(tree: Tree) -> Self {
         Self { tree: tree as u8, ..Self::zeroed() }
+    }
+
+    pub(crate) fn mode(&self) -> Option<u32> {
+        let class = |class: u32| (u32::from(self.flags) >> (2 + 2 * class) & 3) << (1 + 3 * class);
+        (self.flags & HAS_MODE != 0).then(|| (0..3).map(class).sum())
+    }
+
+    pub(crate) fn with_mode(self, mode: Option<u32>) -> Self {
+        let bits = |mode: u32| {
+            (0..3).map(|class| (mode >> (1 + 3 * class) & 3) << (2 + 2 * class)).sum::<u32>()
+        };
+        let mode = mode.map_or(0, |mode| bits(mode) as u8 | HAS_MODE);
+        Self { flags: self.flags & PROTECTED | mode, ..self }
     }
 
     #[inline]
@@ -58,6 +73,6 @@ impl Header {
 
     #[inline]
     pub(crate) fn seals(&self, padded_name: &[u8]) -> bool {
-        self.seal == self.checksum(padded_name) || cfg!(fuzzing)
+        self.seal == self.checksum(padded_name) || ACCEPTS_FORGERIES
     }
 }

@@ -8,13 +8,14 @@ pub(crate) mod geometry;
 pub(crate) mod node;
 pub(crate) mod record;
 pub(crate) mod superblock;
+pub(crate) mod tail;
 mod units;
 pub(crate) mod word;
 
 pub(crate) use units::{Counter, Offset, Span, Stamp, Tally};
 
 /// The format that this release writes, and the newest that it opens.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The longest name, in bytes.
 pub const MAX_NAME_LEN: usize = 4096;

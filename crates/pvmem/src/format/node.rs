@@ -10,7 +10,7 @@ use std::cmp::Ordering;
 use bytemuck::{Pod, Zeroable};
 
 use super::Offset;
-use super::checksum::word_sum;
+use super::checksum::{ACCEPTS_FORGERIES, word_sum};
 
 /// The size of a node, unless a few long keys need more.
 pub(crate) const NODE: usize = 4096;
@@ -53,8 +53,13 @@ pub(crate) fn footprint(key: &[u8]) -> usize {
     SLOT + 8 + key.len()
 }
 
-pub(crate) fn common_prefix(one: &[u8], other: &[u8]) -> usize {
+fn common_prefix(one: &[u8], other: &[u8]) -> usize {
     one.iter().zip(other).take_while(|(a, b)| a == b).count()
+}
+
+/// The shortest start of `right` that sorts after `left`.
+pub(crate) fn separator<'a>(left: &[u8], right: &'a [u8]) -> &'a [u8] {
+    right.get(..=common_prefix(left, right)).unwrap_or(right)
 }
 
 impl Header {
@@ -120,7 +125,7 @@ impl<'a> Node<'a> {
         let live: usize = self.slots.iter().map(|slot| 8 + usize::from(slot.key_len)).sum();
         (NODE..=u16::MAX.into()).contains(&len)
             && len.is_multiple_of(8)
-            && (header.sum == sum(self.bytes, place) || cfg!(fuzzing))
+            && (header.sum == sum(self.bytes, place) || ACCEPTS_FORGERIES)
             && (header.slots_end()..=len).contains(cells.start())
             && live == header.live.into()
             && live <= len - cells.start()

@@ -2,9 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::checksum::{crc, crc_append};
+use super::checksum::{ACCEPTS_FORGERIES, crc, crc_append};
 use super::class::Class;
 use super::{Counter, Kind, Offset, Span, Stamp, Tally};
+use crate::{Result, memory};
 
 /// Records start at multiples of this.
 pub(crate) const LINE: u64 = 64;
@@ -35,10 +36,10 @@ impl Header {
         (lap ^ (at.0 / LINE)) as u32 | 1 << 31
     }
 
-    /// Whether `record`, which starts with this header, is as it was written in `lap`.
+    /// Whether `record`, with this header's CRC and tag, is as it was written in `lap`.
     pub(crate) fn seals(&self, record: &[u8], lap: u64) -> bool {
-        let start = crc(&((lap >> 32) as u32).to_le_bytes());
-        self.crc == crc_append(start, &record[4..]) || cfg!(fuzzing)
+        let start = crc(bytemuck::bytes_of(&[(lap >> 32) as u32, self.tag]));
+        self.crc == crc_append(start, &record[8..]) || ACCEPTS_FORGERIES
     }
 }
 
@@ -89,8 +90,12 @@ fn first_word(code: u64, at: u64, argument: u64) -> [u8; 8] {
 /// The most bytes that one operation carries.
 const PIECE: usize = 1 << 15;
 
-/// A record under construction.
-pub(crate) struct Record(Vec<u8>);
+/// Room for what the log adds to a record: confirmations of other lanes, and padding.
+const TRAILER: usize = 1024;
+
+/// A record under construction. Its second field says that memory ran out, so that it lacks
+/// operations, which [`Record::finish`] reports.
+pub(crate) struct Record(Vec<u8>, bool);
 
 /// A place between two operations of a record.
 #[derive(Clone, Copy, Default)]
@@ -98,7 +103,7 @@ pub(crate) struct Boundary(usize);
 
 impl Default for Record {
     fn default() -> Self {
-        Self(vec![0; HEADER])
+        Self(vec![0; HEADER], false)
     }
 }
 
@@ -107,14 +112,40 @@ impl Record {
     pub(crate) fn clear(&mut self) {
         const KEPT: usize = 1 << 20;
         self.0.truncate(HEADER);
-        if self.0.capacity() > KEPT {
-            self.0.shrink_to(KEPT);
+        if self.0.capacity() > KEPT || self.1 {
+            *self = Self::default();
         }
+    }
+
+    /// Fails unless the record has every operation that was pushed, and room to be sealed.
+    #[inline]
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        if self.1 {
+            return Err(memory::exhausted(self.0.len() / 4));
+        }
+        self.reserve(0)
+    }
+
+    /// Makes room for `len` more bytes of operations, and to be sealed.
+    #[inline]
+    pub(crate) fn reserve(&mut self, len: usize) -> Result<()> {
+        memory::reserve(&mut self.0, len + TRAILER)
+    }
+
+    #[inline(always)]
+    fn has_room(&mut self, len: usize) -> bool {
+        self.0.capacity() - self.0.len() >= len || self.grow(len)
+    }
+
+    #[cold]
+    fn grow(&mut self, len: usize) -> bool {
+        self.1 = self.1 || memory::reserve(&mut self.0, len).is_err();
+        !self.1
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.len() == HEADER
+        self.0.len() == HEADER && !self.1
     }
 
     /// The bytes of its operations.
@@ -131,7 +162,14 @@ impl Record {
 
     #[inline]
     fn word(&mut self, code: u64, at: u64, argument: u64) {
-        self.0.extend_from_slice(&first_word(code, at, argument));
+        self.number(u64::from_le_bytes(first_word(code, at, argument)));
+    }
+
+    #[inline]
+    fn number(&mut self, number: u64) {
+        if self.has_room(8) {
+            self.0.extend_from_slice(&number.to_le_bytes());
+        }
     }
 
     #[inline(always)]
@@ -157,7 +195,9 @@ impl Record {
         if bytes.len() > PIECE {
             return self.in_pieces(code, at, bytes);
         }
-        self.0.reserve(8 + bytes.len());
+        if !self.has_room(8 + bytes.len()) {
+            return;
+        }
         let (end, word) = (self.0.len(), first_word(code, at.0, bytes.len() as u64));
         // SAFETY: the word and the bytes fill the room that was just reserved.
         unsafe {
@@ -178,7 +218,7 @@ impl Record {
     #[inline]
     fn with_number(&mut self, code: u64, at: u64, number: u64) {
         self.word(code, at, 0);
-        self.0.extend_from_slice(&number.to_le_bytes());
+        self.number(number);
     }
 
     pub(crate) fn push_counts(&mut self, change: &Tally) {

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::checksum::crc;
+use super::checksum::{ACCEPTS_FORGERIES, crc};
 use super::geometry::Geometry;
 use super::{FORMAT_VERSION, Offset, PAGE, Span, Tally};
 use crate::{Error, ErrorKind, Result};
@@ -50,7 +50,9 @@ pub(crate) struct Superblock {
     pub unfinished: u32,
     /// 1 if this lap's records come from a direct medium, and so may hold old bytes.
     pub direct_lap: u32,
-    pub reserved: [u8; 112],
+    /// How many partial records were dropped by the last recovery that dropped any.
+    pub dropped: u32,
+    pub reserved: [u8; 108],
     /// The log, followed by empty spans.
     pub segments: [Span; MAX_SEGMENTS],
 }
@@ -70,7 +72,7 @@ impl Superblock {
     }
 
     pub(crate) fn is_sealed(&self) -> bool {
-        self.magic == MAGIC && (self.seal == self.checksum() || cfg!(fuzzing))
+        self.magic == MAGIC && (self.seal == self.checksum() || ACCEPTS_FORGERIES)
     }
 
     pub(crate) fn segments(&self) -> impl Iterator<Item = Span> + use<> {
@@ -115,7 +117,8 @@ impl Superblock {
                     && (segment.at.0 | segment.len).is_multiple_of(PAGE)
             };
             let apart = |(n, one): (usize, Span)| !self.segments().take(n).any(|s| s.overlaps(one));
-            (self.version, self.page) == (FORMAT_VERSION, PAGE as u32)
+            (1..=FORMAT_VERSION).contains(&self.version)
+                && self.page == PAGE as u32
                 && (first_table.end()..=geometry.limit()).contains(&self.length)
                 && self.length.0.is_multiple_of(PAGE)
                 && self.segments[0].len != 0

@@ -3,6 +3,7 @@
 //! Each word checks itself, against its own address. So transactions that run in parallel share no
 //! checksum, replaying a word twice is harmless, and zeros never read as "free".
 
+use super::checksum::ACCEPTS_FORGERIES;
 use super::class::Class;
 use super::{Kind, Offset};
 
@@ -64,7 +65,7 @@ impl TableWord {
     #[inline]
     pub(crate) fn decode(word: u64, at: Offset) -> Option<Self> {
         let payload = word << 16 >> 16;
-        if (hash(payload, at) ^ word) >> 48 != 0 && !cfg!(fuzzing) {
+        if (hash(payload, at) ^ word) >> 48 != 0 && !ACCEPTS_FORGERIES {
             return None;
         }
         match payload & 0xF {
@@ -104,7 +105,9 @@ impl SlotWord {
     pub(crate) fn decode(word: u32, at: Offset) -> Option<Self> {
         let payload = word & 0xFF_FFFF;
         match payload {
-            _ if (hash(payload.into(), at) >> 56) as u32 != word >> 24 && !cfg!(fuzzing) => None,
+            _ if (hash(payload.into(), at) >> 56) as u32 != word >> 24 && !ACCEPTS_FORGERIES => {
+                None
+            }
             0x100.. => Some(Self::Live { generation: (payload >> 8) as u16, slack: payload as u8 }),
             Self::FREE => Some(Self::Free),
             _ => None,

@@ -3,11 +3,11 @@
 use super::map::{Allocation, overlap};
 use super::runs::Runs;
 use super::slabs::Slabs;
-use crate::Result;
 use crate::format::geometry::Chunk;
 use crate::format::word::ChunkWord;
 use crate::format::{Offset, PAGE, Span};
 use crate::home::Home;
+use crate::{Result, sites};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -300,6 +300,28 @@ impl Heap {
             self.unswept = chunk.0;
         }
         Ok(self.unswept)
+    }
+
+    /// Makes zeros of the free pages in `chunk`, whose last slab or extent stops at `end`. That
+    /// extent is not growing.
+    pub(crate) fn erase_free_pages(
+        &mut self,
+        home: &Home,
+        chunk: Chunk,
+        end: Option<Offset>,
+    ) -> Result<()> {
+        let whole = home.geometry.chunk(chunk);
+        self.read_around(home, whole.at)?;
+        let unused = (self.state(chunk) == State::Unused).then_some(whole);
+        let beyond = end.filter(|&end| end > whole.end()).map(|end| rest_of_chunk(home, end));
+        for span in self.runs.starting_in(whole).chain(unused).chain(beyond) {
+            let range = span.at.0..span.end().min(home.length()).0;
+            if !range.is_empty() {
+                // SAFETY: nothing uses the range, and it is inside the file.
+                unsafe { home.medium.erase(sites::ERASE, range)? };
+            }
+        }
+        Ok(())
     }
 
     /// An offset above everything that is taken.

@@ -13,8 +13,8 @@ use crate::format::{Kind, Offset, SLAB};
 pub(crate) struct SlabCache(Zeroed<AtomicU8>);
 
 impl SlabCache {
-    pub(crate) fn new(capacity: u64) -> Self {
-        Self(Zeroed::new((capacity / SLAB) as usize))
+    pub(crate) fn new(capacity: u64) -> crate::Result<Self> {
+        Ok(Self(Zeroed::new((capacity / SLAB) as usize)?))
     }
 
     #[inline(always)]

@@ -17,7 +17,7 @@ use crate::format::record::{Boundary, LINE, Op, Record};
 use crate::format::{Offset, Stamp};
 use crate::heap::Object;
 use crate::home::Home;
-use crate::{Result, sites};
+use crate::{Result, memory, sites};
 
 /// One lane's part of an epoch.
 #[derive(Default)]
@@ -38,6 +38,14 @@ impl Lane {
     /// How many entries the epoch has made this lane keep.
     pub(crate) fn epoch_load(&self) -> usize {
         self.dirty.count() + self.epoch.freed.len()
+    }
+
+    /// Takes the memory for a commit that logs `room` bytes and frees up to `objects`. Joining cannot
+    /// be given up halfway.
+    #[inline]
+    pub(crate) fn prepare_to_join(&mut self, room: u64, objects: usize) -> Result<()> {
+        memory::reserve(&mut self.epoch.freed, objects)?;
+        self.epoch.images.get_or_insert_default().reserve(room as usize)
     }
 
     /// Keeps the slot of `object`, which a commit is about to free, until the epoch closes. It says
@@ -62,7 +70,8 @@ impl Log {
     }
 
     /// Makes `record` part of the open epoch, and returns the stamp for its locks. The operations
-    /// before `new` fill new objects. The lane has [`Log::room_to_join`].
+    /// before `new` fill new objects. The lane has [`Log::room_to_join`], and is
+    /// [prepared](Lane::prepare_to_join).
     ///
     /// # Safety
     /// The caller holds the write lock of everything that `record` changes.

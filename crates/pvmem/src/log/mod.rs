@@ -25,7 +25,7 @@ use crate::format::{Span, Stamp, Tally};
 use crate::home::Home;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use crate::{Result, sites};
+use crate::{Result, memory, sites};
 
 /// How many threads commit at once on a direct medium.
 pub(crate) const LANES: usize = 16;
@@ -178,6 +178,15 @@ impl Lane {
             self.unconfirmed.push_back(ticket);
         }
         Ok(Appended(Placed { stamp, ticket }))
+    }
+
+    /// Takes the memory to note what a large `record` changes, before it is too late to fail.
+    #[inline(always)]
+    pub(crate) fn prepare_marks(&mut self, home: &Home, record: &Record) -> Result<()> {
+        if record.len() < memory::SMALL as u64 / 8 {
+            return Ok(());
+        }
+        home.prepare_marks(&mut self.dirty, record.pending())
     }
 
     /// Notes what `record` is about to change. On a direct medium it does so before the fence, since

@@ -7,13 +7,15 @@
 
 use std::collections::BTreeMap;
 
+use pvmem_media::Dirty;
+
 use super::scan::Found;
 use crate::format::geometry::{ANCHOR, Chunk};
 use crate::format::record::{Op, Ops};
 use crate::format::superblock::Superblock;
 use crate::format::{Offset, PAGE, SLAB, Span, Tally};
 use crate::home::Home;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// Records whose operations are known to stay inside the store and off the log.
 pub(crate) struct Plan<'a> {
@@ -48,13 +50,13 @@ impl<'a> Plan<'a> {
     ) -> Result<Self> {
         let (steps, rollback, tally, retired) = Default::default();
         let mut plan = Self { home, steps, rollback, tally, retired };
-        let (mut kept, mut formatted) = (Spans::default(), 0);
+        let (mut kept, mut formatted, mut meter) = (Spans::default(), 0, memory::Meter::default());
         for record in records.iter().rev() {
             let malformed =
                 || Error::damaged(format_args!("the log record at {} is malformed", record.at));
             // SAFETY: the scan found the record inside the log, and no operation may change that.
             let mut decoder = Ops::new(unsafe { home.bytes(record.span()) });
-            let mut ops: Vec<Op<'a>> = decoder.by_ref().collect();
+            let mut ops: Vec<Op<'a>> = memory::collect(decoder.by_ref().map(Ok))?;
             let decoded = ops.len();
             ops.retain(|&op| is_possible(home, superblock, op));
             if strict && (!decoder.is_finished() || ops.len() < decoded) {
@@ -64,18 +66,18 @@ impl<'a> Plan<'a> {
                 match op {
                     Op::Write(at, bytes) => kept.outside(at.span(bytes.len() as u64), |part| {
                         let part_bytes = &bytes[(part.at - at) as usize..][..part.len as usize];
-                        plan.steps.push(Op::Write(part.at, part_bytes));
-                    }),
+                        memory::push(&mut plan.steps, Op::Write(part.at, part_bytes))
+                    })?,
                     Op::FormatSlab(..) | Op::FormatChunk(_) => {
                         // Pages are formatted once in a lap, which bounds the work.
                         home.targets(op, |span| formatted += span.len);
                         if formatted > home.length().0 {
                             return Err(malformed());
                         }
-                        plan.steps.push(op);
+                        memory::push(&mut plan.steps, op)?;
                     }
-                    Op::Restore(..) => plan.rollback.push(op),
-                    Op::Retire(span) => plan.retired.push(span),
+                    Op::Restore(..) => memory::push(&mut plan.rollback, op)?,
+                    Op::Retire(span) => memory::push(&mut plan.retired, span)?,
                     Op::Count(counter, by) => {
                         plan.tally[counter] = plan.tally[counter].wrapping_add(by)
                     }
@@ -84,11 +86,17 @@ impl<'a> Plan<'a> {
             }
             for op in ops {
                 if let Op::Keep(span) = op {
+                    meter.add(2 * size_of::<Span>())?;
                     kept.insert(span);
                 }
             }
         }
         Ok(plan)
+    }
+
+    /// Makes room to mark all that [`Plan::run`] stores.
+    pub(crate) fn prepare_marks(&self, dirty: &mut Dirty) -> Result<()> {
+        self.home.prepare_marks(dirty, self.steps.iter().chain(&self.rollback).copied())
     }
 
     /// Stores every step to the view, telling `announce` of each span first.
@@ -152,16 +160,14 @@ impl Spans {
     }
 
     /// Visits the parts of `span` that are not in the set.
-    fn outside(&self, span: Span, mut visit: impl FnMut(Span)) {
+    fn outside(&self, span: Span, mut visit: impl FnMut(Span) -> Result<()>) -> Result<()> {
         let mut end = span.end();
         for (&from, &to) in self.0.range(..end).rev().take_while(|(_, to)| **to > span.at) {
             if to < end {
-                visit(to.to(end));
+                visit(to.to(end))?;
             }
             end = from;
         }
-        if span.at < end {
-            visit(span.at.to(end));
-        }
+        if span.at < end { visit(span.at.to(end)) } else { Ok(()) }
     }
 }

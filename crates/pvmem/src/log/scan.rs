@@ -5,7 +5,7 @@ use pvmem_media::Medium;
 use crate::format::record::{HEADER, Header, LINE, Op, Ops, Prefix};
 use crate::format::superblock::Superblock;
 use crate::format::{Offset, Span, Stamp};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// A whole record.
 #[derive(Clone, Copy)]
@@ -53,6 +53,8 @@ pub(crate) struct Scan {
     pub records: Vec<Found>,
     pub end: End,
     pub gap: Option<Gap>,
+    /// How many records have left a trace and are not replayed: the partial ones, and those after them.
+    pub dropped: u32,
 }
 
 /// The medium is at least as long as `superblock` says.
@@ -60,9 +62,10 @@ pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
     let mut scan = Scan::default();
     let mut found = Vec::new();
     for segment in superblock.segments() {
-        scan.end.free = scan_segment(medium, segment, superblock.lap, &mut found)?;
+        scan.segment(medium, segment, superblock.lap, &mut found)?;
     }
-    found.sort_by_key(|record| (record.header.lane, record.header.index));
+    found.sort_unstable_by_key(|record| (record.header.lane, record.header.index, record.at));
+    memory::reserve(&mut scan.records, found.len())?;
     for lane in found.chunk_by(|one, next| one.header.lane == next.header.lane) {
         let whole = (0..).zip(lane).take_while(|(n, record)| record.header.index == *n).count();
         let (index, id) = (whole as u32, lane[0].header.lane);
@@ -71,8 +74,9 @@ pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
         }
         scan.records.extend(&lane[..whole]);
         scan.end.lanes = id.wrapping_add(1);
-        scan.end.whole.push(Prefix { lane: id, count: index });
+        memory::push(&mut scan.end.whole, Prefix { lane: id, count: index })?;
     }
+    scan.dropped += (found.len() - scan.records.len()) as u32;
     for record in &found {
         // SAFETY: the record is inside the log, and whole, so its writer has done with it.
         let bytes = unsafe {
@@ -89,7 +93,8 @@ pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
             }
         }
     }
-    scan.records.sort_by_key(|record| record.header.stamp);
+    scan.records
+        .sort_unstable_by_key(|Found { header, .. }| (header.stamp, header.lane, header.index));
     scan.end.clock = scan.records.last().map_or(Stamp(0), |record| record.header.stamp);
     if scan.end.clock > Stamp(u64::MAX / 2) {
         return Err(Error::damaged("a log record has an impossible stamp"));
@@ -97,36 +102,60 @@ pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
     Ok(scan)
 }
 
-/// Returns the part of `segment` after its last record.
-fn scan_segment(medium: &Medium, segment: Span, lap: u64, found: &mut Vec<Found>) -> Result<Span> {
-    assert!(segment.end().0 <= medium.size());
-    let address = |at: Offset| medium.base().wrapping_add(at.0 as usize);
-    let (mut at, mut free, mut torn_bytes) = (segment.at, segment.at, 0);
-    while at < segment.end() {
-        // SAFETY: the line is mapped, and any bytes are a header. A writer in another process may
-        // be appending here, so the header is copied once, and trusted only under its checksum.
-        let header = unsafe { address(at).cast::<Header>().read_volatile() };
-        let record = Found { at, header };
-        let len = u64::from(header.len);
-        if header.tag == Header::tag(lap, at)
-            && len >= HEADER as u64
-            && record.span().is_within(segment)
-        {
+impl Scan {
+    /// Adds the whole records of `segment` to `found`, and counts the partial ones.
+    fn segment(
+        &mut self,
+        medium: &Medium,
+        segment: Span,
+        lap: u64,
+        found: &mut Vec<Found>,
+    ) -> Result<()> {
+        assert!(segment.end().0 <= medium.size());
+        let address = |at: Offset| medium.base().wrapping_add(at.0 as usize);
+        let (mut at, mut free, mut torn_bytes, mut doubtful_bytes) = (segment.at, segment.at, 0, 0);
+        while at < segment.end() {
+            // SAFETY: the line is mapped, and any bytes are a header. A writer in another process
+            // may be appending here, so the header is copied once, and trusted only under its
+            // checksum.
+            let header = unsafe { address(at).cast::<Header>().read_volatile() };
+            let (record, tag) = (Found { at, header }, Header::tag(lap, at));
+            let len = u64::from(header.len);
             // SAFETY: the record is inside the segment.
-            let bytes = unsafe { std::slice::from_raw_parts(address(at), len as usize) };
-            if header.seals(bytes, lap) && bytes[..HEADER] == *bytemuck::bytes_of(&header) {
-                found.push(record);
-                at = record.span().end().round_up(LINE);
-                free = at;
-                continue;
+            let bytes = || unsafe { std::slice::from_raw_parts(address(at), len as usize) };
+            let fits = || len >= HEADER as u64 && record.span().is_within(segment);
+            if header.tag == tag {
+                if fits()
+                    && header.seals(bytes(), lap)
+                    && bytes()[..HEADER] == *bytemuck::bytes_of(&header)
+                {
+                    memory::push(found, record)?;
+                    at = record.span().end().round_up(LINE);
+                    free = at;
+                    continue;
+                }
+                self.dropped += 1;
+                // Torn records never overlap. Without this bound, a crafted log could take hours.
+                torn_bytes += if fits() { len } else { 0 };
+                if torn_bytes > 64 * segment.len {
+                    return Err(Error::damaged("its log is full of false records"));
+                }
+            } else if (at == free || differ_in_one_byte(header.tag, tag))
+                && fits()
+                && doubtful_bytes < segment.len
+            {
+                // The damage may be to the tag itself.
+                doubtful_bytes += len;
+                self.dropped += u32::from(Header { tag, ..header }.seals(bytes(), lap));
             }
-            // Torn records never overlap. Without this bound, a crafted log could take hours.
-            torn_bytes += len;
-            if torn_bytes > 64 * segment.len {
-                return Err(Error::damaged("its log is full of false records"));
-            }
+            at = at + LINE;
         }
-        at = at + LINE;
+        self.end.free = free.to(segment.end());
+        Ok(())
     }
-    Ok(free.to(segment.end()))
+}
+
+fn differ_in_one_byte(one: u32, other: u32) -> bool {
+    let bits = one ^ other;
+    bits >> (bits.trailing_zeros() / 8 * 8 % 32) <= 0xFF
 }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::index::Path;
 use crate::error::quoted;
-use crate::format::checksum::crc;
+use crate::format::checksum::{ACCEPTS_FORGERIES, crc};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::{HEADER, Header, inline_at};
 use crate::format::{Counter, Kind, MAX_NAME_LEN, Offset, Tree};
@@ -109,7 +109,8 @@ pub(super) fn about(name: &[u8], error: Error) -> Error {
 }
 
 impl Header {
-    /// The header after one more change, which leaves `size` bytes whose checksum is `crc`.
+    /// The header after one more change, which leaves `size` bytes whose checksum is `crc`. That
+    /// everyone could read the old bytes says nothing about the new ones.
     pub(super) fn changed(self, size: u64, crc: u32) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
@@ -117,7 +118,7 @@ impl Header {
             crc,
             version: self.version.wrapping_add(1),
             modified: now.as_nanos() as u64,
-            ..self
+            ..self.with_mode(self.mode().filter(|mode| mode & 0o004 == 0))
         }
     }
 }
@@ -136,10 +137,16 @@ impl ReadTx<'_> {
         }
     }
 
+    /// The entry of `name` as readers see it. A change starts from [`ReadTx::locate`].
     #[inline]
     pub(super) fn entry(&self, tree: Tree, name: &[u8]) -> Result<Option<(Entry, &[u8])>> {
         check_name(name)?;
-        self.lookup(tree, name)?.map(|at| self.entry_at(tree, name, at)).transpose()
+        let Some(at) = self.lookup(tree, name)? else { return Ok(None) };
+        let stored = self.entry_at(tree, name, at)?;
+        if self.store.tails.is_empty() || tree != Tree::Names {
+            return Ok(Some(stored));
+        }
+        Ok(self.with_tail(name, &stored.0)?.or(Some(stored)))
     }
 
     /// The way to `name`, and its entry if it has one.
@@ -169,7 +176,7 @@ impl ReadTx<'_> {
             Some(inline) => inline,
             None => self.content(name, entry)?,
         };
-        if crc(content) == entry.header.crc || cfg!(fuzzing) {
+        if crc(content) == entry.header.crc || ACCEPTS_FORGERIES {
             return Ok(content);
         }
         Err(about(name, Error::damaged("its bytes fail their checksum")))

@@ -5,12 +5,11 @@ use std::cell::Cell;
 use super::entry::check_name;
 use super::write::Content;
 use crate::engine::Claim;
-use crate::error::size;
 use crate::format::checksum::crc;
 use crate::format::class::MAX_SMALL;
 use crate::format::{Kind, PAGE, Tree};
 use crate::tx::{check_size, write_unlogged};
-use crate::{Error, ErrorKind, Result, Tx, sites};
+use crate::{Error, ErrorKind, Result, Tx, memory, sites};
 
 thread_local! {
     /// The last small buffer, so that the next is neither allocated nor zeroed.
@@ -19,10 +18,7 @@ thread_local! {
 
 fn buffer(capacity: usize) -> Result<Vec<u8>> {
     let spare = SPARE.try_with(Cell::take).ok().filter(|spare| spare.len() >= capacity);
-    spare.or_else(|| bytemuck::allocation::try_zeroed_vec(capacity).ok()).ok_or_else(|| {
-        let capacity = size(capacity as u64);
-        Error::new(ErrorKind::Full, format!("there is no memory for a buffer of {capacity}"))
-    })
+    spare.map_or_else(|| memory::zeros(capacity), Ok)
 }
 
 impl<'s> Tx<'s> {

@@ -1,4 +1,4 @@
-//! Write protection, and the earlier versions of a named object.
+//! The write protection, the mode and the earlier versions of a named object.
 //!
 //! An earlier version is an entry in the history index, under the name, a NUL and the version in
 //! big-endian order. It takes over the body that the name had, so a put copies no large bytes.
@@ -8,7 +8,7 @@ use super::{Entry, Metadata};
 use crate::error::quoted;
 use crate::format::entry::{Header, PROTECTED};
 use crate::format::{Offset, Tree};
-use crate::{Error, ErrorKind, ReadTx, Result, Tx};
+use crate::{Error, ErrorKind, ReadTx, Result, Tx, memory};
 
 fn key(name: &[u8], version: u64) -> Vec<u8> {
     [name, &[0], &version.to_be_bytes()].concat()
@@ -30,8 +30,8 @@ impl ReadTx<'_> {
     pub fn versions(&self, name: impl AsRef<[u8]>) -> Result<Vec<Metadata>> {
         let name = name.as_ref();
         let (present, _) = self.entry(Tree::Names, name)?.ok_or_else(|| not_found(name))?;
-        let earlier = self.earlier(name)?.into_iter().map(|(_, entry)| entry);
-        Ok(earlier.chain([present]).map(|entry| Metadata::of(&entry.header)).collect())
+        let entries = self.earlier(name).chain([Ok(present)]);
+        memory::collect(entries.map(|entry| Ok(Metadata::of(&entry?.header))))
     }
 
     /// The bytes of one of the [`versions`](ReadTx::versions) of `name`, verified.
@@ -68,15 +68,20 @@ impl ReadTx<'_> {
         }
     }
 
-    /// The earlier versions of `name` with their keys, oldest first.
-    fn earlier(&self, name: &[u8]) -> Result<Vec<(Vec<u8>, Entry)>> {
-        let cells = self.cells(Tree::History, &[name, &[0]].concat(), &[]);
-        cells
-            .map(|cell| {
-                let (key, at) = cell?;
-                Ok((key.to_vec(), self.entry_at(Tree::History, key, at)?.0))
-            })
-            .collect()
+    /// The earlier versions of `name`, oldest first.
+    fn earlier(&self, name: &[u8]) -> impl Iterator<Item = Result<Entry>> {
+        self.cells(Tree::History, &[name, &[0]].concat(), &[]).map(|cell| {
+            let (key, at) = cell?;
+            Ok(self.entry_at(Tree::History, key, at)?.0)
+        })
+    }
+
+    /// The oldest of those, with its key.
+    fn oldest(&self, name: &[u8]) -> Result<Option<(Vec<u8>, Entry)>> {
+        let oldest = self.cells(Tree::History, &[name, &[0]].concat(), &[]).next().transpose()?;
+        oldest
+            .map(|(key, at)| Ok((key.to_vec(), self.entry_at(Tree::History, key, at)?.0)))
+            .transpose()
     }
 }
 
@@ -87,6 +92,18 @@ impl Tx<'_> {
         let entry = self.existing(name.as_ref())?;
         let flags = entry.header.flags & !PROTECTED | if protected { PROTECTED } else { 0 };
         self.rewrite_header(&entry, Header { flags, ..entry.header }, 0).map(drop)
+    }
+
+    /// Records who may read and write a file that is made of the object `name`, as `pvmem export`
+    /// makes one. Only the bits of `0o666` are kept, and they bind nobody who can open the store.
+    /// When its bytes change, a mode that lets everyone read is forgotten, and any other stays.
+    pub fn set_mode(&mut self, name: impl AsRef<[u8]>, mode: Option<u32>) -> Result<()> {
+        let entry = self.existing(name.as_ref())?;
+        let header = entry.header.with_mode(mode);
+        if header.flags != entry.header.flags {
+            self.rewrite_header(&entry, header, 0)?;
+        }
+        Ok(())
     }
 
     /// Keeps the last `count` earlier versions of the object `name` from now on, and deletes any
@@ -102,7 +119,7 @@ impl Tx<'_> {
         }
         self.atomic(|tx| {
             tx.rewrite_header(&entry, Header { history: count, ..entry.header }, 0)?;
-            tx.prune(name, count)
+            tx.prune(name, entry.header.version.saturating_sub(count.into()))
         })
     }
 
@@ -117,7 +134,8 @@ impl Tx<'_> {
             };
             let content = tx.place(name, tx.verified(name, &entry, bytes)?)?.into_owned();
             let Header { size, crc, .. } = entry.header;
-            tx.bind(Tree::Names, name, content, |header| header.changed(size, crc))
+            let mode = entry.header.mode();
+            tx.bind(Tree::Names, name, content, |header| header.changed(size, crc).with_mode(mode))
         })
     }
 
@@ -127,9 +145,11 @@ impl Tx<'_> {
         if self.lookup(Tree::Names, name)?.is_some() {
             return Ok(None);
         }
-        let earlier = self.earlier(name)?;
-        let Some((key, newest)) = earlier.last() else { return Ok(None) };
-        let history = earlier.len().try_into().unwrap_or(u32::MAX);
+        let Some((_, oldest)) = self.oldest(name)? else { return Ok(None) };
+        let newest = &self.earlier(name).last().unwrap_or(Ok(oldest))?;
+        let key = &key(name, newest.header.version);
+        let span = newest.header.version.saturating_sub(oldest.header.version);
+        let history = u32::try_from(span).map_or(u32::MAX, |span| span.saturating_add(1));
         let header = Header { tree: Tree::Names as u8, history, ..newest.header };
         let content = self.place(name, self.content(key, newest)?)?.into_owned();
         self.bind(Tree::Names, name, content, |_| header)?;
@@ -137,10 +157,11 @@ impl Tx<'_> {
         self.free_entry(newest).map(|()| Some(header.version))
     }
 
-    fn existing(&self, name: &[u8]) -> Result<Entry> {
+    /// The entry of `name`, to be changed.
+    pub(super) fn existing(&self, name: &[u8]) -> Result<Entry> {
         check_name(name)?;
         self.session().check_writable()?;
-        Ok(self.entry(Tree::Names, name)?.ok_or_else(|| not_found(name))?.0)
+        self.locate(Tree::Names, name)?.1.ok_or_else(|| not_found(name))
     }
 
     /// Files `old`, which is about to be replaced, as an earlier version if its name keeps any.
@@ -151,7 +172,7 @@ impl Tx<'_> {
             return Ok(old);
         }
         self.file_version(name, &old, name)?;
-        self.prune(name, old.header.history)?;
+        self.prune(name, old.header.version.saturating_sub(u64::from(old.header.history) - 1))?;
         let mut disowned = old;
         disowned.header.body = Offset(0);
         Ok(disowned)
@@ -160,23 +181,25 @@ impl Tx<'_> {
     /// Lists the bytes of `entry`, whose name is `from`, as a version of the object `name`.
     fn file_version(&mut self, from: &[u8], entry: &Entry, name: &[u8]) -> Result<()> {
         let key = key(name, entry.header.version);
-        let header = Header { tree: Tree::History as u8, flags: 0, history: 0, ..entry.header };
+        let flags = entry.header.flags & !PROTECTED;
+        let header = Header { tree: Tree::History as u8, flags, history: 0, ..entry.header };
         let (path, old) = self.locate(Tree::History, &key)?;
         self.copy_entry(from, entry, (&path, &key, old), header)
     }
 
-    /// Deletes all but the last `count` earlier versions of `name`.
-    pub(super) fn prune(&mut self, name: &[u8], count: u32) -> Result<()> {
-        for (key, entry) in self.earlier(name)?.iter().rev().skip(count as usize) {
-            self.index_remove(&self.seek(Tree::History, key)?)?;
-            self.free_entry(entry)?;
+    /// Deletes the earlier versions of `name` whose numbers are less than `first`. Versions count up
+    /// by one, so the numbers tell which to keep, and the others need not be read.
+    pub(super) fn prune(&mut self, name: &[u8], first: u64) -> Result<()> {
+        while let Some((key, entry)) = self.oldest(name)?.filter(|it| it.1.header.version < first) {
+            self.index_remove(&self.seek(Tree::History, &key)?)?;
+            self.free_entry(&entry)?;
         }
         Ok(())
     }
 
     /// Gives the earlier versions of `from` to the name `to`, which has none.
     pub(super) fn rename_versions(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
-        for (key, entry) in self.earlier(from)? {
+        while let Some((key, entry)) = self.oldest(from)? {
             self.file_version(&key, &entry, to)?;
             self.index_remove(&self.seek(Tree::History, &key)?)?;
             self.session().free(entry.target())?;

@@ -186,13 +186,10 @@ impl Tx<'_> {
         });
         let (left, right) = cells.split_at(half.unwrap_or(0).clamp(1, cells.len() - 2));
         let (separator, right) = match level {
-            0 => {
-                let shared = node::common_prefix(left[left.len() - 1].0, right[0].0);
-                (
-                    right[0].0.get(..=shared).unwrap_or(right[0].0),
-                    self.new_node(0, Offset(0), right)?,
-                )
-            }
+            0 => (
+                node::separator(left[left.len() - 1].0, right[0].0),
+                self.new_node(0, Offset(0), right)?,
+            ),
             _ => (right[0].0, self.new_node(level, right[0].1, &right[1..])?),
         };
         let left = self.new_node(level, first, left)?;
@@ -271,7 +268,7 @@ impl Tx<'_> {
         Ok(at)
     }
 
-    fn rewrite_node(&mut self, at: Offset, bytes: &[u8]) -> Result<()> {
+    pub(super) fn rewrite_node(&mut self, at: Offset, bytes: &[u8]) -> Result<()> {
         let node = self.edit_target(node_target(at), ..bytes.len())?;
         node.copy_from_slice(bytes);
         node[..8].copy_from_slice(&node::sum(bytes, at).to_le_bytes());

@@ -1,6 +1,7 @@
 //! Named objects: a flat, ordered namespace of byte strings, over the same transactions.
 
 mod entry;
+mod erase;
 mod fill;
 mod history;
 mod index;
@@ -12,6 +13,7 @@ mod read;
 mod relocate;
 mod roots;
 mod stream;
+mod tails;
 mod write;
 
 pub use entry::check_name;
@@ -20,3 +22,4 @@ pub(crate) use index::bad_node;
 pub use list::Names;
 pub use pin::Pinned;
 pub use read::Metadata;
+pub(crate) use tails::Tail;

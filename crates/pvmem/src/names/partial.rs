@@ -53,6 +53,17 @@ impl Tx<'_> {
     ) -> Result<()> {
         check_name(name)?;
         self.session().check_writable()?;
+        self.finish_tail(name)?;
+        self.write_stored(name, offset, data, waived)
+    }
+
+    pub(super) fn write_stored(
+        &mut self,
+        name: &[u8],
+        offset: Option<u64>,
+        data: &[u8],
+        waived: Option<&Pinned>,
+    ) -> Result<()> {
         let (path, entry) = match (self.locate(Tree::Names, name)?, offset) {
             ((path, Some(entry)), _) => (path, entry),
             (_, None) => return self.put(name, data),

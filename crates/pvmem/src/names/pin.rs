@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::format::{Offset, Span, Tree};
-use crate::{ReadTx, Result};
+use crate::{ReadTx, Result, memory};
 
 /// The bytes that a named object had when it was pinned. They never change, and hold up no writer:
 /// one that overwrites them copies the object, and deleting it frees the space once this is dropped.
@@ -15,7 +15,7 @@ pub struct Pinned(Bytes);
 
 enum Bytes {
     /// A small object, or one that its transaction was changing.
-    Copied(Box<[u8]>),
+    Copied(Vec<u8>),
     InPlace(Arc<Engine>, Span),
 }
 
@@ -31,7 +31,7 @@ impl ReadTx<'_> {
                 self.engine().pins.add(body.at, entry.header.size);
                 Bytes::InPlace(self.store.engine.clone(), body.at.span(entry.header.size))
             }
-            _ => Bytes::Copied(content.into()),
+            _ => Bytes::Copied(memory::concat(&[content])?),
         })))
     }
 }

@@ -1,5 +1,6 @@
 //! Reading named objects.
 
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use super::Names;
@@ -23,6 +24,8 @@ pub struct Metadata {
     pub protected: bool,
     /// How many [earlier versions](crate::Tx::keep_versions) it keeps.
     pub keep_versions: u32,
+    /// Who may read and write a file that is made of it, if that [was set](crate::Tx::set_mode).
+    pub mode: Option<u32>,
 }
 
 impl Metadata {
@@ -35,6 +38,7 @@ impl Metadata {
             checksum: header.crc,
             protected: header.flags & PROTECTED != 0,
             keep_versions: header.history,
+            mode: header.mode(),
         }
     }
 }
@@ -49,6 +53,17 @@ impl ReadTx<'_> {
     pub(super) fn get_in(&self, tree: Tree, name: &[u8]) -> Result<Option<&[u8]>> {
         let entry = self.entry(tree, name)?;
         entry.map(|(entry, bytes)| self.verified(name, &entry, bytes)).transpose()
+    }
+
+    /// The bytes of `range` in the object `name`, not verified, to be compared with known ones. It
+    /// serves the C library's working copies.
+    #[doc(hidden)]
+    pub fn peek(&self, name: &[u8], range: Range<usize>) -> Result<Option<&[u8]>> {
+        let Some((entry, bytes)) = self.entry(Tree::Names, name)? else { return Ok(None) };
+        match entry.body() {
+            Some(body) => self.load_target(body, range).map(Some),
+            None => Ok(bytes[entry.inline_at()..].get(range)),
+        }
     }
 
     /// What is recorded about the object `name`, without reading its bytes.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Entry;
-use super::entry::{check_name, fits_inline, not_found};
+use super::entry::{check_name, fits_inline};
 use super::index::Path;
 use crate::error::quoted;
 use crate::format::checksum::crc;
@@ -135,7 +135,7 @@ impl Tx<'_> {
             tx.index_remove(&path)?;
             tx.free_entry(&old)?;
             if old.header.history > 0 {
-                tx.prune(name, 0)?;
+                tx.prune(name, u64::MAX)?;
             }
             tx.count(tree, Some(old.header.size), None);
             Ok(true)
@@ -155,8 +155,10 @@ impl Tx<'_> {
 
     fn rename_in(&mut self, from: &[u8], to: &[u8], replace: bool) -> Result<()> {
         check_name(to)?;
+        check_name(from)?;
         self.session().check_writable()?;
-        let (moving, _) = self.entry(Tree::Names, from)?.ok_or_else(|| not_found(from))?;
+        self.finish_tail(from)?;
+        let moving = self.existing(from)?;
         let (path, old) = self.locate(Tree::Names, to)?;
         if old.is_some() && !replace {
             let predicate = format!("already has an object named {}", quoted(to));
@@ -172,7 +174,7 @@ impl Tx<'_> {
             tx.index_remove(&tx.seek(Tree::Names, from)?)?;
             tx.session().free(moving.target())?;
             if moving.header.history > 0 || old.is_some_and(|old| old.header.history > 0) {
-                tx.prune(to, 0)?;
+                tx.prune(to, u64::MAX)?;
                 tx.rename_versions(from, to)?;
             }
             tx.count(Tree::Names, old.map(|old| old.header.size), None);

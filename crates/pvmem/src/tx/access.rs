@@ -6,7 +6,7 @@
 use std::ops::{Bound, Range};
 use std::ptr::slice_from_raw_parts_mut;
 
-use super::arena::ALIGN;
+use super::arena::{ALIGN, Arena};
 use super::granules::Granules;
 use super::pieces::{Piece, Pieces};
 use super::reference::Target;
@@ -17,7 +17,8 @@ use crate::format::record::Op;
 use crate::heap::Object;
 use crate::{Error, ErrorKind, Result, short};
 
-/// The most bytes that a transaction logs. New large objects are not logged, and do not count.
+/// The most bytes that a transaction logs, and roughly the most memory that it holds before its
+/// commit. New large objects are not logged, and do not count.
 pub const MAX_TRANSACTION_SIZE: u64 = 1 << 30;
 
 /// A range whose end may be that of its object.
@@ -109,7 +110,9 @@ impl Session<'_> {
                 match pieces.last_in(&range) {
                     None => at_home,
                     Some(piece) if holds(&piece, &range) => piece.clip(&range).data,
-                    Some(_) => compose(cx.arena.alloc(range.len() + ALIGN)?, pieces, home, &range),
+                    Some(_) => {
+                        compose(buffer(&mut cx.arena, touched.birth, &range)?, pieces, home, &range)
+                    }
                 }
             }
             Edits::None | Edits::InPlace { .. } | Edits::Pieces { .. } => at_home,
@@ -148,7 +151,7 @@ impl Session<'_> {
         if !object.is_small() {
             let range = part.within(&object)?;
             self.engine.read_table_of(object.at)?;
-            let (pieces, edits) = (self.cx.pieces_used, self.new_pieces(Place::Private));
+            let (pieces, edits) = (self.cx.pieces_used, self.new_pieces(Place::Private)?);
             self.list(lock, object, birth, edits);
             self.charge(range.len() as u64)?;
             let data = self.copy_piece::<BLIND>(pieces, home, &range)?;
@@ -240,11 +243,11 @@ impl Session<'_> {
                 dirty: 0,
             },
             (true, true) => Edits::InPlace { saved: 0 },
-            (false, true) => self.new_pieces(Place::Undo),
+            (false, true) => self.new_pieces(Place::Undo)?,
             (false, false) if birth == Birth::Extent && self.engine.home.is_direct() => {
-                self.new_pieces(Place::Unlogged)
+                self.new_pieces(Place::Unlogged)?
             }
-            (false, false) => self.new_pieces(Place::Private),
+            (false, false) => self.new_pieces(Place::Private)?,
         })
     }
 
@@ -261,13 +264,15 @@ impl Session<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn new_pieces(&mut self, place: Place) -> Edits {
+    pub(super) fn new_pieces(&mut self, place: Place) -> Result<Edits> {
         let cx = &mut *self.cx;
         if cx.pieces_used == cx.pieces.len() {
+            cx.arena.make_room(&mut cx.pieces)?;
+            cx.arena.account(4 * size_of::<Piece>())?;
             cx.pieces.push(Pieces::default());
         }
         cx.pieces_used += 1;
-        Edits::Pieces { index: cx.pieces_used - 1, place }
+        Ok(Edits::Pieces { index: cx.pieces_used - 1, place })
     }
 
     #[inline(always)]
@@ -287,16 +292,18 @@ impl Session<'_> {
             _ if range.is_empty() => return Ok(data),
             _ => {}
         }
+        let cx = &mut *self.cx;
+        cx.pieces[pieces].account(&mut cx.arena)?;
         match place {
             Place::Private => {
                 if birth != Birth::Extent {
                     self.charge(range.len() as u64)?;
                 }
-                if overlap.is_none() {
-                    return self.copy_piece::<BLIND>(pieces, home, range);
-                }
-                let buffer = self.cx.arena.alloc(range.len() + range.start % ALIGN)?;
-                data = compose(buffer, &self.cx.pieces[pieces], home, range);
+                let buffer = buffer(&mut self.cx.arena, birth, range)?;
+                data = match BLIND {
+                    true => buffer.wrapping_add(range.start % ALIGN),
+                    false => compose(buffer, &self.cx.pieces[pieces], home, range),
+                };
             }
             Place::Undo => {
                 let mut unsaved = Vec::new();
@@ -319,11 +326,10 @@ impl Session<'_> {
         home: *mut u8,
         range: &Range<usize>,
     ) -> Result<*mut u8> {
-        let data = self
-            .cx
-            .arena
-            .alloc(range.len() + range.start % ALIGN)?
-            .wrapping_add(range.start % ALIGN);
+        let cx = &mut *self.cx;
+        cx.pieces[pieces].account(&mut cx.arena)?;
+        let data =
+            cx.arena.alloc(range.len() + range.start % ALIGN)?.wrapping_add(range.start % ALIGN);
         if !BLIND {
             // SAFETY: the range is inside the locked object, and the buffer is new.
             unsafe { short::copy(home.add(range.start), data, range.len()) };
@@ -342,7 +348,9 @@ impl Session<'_> {
         let outcome = ranges.into_iter().try_for_each(|range| {
             self.charge(range.len() as u64)?;
             let span = (object.at + range.start as u64).span(range.len() as u64);
-            let data = self.cx.arena.alloc(range.len())?;
+            let cx = &mut *self.cx;
+            cx.arena.make_room(&mut cx.saved)?;
+            let data = cx.arena.alloc(range.len())?;
             // SAFETY: the span is inside the object, which is locked, and the copy is as long.
             let old = unsafe {
                 data.copy_from_nonoverlapping(home.address(span.at), range.len());
@@ -423,8 +431,13 @@ unsafe fn fill(copy: *mut u8, home: *const u8, granules: Granules, mask: u64) {
     }
 }
 
-/// Fills a new `buffer` with `range` of the object at `home`, aligned as it is there. The buffer
-/// has room for the range and for its distance from alignment.
+/// Room for `range` of an object, and for its distance from alignment.
+fn buffer(arena: &mut Arena, birth: Birth, range: &Range<usize>) -> Result<*mut u8> {
+    let len = range.len() + range.start % ALIGN;
+    if birth == Birth::Extent { arena.alloc_exempt(len) } else { arena.alloc(len) }
+}
+
+/// Fills a new [`buffer`] with `range` of the object at `home`, aligned as it is there.
 #[inline(never)]
 fn compose(buffer: *mut u8, pieces: &Pieces, home: *mut u8, range: &Range<usize>) -> *mut u8 {
     let start = buffer.wrapping_add(range.start % ALIGN);

@@ -70,7 +70,7 @@ impl<'s> Session<'s> {
     /// caller never shows it.
     #[inline]
     pub(crate) fn create(&mut self, kind: Kind, len: u64, content: &[Fill<'_>]) -> Result<Object> {
-        self.check_writable()?;
+        self.prepare_to_list()?;
         check_size(len)?;
         let filled: usize = content.iter().map(Fill::len).sum();
         assert!(filled as u64 <= len);
@@ -87,7 +87,8 @@ impl<'s> Session<'s> {
             }
         }
         let (at, birth) = self.take_slot(Shelf { kind, class: Class::of(len) })?;
-        let dirty = Granules::of(len).mask(&(0..filled));
+        let stored = if self.engine.is_erasing() { len as usize } else { filled };
+        let dirty = Granules::of(len).mask(&(0..stored));
         self.announce(
             Object { at, len, kind, generation: 0 },
             birth,
@@ -165,7 +166,7 @@ impl<'s> Session<'s> {
         let data = self.cx.arena.alloc_zeroed(filled.max(1))?;
         // SAFETY: the copy is `filled` zeros.
         unsafe { lay_out(data, content, true) };
-        let edits = self.new_pieces(Place::Private);
+        let edits = self.new_pieces(Place::Private)?;
         if filled > 0 {
             let index = self.cx.pieces_used - 1;
             self.cx.pieces[index].insert(Piece { start: 0, end: filled, data });
@@ -181,7 +182,7 @@ impl<'s> Session<'s> {
     /// Makes an object of `claim`, whose `len` bytes are backed and written.
     pub(crate) fn adopt(&mut self, mut claim: Claim<'s>, kind: Kind, len: u64) -> Result<Object> {
         assert!(len > MAX_SMALL);
-        self.check_writable()?;
+        self.prepare_to_list()?;
         claim.trim(len);
         (self.cx.wrote_home, self.cx.takes_pages) = (true, true);
         self.announce(

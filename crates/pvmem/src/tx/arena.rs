@@ -1,14 +1,23 @@
 //! Memory for one transaction's private copies. Nothing in it moves or is freed before the end.
+//!
+//! The arena also keeps the account of all the memory that its transaction holds, and refuses more
+//! once that is well past the limit on a transaction.
 
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 
+use super::MAX_TRANSACTION_SIZE;
 use crate::error::size;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, memory};
 
 const BLOCK: usize = 64 << 10;
+const LARGEST_BLOCK: usize = 64 << 20;
 
-/// As many blocks stay allocated between transactions.
+/// As many blocks stay allocated between transactions. Later ones are larger, so that the allocator
+/// gives them back to the system.
 const KEPT: usize = 16;
+
+/// A quarter more than the limit, for the lists that go with that many bytes of edits.
+const MOST: usize = MAX_TRANSACTION_SIZE as usize / 4 * 5;
 
 /// Objects are aligned to this, and so are their copies.
 pub(super) const ALIGN: usize = 16;
@@ -20,10 +29,10 @@ struct Block {
 
 impl Block {
     fn new(len: usize, zeroed: bool) -> Result<Self> {
-        let layout = Layout::from_size_align(len, ALIGN).map_err(|_| out_of_memory(len))?;
+        let layout = Layout::from_size_align(len, ALIGN).map_err(|_| memory::exhausted(len))?;
         // SAFETY: no block is empty.
         let start = unsafe { if zeroed { alloc_zeroed(layout) } else { alloc(layout) } };
-        if start.is_null() { Err(out_of_memory(len)) } else { Ok(Self { start, layout }) }
+        if start.is_null() { Err(memory::exhausted(len)) } else { Ok(Self { start, layout }) }
     }
 }
 
@@ -34,11 +43,14 @@ impl Drop for Block {
     }
 }
 
-fn out_of_memory(len: usize) -> Error {
-    let len = size(len as u64);
-    Error::new(ErrorKind::Full, format!("there is no memory for a private copy of {len}"))
+#[cold]
+fn too_much(held: usize) -> Error {
+    let (held, limit) = (size(held as u64), size(MAX_TRANSACTION_SIZE));
+    let message = format!("the transaction would hold {held} of memory, and the limit is {limit}");
+    Error::new(ErrorKind::TooLarge, message).with_help("split it into smaller transactions")
 }
 
+#[derive(Default)]
 pub(super) struct Arena {
     next: *mut u8,
     left: usize,
@@ -46,12 +58,9 @@ pub(super) struct Arena {
     blocks: Vec<Block>,
     used: usize,
     large: Vec<Block>,
-}
-
-impl Default for Arena {
-    fn default() -> Self {
-        Self { next: std::ptr::null_mut(), left: 0, blocks: Vec::new(), used: 0, large: Vec::new() }
-    }
+    /// The bytes that count against the limit, apart from the first block.
+    held: usize,
+    meter: memory::Meter,
 }
 
 impl Arena {
@@ -67,34 +76,74 @@ impl Arena {
         Ok(start)
     }
 
-    /// `len` zeros, at least one, whose pages cost nothing until they are written.
+    /// As [`Arena::alloc`], for the bytes of a new large object, which do not count against the limit.
+    pub(super) fn alloc_exempt(&mut self, len: usize) -> Result<*mut u8> {
+        if len > BLOCK / 4 { self.alloc_large(len, false) } else { self.alloc(len) }
+    }
+
+    /// Likewise `len` zeros, at least one, whose pages cost nothing until they are written.
     pub(super) fn alloc_zeroed(&mut self, len: usize) -> Result<*mut u8> {
         self.alloc_large(len, true)
+    }
+
+    /// Counts `len` bytes that the transaction is about to take outside the arena.
+    #[inline]
+    pub(super) fn account(&mut self, len: usize) -> Result<()> {
+        self.admit(len)?;
+        self.meter.add(len).map(|()| self.held += len)
+    }
+
+    /// Makes room for one more item in one of the transaction's lists.
+    #[inline(always)]
+    pub(super) fn make_room<T>(&mut self, list: &mut Vec<T>) -> Result<()> {
+        if list.len() == list.capacity() { self.grow(list) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn grow<T>(&mut self, list: &mut Vec<T>) -> Result<()> {
+        self.admit(size_of_val(&list[..]) / 4)?;
+        memory::reserve(list, 1)?;
+        self.held += size_of_val(list.spare_capacity_mut());
+        Ok(())
+    }
+
+    #[inline]
+    fn admit(&self, len: usize) -> Result<()> {
+        match self.held.saturating_add(len) {
+            held if held > MOST => Err(too_much(held)),
+            _ => Ok(()),
+        }
     }
 
     fn alloc_large(&mut self, len: usize, zeroed: bool) -> Result<*mut u8> {
         let block = Block::new(len, zeroed)?;
         let start = block.start;
-        self.large.push(block);
-        Ok(start)
+        self.meter.add(len)?;
+        memory::push(&mut self.large, block).map(|()| start)
     }
 
     #[cold]
     fn alloc_elsewhere(&mut self, len: usize) -> Result<*mut u8> {
-        if len > BLOCK / 4 {
-            return self.alloc_large(len, false);
+        let size =
+            if self.used < KEPT { BLOCK } else { (self.held / 2).clamp(BLOCK, LARGEST_BLOCK) };
+        if len > size / 4 {
+            self.admit(len)?;
+            return self.alloc_large(len, false).inspect(|_| self.held += len);
         }
+        self.admit(size)?;
         if self.used == self.blocks.len() {
-            self.blocks.push(Block::new(BLOCK, false)?);
+            let block = Block::new(size, false)?;
+            self.meter.add(size)?;
+            self.blocks.push(block);
         }
-        (self.next, self.left) = (self.blocks[self.used].start, BLOCK);
-        self.used += 1;
+        (self.next, self.left) = (self.blocks[self.used].start, size);
+        (self.used, self.held) = (self.used + 1, self.held + size);
         self.alloc(len)
     }
 
     #[inline(always)]
     pub(super) fn reset(&mut self) {
-        if self.used > 1 || !self.large.is_empty() {
+        if self.held > 0 || !self.large.is_empty() {
             self.shrink();
         }
         if let Some(first) = self.blocks.first() {
@@ -106,6 +155,7 @@ impl Arena {
     fn shrink(&mut self) {
         self.blocks.truncate(KEPT);
         self.large.clear();
-        self.used = self.used.min(1);
+        self.large.shrink_to(KEPT);
+        (self.used, self.held, self.meter) = (self.used.min(1), 0, memory::Meter::default());
     }
 }

@@ -22,6 +22,7 @@ impl Session<'_> {
         let mut stamp = None;
         if !cx.objects.is_empty() || cx.uses_heap {
             cx.encode(engine)?;
+            cx.record.finish()?;
             if !cx.record.is_empty() {
                 stamp = cx.log(engine)?;
                 engine.energy.note_commit();
@@ -29,6 +30,13 @@ impl Session<'_> {
         }
         cx.end(engine, stamp, true);
         engine.settle(stamp.unwrap_or(seen))?;
+        // A system call would cost a direct or a relaxed commit more than all the rest.
+        if !engine.home.is_direct()
+            && stamp.is_some()
+            && cx.durability_for(engine, 0) != Durability::Relaxed
+        {
+            engine.home.medium.check_named()?;
+        }
         match stamp {
             Some(_) if engine.needs_upkeep() => engine.upkeep(),
             None if !cx.read_only => engine.commit_nothing(cx.durability_for(engine, 0))?,
@@ -219,6 +227,9 @@ impl Context {
         }
         if let Some(stamp) = stamp.filter(|_| self.takes_pages && committed) {
             engine.raise_layout_stamp(stamp);
+            let live =
+                self.unlogged.iter().map(|&index| self.objects[index]).filter(|it| !it.freed);
+            live.for_each(|touched| engine.unlogged.insert(touched.object.pages()));
         }
         // Whoever has an object's lock next may grow it, into pages that an abort gives up.
         if self.uses_heap && !committed {
@@ -263,6 +274,7 @@ impl Context {
             let pages = touched.object.pages();
             match touched.birth {
                 Birth::Earlier { .. } if committed && touched.freed => {
+                    engine.unlogged.remove(pages.at);
                     engine.retire([pages].into_iter())
                 }
                 Birth::Earlier { len } if !committed => {
@@ -310,6 +322,7 @@ impl Context {
         }
         (self.uses_heap, self.takes_pages, self.wrote_home) = (false, false, false);
         self.fills = Boundary::default();
+        self.unlogged.clear();
         (self.logged_extents, self.tally, self.doomed) = (0, Tally::default(), None);
     }
 }

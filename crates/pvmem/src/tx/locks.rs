@@ -119,11 +119,11 @@ impl Held {
 }
 
 impl Locks {
-    pub(crate) fn new(bits: u32) -> Self {
+    pub(crate) fn new(bits: u32) -> crate::Result<Self> {
         assert!(bits <= u16::BITS);
-        Self {
+        Ok(Self {
             #[cfg(not(test))]
-            stripes: pvmem_media::Zeroed::new(1 << bits),
+            stripes: pvmem_media::Zeroed::new(1 << bits)?,
             #[cfg(test)]
             stripes: (0..1 << bits).map(|_| Stripe::default()).collect(),
             shift: 64 - bits,
@@ -131,7 +131,7 @@ impl Locks {
             turn: Condvar::default(),
             parked: Mutex::default(),
             released: Condvar::default(),
-        }
+        })
     }
 
     pub(crate) fn new_held(&self) -> Held {

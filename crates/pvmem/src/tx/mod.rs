@@ -23,6 +23,7 @@ pub(crate) use locks::Locks;
 pub use reference::RawRef;
 pub(crate) use reference::Target;
 pub(crate) use session::{Context, Mode, Session, forked};
+pub(crate) use unlogged::Unlogged;
 
 use crate::engine::Engine;
 use crate::format::{Kind, Offset};

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::arena::Arena;
+use crate::Result;
+
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
     pub start: usize,
@@ -103,6 +106,12 @@ impl Pieces {
         if !range.is_empty() {
             visit(range, None);
         }
+    }
+
+    /// Counts the memory of one more piece, once there are many.
+    #[inline(always)]
+    pub(super) fn account(&self, arena: &mut Arena) -> Result<()> {
+        if self.many.is_empty() { Ok(()) } else { arena.account(3 * size_of::<Piece>()) }
     }
 
     /// Adds `new` over whatever was there.

@@ -79,6 +79,8 @@ impl Context {
         if !lane.is_in_epoch() {
             return Ok(None);
         }
+        lane.prepare_marks(&engine.home, &self.record)?;
+        lane.prepare_to_join(room, self.objects.len())?;
         lane.track_lines(engine.tuning.tracked_lines, &self.record);
         if self.uses_heap {
             self.objects.retain(|touched| {

@@ -115,6 +115,8 @@ pub(crate) struct Context {
     /// Slabs that this transaction made: those with room, and those without.
     pub(super) slabs: Vec<NewSlab>,
     pub(super) full_slabs: Vec<NewSlab>,
+    /// Which of `objects` are new, and for the program to store to itself.
+    pub(super) unlogged: Vec<usize>,
     pub(super) tally: Tally,
     pub(super) record: Record,
     /// The operations before this only fill new objects.
@@ -202,6 +204,14 @@ impl<'s> Session<'s> {
         if self.cx.read_only { Err(self.refusal()) } else { self.check_usable() }
     }
 
+    /// Fails unless one more object can be written, and listed in [`Context::objects`].
+    #[inline(always)]
+    pub(super) fn prepare_to_list(&mut self) -> Result<()> {
+        self.check_writable()?;
+        let cx = &mut *self.cx;
+        cx.arena.make_room(&mut cx.objects)
+    }
+
     #[cold]
     fn refusal(&self) -> Error {
         match &self.cx.doomed {
@@ -240,6 +250,16 @@ impl<'s> Session<'s> {
         self.engine.settle(self.cx.held.seen)
     }
 
+    /// Roughly the bytes that the record will hold.
+    pub(crate) fn logged(&self) -> u64 {
+        self.cx.logged
+    }
+
+    /// The greatest stamp of the locks that the transaction holds.
+    pub(crate) fn seen(&self) -> Stamp {
+        self.cx.held.seen
+    }
+
     /// Locks `target` for reading, and finds it.
     pub(super) fn find(&mut self, target: Target) -> Result<Found> {
         self.find_guessed(target, self.engine.home.guess_slot(target.at))
@@ -269,7 +289,7 @@ impl<'s> Session<'s> {
     #[inline(always)]
     pub(super) fn find_to_write(&mut self, target: Target) -> Result<(Found, WriteLock)> {
         let guess = self.engine.home.guess_slot(target.at);
-        self.check_writable()?;
+        self.prepare_to_list()?;
         match self.engine.locks.write(&mut self.cx.held, target.at) {
             Ok(lock) => Ok((self.identify(target, guess, lock.newest)?, lock)),
             Err(lost) => Err(self.conflict(lost)),

@@ -1,10 +1,45 @@
 //! Unnamed objects that the program stores to itself, outside any transaction. They serve the C
 //! library, and have no safe form in Rust, where borrowed bytes must never change.
 
+use std::collections::BTreeMap;
+
 use super::RawRef;
 use crate::format::class::MAX_SMALL;
-use crate::format::{Kind, Offset, PAGE};
+use crate::format::{Kind, Offset, PAGE, Span};
+use crate::sync::Mutex;
 use crate::{Durability, Error, ErrorKind, Result, Store, Tx, sites};
+
+/// The start and the end of each such object that this handle has committed and not freed. Their
+/// addresses last no longer than the handle, so nothing about them is stored.
+#[derive(Default)]
+pub(crate) struct Unlogged(Mutex<BTreeMap<Offset, Offset>>);
+
+impl Unlogged {
+    pub(super) fn insert(&self, object: Span) {
+        self.0.lock().insert(object.at, object.end());
+    }
+
+    pub(super) fn remove(&self, object: Offset) {
+        self.0.lock().remove(&object);
+    }
+
+    /// Fails unless `span` lies in one of them.
+    fn check(&self, span: Span) -> Result<()> {
+        match self.0.lock().range(..=span.at).next_back() {
+            Some((&start, &end)) if span.is_within(start.to(end)) => Ok(()),
+            Some((_, &end)) if span.at < end => {
+                let message = "the bytes run past the end of their unlogged object";
+                Err(Error::new(ErrorKind::OutOfRange, message))
+            }
+            _ => {
+                let message = "the bytes are not in a committed unlogged object, so a crash could \
+                               revert them";
+                Err(Error::new(ErrorKind::InvalidInput, message)
+                    .with_help("change other objects in a transaction"))
+            }
+        }
+    }
+}
 
 fn needs_direct() -> Error {
     let predicate = "is on the file medium, where a store to memory does not reach the file";
@@ -33,6 +68,8 @@ impl Tx<'_> {
         // An epoch that was rolled back would take the object, and all that is stored in it.
         let mut session = self.session();
         (session.cx.durability, session.cx.may_relax) = (Durability::Durable, false);
+        let index = session.cx.objects.len() - 1;
+        session.cx.unlogged.push(index);
         Ok((RawRef::to(&object), engine.home.address(object.at)))
     }
 }
@@ -48,9 +85,7 @@ impl Store {
             return Err(self.named(needs_direct()));
         }
         let at = data.addr().wrapping_sub(home.medium.base().addr()) as u64;
-        if at.saturating_add(len as u64) > home.length().0 {
-            return Err(Error::new(ErrorKind::OutOfRange, "the bytes are not in the store"));
-        }
+        self.engine.unlogged.check(Offset(at).span(len as u64))?;
         self.engine.commit_nothing(Durability::Durable).map_err(|error| self.named(error))?;
         home.medium.flush(sites::IN_PLACE_FLUSH, Offset(at).span(len as u64).range());
         Ok(home.medium.barrier(sites::HOME_BARRIER)?)

@@ -2,13 +2,13 @@
 //! A cycle ends in an error, because each step frees the object that led to it.
 
 use super::Persist;
-use crate::{RawRef, Result, Tx};
+use crate::{Error, RawRef, Result, Tx, memory};
 
 /// Frees the collection with this header, and adds those in its values to the list.
 pub(crate) type Free = fn(&mut Tx<'_>, RawRef, &mut Garbage) -> Result<()>;
 
-/// Collections that have lost their owner.
-pub struct Garbage(Vec<(RawRef, Free)>);
+/// Collections that have lost their owner, and why the list lacks some, if it does.
+pub struct Garbage(Vec<(RawRef, Free)>, Option<Error>);
 
 impl Garbage {
     /// Runs `unlink`, then frees what it disowned, all or nothing.
@@ -17,17 +17,19 @@ impl Garbage {
         unlink: impl FnOnce(&mut Tx<'_>, &mut Self) -> Result<()>,
     ) -> Result<()> {
         tx.atomic(|tx| {
-            let mut garbage = Self(Vec::new());
+            let mut garbage = Self(Vec::new(), None);
             unlink(tx, &mut garbage)?;
-            while let Some((header, free)) = garbage.0.pop() {
+            while let (Some((header, free)), None) = (garbage.0.pop(), &garbage.1) {
                 free(tx, header, &mut garbage)?;
             }
-            Ok(())
+            garbage.1.map_or(Ok(()), Err)
         })
     }
 
     pub(crate) fn add(&mut self, header: RawRef, free: Free) {
-        self.0.push((header, free));
+        if self.1.is_none() {
+            self.1 = memory::push(&mut self.0, (header, free)).err();
+        }
     }
 
     pub(crate) fn add_all<T: Persist>(&mut self, values: &[T]) {

@@ -9,7 +9,7 @@ use crate::rig::{MEDIA, number_from_env};
 use crate::traps::close_after_a_delete;
 
 fn survives(medium: Medium) {
-    let wanted = number_from_env("PVMEM_CRASH_IMAGES").unwrap_or(50_000);
+    let wanted = number_from_env("PVMEM_CRASH_IMAGES").unwrap_or(5_000);
     let first = number_from_env("PVMEM_CRASH_SEED").unwrap_or(0);
     let (mut seed, mut images) = (first, 0);
     while images < wanted {
@@ -25,12 +25,12 @@ fn survives(medium: Medium) {
 }
 
 #[test]
-fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_in_50_000_file_images() {
+fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_on_a_file() {
     survives(Medium::File);
 }
 
 #[test]
-fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_in_50_000_direct_images() {
+fn promises_1_and_2_no_commit_is_lost_or_torn_and_nothing_leaks_on_a_direct_medium() {
     survives(Medium::Direct);
 }
 

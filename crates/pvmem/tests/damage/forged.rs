@@ -128,3 +128,12 @@ fn a_store_of_more_than_1_tib_is_backed_up() {
     let object = RawRef::from_bits(1 << 48 | OBJECT);
     assert!(open_reader(&to).unwrap().read(|tx| Ok(tx.load(object, ..3)? == b"far")).unwrap());
 }
+
+/// A user's fuzzer sets `cfg(fuzzing)` for every crate that it links.
+#[test]
+fn only_a_feature_of_our_own_lets_forgeries_pass() {
+    let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
+    let grep = std::process::Command::new("grep").args(["-rh", "^[^/]*fuzzing", sources]).output();
+    let uses = String::from_utf8(grep.unwrap().stdout).unwrap();
+    assert!(uses.lines().count() == 1 && uses.contains("all(fuzzing, feature ="), "{uses}");
+}

@@ -1,6 +1,7 @@
 //! Damage in the middle of a log is not taken for its torn end.
 
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use pvmem::{ErrorKind, Logging, RawRef, Store, TxOptions};
@@ -49,7 +50,7 @@ impl Counters {
     }
 
     /// A copy of the open store, with `damage` done to record number `n`.
-    fn crash(&self, n: usize, damage: fn(&mut [u8])) -> Place {
+    fn crash(&self, n: usize, damage: impl Fn(&mut [u8])) -> Place {
         let (mut bytes, record) = (self.place.bytes(), self.records.0.lock().unwrap()[n].clone());
         damage(&mut bytes[record.start as usize..record.end as usize]);
         let copy = Place::new(self.direct);
@@ -84,6 +85,37 @@ fn only_the_last_record_can_be_taken_for_torn() {
             assert_eq!(store.read(|tx| Ok(tx.load(counters.objects[0], ..)?[0])).unwrap(), 19);
         }
     }
+}
+
+#[test]
+fn a_last_record_that_is_damaged_in_any_byte_is_reported_as_dropped() {
+    /// Its header, and a write of one byte.
+    const LEN: usize = 32 + 8 + 1;
+    for direct in media() {
+        let (counters, store) = Counters::new(direct);
+        counters.count(&store, 0, 3);
+        let dropped = |store: Store| {
+            let (stat, report) = (store.stat().unwrap(), store.check().unwrap());
+            assert!(report.is_sound() && report.dropped_records == stat.dropped_records);
+            (store.dropped_at_open(), stat.dropped_records)
+        };
+        assert_eq!(dropped(counters.crash(2, |_| {}).open()), (0, 0));
+        for byte in 0..LEN {
+            let copy = counters.crash(2, |record| record[byte] ^= 0x90);
+            assert_eq!(dropped(copy.open_reader().unwrap()), (1, 1), "byte {byte}");
+            assert_eq!(dropped(copy.open()), (1, 1), "byte {byte}");
+            assert_eq!(dropped(copy.open_reader().unwrap()), (0, 1), "byte {byte}");
+        }
+    }
+}
+
+#[test]
+fn a_record_that_a_live_writer_has_not_finished_is_not_reported() {
+    let (counters, store) = Counters::new(false);
+    counters.count(&store, 0, 1);
+    let file = std::fs::File::options().write(true).open(&counters.place.path).unwrap();
+    file.write_all_at(&[0xFF], counters.records.0.lock().unwrap()[0].start).unwrap();
+    assert_eq!(counters.place.open_reader().unwrap().dropped_at_open(), 0);
 }
 
 #[test]

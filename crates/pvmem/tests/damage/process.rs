@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 use crate::child;
 use crate::support::{Model, Place, assert_holds, bytes, change};
 
-fn limit(resource: Resource, most: u64) {
+pub fn limit(resource: Resource, most: u64) {
     setrlimit(resource, Rlimit { current: Some(most), ..getrlimit(resource) }).unwrap();
 }
 

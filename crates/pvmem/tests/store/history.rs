@@ -14,6 +14,27 @@ fn versions(store: &Store, name: &str) -> Vec<(u64, Vec<u8>)> {
     read.unwrap()
 }
 
+/// Reading them all made many puts take quadratic time.
+#[test]
+fn a_put_reads_no_version_but_those_that_it_drops() {
+    let place = Place::new(false);
+    let store = place.open();
+    store.write(|tx| tx.put("a", "first").and_then(|()| tx.keep_versions("a", 100))).unwrap();
+    (0..100).for_each(|count| store.write(|tx| tx.put("a", format!("put {count}."))).unwrap());
+    store.compact().and_then(|()| store.close()).unwrap();
+    let mut bytes = place.bytes();
+    // This is in the version's name, which its header's checksum covers.
+    let at = memchr::memmem::find(&bytes, b"put 50.").unwrap() - 16;
+    bytes[at] ^= 1;
+    place.set_bytes(&bytes);
+
+    let store = place.open();
+    assert_eq!(store.read(|tx| tx.versions("a")).unwrap_err().kind(), ErrorKind::Damaged);
+    store.write(|tx| tx.put("a", "last")).unwrap();
+    let kept = |version| store.read(|tx| Ok(tx.get_version("a", version)?.is_some())).unwrap();
+    assert_eq!([1, 2, 101, 102].map(kept), [false, true, true, true]);
+}
+
 #[test]
 fn a_protected_object_refuses_every_change_until_it_is_released() {
     let place = Place::any();

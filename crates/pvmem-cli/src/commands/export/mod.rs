@@ -5,7 +5,8 @@ mod directory;
 
 use std::path::PathBuf;
 
-use pvmem::{ReadTx, Result, Store};
+use pvmem::__shared::TAIL_ROOTS;
+use pvmem::{Metadata, ReadTx, Result, Store};
 
 use crate::progress::Tally;
 use crate::report;
@@ -14,7 +15,8 @@ use crate::store::StoreArgs;
 /// Write every named object as a file under a directory, or as a tar archive
 ///
 /// Creates DIR if it is absent, and replaces regular files of the same names. Nothing outside DIR
-/// is written, and no symbolic link inside it is followed.
+/// is written, and no symbolic link inside it is followed. All is durable when the command
+/// succeeds. A file is no more open than the one that was imported, or else than the store.
 ///
 /// An object that is damaged, or whose name is not a plain relative path, is reported, and fails
 /// the export once the rest is written.
@@ -42,7 +44,9 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn start(store: &Store, tx: &ReadTx<'_>) -> Tally {
-    if tx.list_roots("").next().is_some() {
+    // A tail's bytes are part of a named object.
+    let is_tail = |root: &[u8]| root.starts_with(TAIL_ROOTS.as_bytes());
+    if !tx.list_roots("").all(|root| root.is_ok_and(is_tail)) {
         let path = store.path().display();
         report::warning(format_args!("{path} also holds unnamed objects, which are not exported"));
     }
@@ -53,7 +57,7 @@ fn start(store: &Store, tx: &ReadTx<'_>) -> Tally {
 fn each_object(
     tx: &ReadTx<'_>,
     tally: &Tally,
-    mut write: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    mut write: impl FnMut(&[u8], &Metadata, &[u8]) -> Result<()>,
 ) -> Result<()> {
     for name in tx.list("") {
         let name = name?;
@@ -61,8 +65,8 @@ fn each_object(
             tally.fail(name, why);
             continue;
         }
-        match tx.get(name) {
-            Ok(Some(data)) => write(name, data)?,
+        match tx.metadata(name).and_then(|object| Ok(object.zip(tx.get(name)?))) {
+            Ok(Some((object, data))) => write(name, &object, data)?,
             Ok(None) => tally.fail(name, "it is listed but cannot be found"),
             Err(why) => tally.fail(name, why),
         }

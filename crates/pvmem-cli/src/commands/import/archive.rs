@@ -1,5 +1,6 @@
 //! Importing a tar archive.
 
+use std::collections::HashSet;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
@@ -8,6 +9,7 @@ use tar::{Archive, Entry, EntryType};
 
 use super::{Load, SMALL_FILE, put_if_changed};
 use crate::input::{self, Input};
+use crate::mode;
 use crate::progress::Tally;
 use crate::report::{self, Context};
 use crate::store::{self, NewStoreArgs};
@@ -26,13 +28,16 @@ pub fn import(target: &NewStoreArgs, file: Option<&Path>) -> Result<()> {
 
     let mut archive = Archive::new(MustNotEnd(&mut input));
     let mut entries = archive.entries().cannot("read", &label)?.peekable();
+    let mut closed = Closed::default();
     while entries.peek().is_some() {
         store::commit(&store, |tx| {
             let mut load = Load::default();
             while !load.is_full()
                 && let Some(entry) = entries.next()
             {
-                load.add(put_entry(tx, entry.cannot("read", &label)?, &label, &tally)?);
+                let entry = entry.cannot("read", &label)?;
+                let mode = closed.mode_of(&entry);
+                load.add(put_entry(tx, entry, mode, &label, &tally)?);
             }
             Ok(())
         })?;
@@ -41,6 +46,24 @@ pub fn import(target: &NewStoreArgs, file: Option<&Path>) -> Result<()> {
     let _ = io::copy(&mut input, &mut io::sink());
     tally.bar.suspend(|| store::close(store));
     tally.finish()
+}
+
+/// The archive's directories so far that keep someone out.
+#[derive(Default)]
+struct Closed(HashSet<Vec<u8>>);
+
+impl Closed {
+    /// The mode to record for `entry`, which is noted if it is such a directory.
+    fn mode_of(&mut self, entry: &Entry<'_, impl Read>) -> u32 {
+        let (name, header) = (name_of(&entry.path_bytes()), entry.header());
+        let own = header.mode().unwrap_or(0o600);
+        let slashes = (0..name.len()).filter(|&at| name[at] == b'/');
+        let is_reachable = slashes.chain([0]).all(|end| !self.0.contains(&name[..end]));
+        if header.entry_type().is_dir() && !mode::admits_everyone(own) {
+            self.0.insert(name);
+        }
+        mode::imported(own, is_reachable)
+    }
 }
 
 fn starts_an_archive(head: &[u8]) -> bool {
@@ -52,6 +75,7 @@ fn starts_an_archive(head: &[u8]) -> bool {
 fn put_entry(
     tx: &mut Tx<'_>,
     mut entry: Entry<'_, impl Read>,
+    mode: u32,
     label: &str,
     tally: &Tally,
 ) -> Result<u64> {
@@ -97,6 +121,7 @@ fn put_entry(
     } else {
         input::stream(tx, &name, entry, Some(size))?.cannot("read", label)?;
     }
+    tx.set_mode(&name, Some(mode))?;
     tally.done();
     Ok(size)
 }

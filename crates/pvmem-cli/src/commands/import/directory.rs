@@ -52,17 +52,17 @@ pub fn import(target: &NewStoreArgs, root: &Path) -> Result<()> {
 }
 
 fn put_batch(tx: &mut Tx<'_>, batch: &mut Batch, tally: &Tally) -> Result<()> {
-    for (name, contents) in batch.files.drain(..) {
-        match contents {
+    for (name, mode, contents) in batch.files.drain(..) {
+        let read = match contents {
             Contents::Small(range) => {
                 tally.bar.inc(range.len() as u64);
-                put_if_changed(tx, &name, &batch.bytes[range])?;
-                tally.done();
+                put_if_changed(tx, &name, &batch.bytes[range]).map(Ok)?
             }
-            Contents::Large(file, size) => match put_large(tx, &name, &file, size, tally)? {
-                Ok(_) => tally.done(),
-                Err(why) => tally.fail(&name, why),
-            },
+            Contents::Large(file, size) => put_large(tx, &name, &file, size, tally)?.map(drop),
+        };
+        match read {
+            Ok(()) => tx.set_mode(&name, Some(mode)).map(|()| tally.done())?,
+            Err(why) => tally.fail(&name, why),
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::fs::{File, FileType};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use indicatif::ProgressBar;
@@ -14,13 +14,13 @@ use walkdir::{DirEntry, WalkDir};
 use super::{Load, SMALL_FILE};
 use crate::file_id::FileId;
 use crate::progress::Tally;
-use crate::store;
+use crate::{mode, store};
 
 /// The files of one transaction.
 #[derive(Default)]
 pub struct Batch {
-    /// Each file's name and contents.
-    pub files: Vec<(Vec<u8>, Contents)>,
+    /// Each file's name, mode and contents.
+    pub files: Vec<(Vec<u8>, u32, Contents)>,
     /// The small files, end to end.
     pub bytes: Vec<u8>,
     load: Load,
@@ -51,6 +51,9 @@ impl Tree<'_> {
         let by_bytes = |a: &DirEntry, b: &DirEntry| a.path().as_os_str().cmp(b.path().as_os_str());
         let mut entries =
             WalkDir::new(self.root).min_depth(1).sort_by(by_bytes).into_iter().peekable();
+        let admits = |path: &Path| path.metadata().is_ok_and(|it| mode::admits_everyone(it.mode()));
+        // For each depth, whether everyone can reach the entries of the directory there.
+        let mut is_reachable = vec![admits(self.root)];
         while let Some(entry) = entries.next() {
             let entry = match entry {
                 Ok(entry) => entry,
@@ -62,8 +65,11 @@ impl Tree<'_> {
                 }
             };
             let (name, kind) = (self.name(entry.path()), entry.file_type());
+            is_reachable.truncate(entry.depth());
+            let reachable = is_reachable[entry.depth() - 1];
+            is_reachable.push(kind.is_dir() && reachable && admits(entry.path()));
             if kind.is_file() {
-                self.add(&mut batch, entry.path(), name)
+                self.add(&mut batch, entry.path(), name, reachable)
                     .unwrap_or_else(|why| self.tally.fail(name, why));
             } else if !kind.is_dir() {
                 self.tally.skip(name, describe(kind));
@@ -97,7 +103,13 @@ impl Tree<'_> {
         below.strip_prefix(b"/").unwrap_or(below)
     }
 
-    fn add(&self, batch: &mut Batch, path: &Path, name: &[u8]) -> io::Result<()> {
+    fn add(
+        &self,
+        batch: &mut Batch,
+        path: &Path,
+        name: &[u8],
+        is_reachable: bool,
+    ) -> io::Result<()> {
         store::check_name(name).map_err(io::Error::other)?;
         // Since it was listed, the file may have been replaced by a link or a pipe.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -110,19 +122,19 @@ impl Tree<'_> {
         if !rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file() {
             return Err(io::Error::other("it is no longer a regular file"));
         }
-        let size = stat.st_size as u64;
+        let (size, mode) = (stat.st_size as u64, mode::imported(stat.st_mode, is_reachable));
         if size <= SMALL_FILE {
             let start = batch.bytes.len();
             let read = read_small(&file, size, &mut batch.bytes)?;
             if read <= SMALL_FILE {
                 batch.load.add(read);
-                batch.files.push((name.into(), Contents::Small(start..batch.bytes.len())));
+                batch.files.push((name.into(), mode, Contents::Small(start..batch.bytes.len())));
                 return Ok(());
             }
             batch.bytes.truncate(start);
         }
         batch.load.add(size.max(SMALL_FILE));
-        batch.files.push((name.into(), Contents::Large(file, size)));
+        batch.files.push((name.into(), mode, Contents::Large(file, size)));
         Ok(())
     }
 }

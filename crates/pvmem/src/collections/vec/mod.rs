@@ -9,7 +9,7 @@ use std::slice;
 use self::buffer::{Buffer, Header};
 use crate::typed::cast;
 use crate::typed::derive::{Garbage, Shape, overwrite};
-use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx};
+use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx, memory};
 
 /// A persistent vector. Its elements are contiguous, so [`as_slice`](Self::as_slice) and
 /// [`slice`](Self::slice) offer every method of a slice without a copy.
@@ -231,9 +231,10 @@ impl<T: Persist> Vec<T> {
     pub fn retain(self, tx: &mut Tx<'_>, mut keep: impl FnMut(&T) -> bool) -> Result<()> {
         let all = self.as_slice(tx)?;
         let Some(first) = all.iter().position(|value| !keep(value)) else { return Ok(()) };
-        let (kept, mut rejected): (std::vec::Vec<T>, _) =
-            all[first + 1..].iter().copied().partition(keep);
-        rejected.push(all[first]);
+        let (mut kept, mut rejected) = (std::vec::Vec::new(), vec![all[first]]);
+        for value in &all[first + 1..] {
+            memory::push(if keep(value) { &mut kept } else { &mut rejected }, *value)?;
+        }
         Garbage::collect(tx, |tx, garbage| {
             garbage.add_all(&rejected);
             let buffer = self.buffer(tx)?;

@@ -1,0 +1,53 @@
+//! Permissions, on their way into a store and out again. No copy is more open than its original.
+//!
+//! A store keeps no owners, so the group of a copy may be another, and gets only what everyone has.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use pvmem::__shared::mode_for_any_group;
+use pvmem::Metadata;
+
+/// Whether a directory of `mode` lets everyone reach what is in it.
+pub fn admits_everyone(mode: u32) -> bool {
+    mode & 0o011 == 0o011
+}
+
+/// What to record of a file of `mode`, given whether all the directories above it admit everyone.
+pub fn imported(mode: u32, is_reachable: bool) -> u32 {
+    mode_for_any_group(if is_reachable { mode } else { mode & 0o700 })
+}
+
+/// The modes of what is exported from one store, before the umask.
+#[derive(Clone, Copy)]
+pub struct Exported {
+    /// The store's own, which stands in where none was recorded.
+    store: u32,
+}
+
+impl Exported {
+    /// For the store at `path`. One in a pool has no file, and counts as private.
+    pub fn from_store(path: &Path) -> Self {
+        Self { store: 0o600 | path.metadata().map_or(0, |file| mode_for_any_group(file.mode())) }
+    }
+
+    /// For the file that an object becomes.
+    pub fn file(self, object: &Metadata) -> u32 {
+        object.mode.unwrap_or(self.store)
+    }
+
+    /// For a directory.
+    pub fn directory(self) -> u32 {
+        searchable(self.store)
+    }
+
+    /// For an archive of `files`, which shows all of them and their names.
+    pub fn archive(self, files: u32) -> u32 {
+        self.store & (files | 0o600)
+    }
+}
+
+/// `mode`, with the right to execute for each class that may read.
+pub fn searchable(mode: u32) -> u32 {
+    mode | (mode & 0o444) >> 2
+}
