@@ -40,6 +40,17 @@ pub fn dropped(store: &Path, records: u32) {
     }
 }
 
+/// Warns, once, that the NVDIMM under `store` may have lost writes.
+pub fn suspect(store: &Path) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        warning(format_args!(
+            "{} has been through an unsafe shutdown: it passes its check, and may lack its last commits",
+            store.display()
+        ));
+    });
+}
+
 /// "1 file", "2 files".
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

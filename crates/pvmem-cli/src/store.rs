@@ -31,11 +31,14 @@ impl StoreArgs {
         self.wait.until_free(|| self.try_open(options))
     }
 
-    /// The same, with no wait. It warns if recovery has left a commit out.
+    /// The same, with no wait. It warns if a commit may have been lost.
     pub fn try_open(&self, options: &Options) -> Result<Store> {
-        options
-            .open(&self.path)
-            .inspect(|store| report::dropped(&self.path, store.dropped_at_open()))
+        let store = options.open(&self.path)?;
+        report::dropped(&self.path, store.dropped_at_open());
+        if store.was_suspect() {
+            report::suspect(&self.path);
+        }
+        Ok(store)
     }
 
     /// Opens the store so that nothing is written to it.

@@ -26,6 +26,7 @@ pub mod energy;
 mod engine;
 mod error;
 mod format;
+mod health;
 mod heap;
 mod home;
 mod keeper;

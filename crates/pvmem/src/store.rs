@@ -14,7 +14,7 @@ use crate::engine::{Engine, Thrift};
 use crate::names::Tail;
 use crate::sync::PerThread;
 use crate::tx::{Context, Mode, forked};
-use crate::{Durability, Error, Logging, Options, ReadTx, Result, Tx, TxOptions};
+use crate::{Durability, Error, Logging, Options, ReadTx, Result, Tx, TxOptions, health};
 
 /// An open store, which any number of threads can share.
 ///
@@ -29,6 +29,7 @@ pub struct Store {
     /// Appends that a crash left unfinished, and that the open could not finish.
     pub(crate) tails: Vec<Tail>,
     pub(crate) dropped_at_open: u32,
+    pub(crate) was_suspect: bool,
     closed: bool,
 }
 
@@ -45,10 +46,20 @@ impl Store {
     pub(crate) fn open_with(path: &Path, options: &Options) -> Result<Self> {
         let mut options = options.clone();
         let energy = Control::new(&options.energy, &mut options.probe)?;
-        let (mut engine, dropped) = Engine::open(path, &options).map_err(|e| e.in_store(path))?;
+        let mut was_suspect = false;
+        let screen = |medium| {
+            let (medium, is_suspect) = health::screen(medium, path, &options)?;
+            was_suspect = is_suspect;
+            Ok(medium)
+        };
+        let opened = Engine::open(path, &options, screen);
+        let (mut engine, dropped) = opened.map_err(|error| error.in_store(path))?;
         engine.energy = energy;
         let mut store = Self::new(engine, &options);
-        store.dropped_at_open = dropped;
+        (store.dropped_at_open, store.was_suspect) = (dropped, was_suspect);
+        if was_suspect && options.read_only {
+            store.refuse_if_harmed()?;
+        }
         store.recover_tails().map_err(|error| error.in_store(path))?;
         store.engine.energy.start(&store.engine)?;
         Ok(store)
@@ -65,6 +76,7 @@ impl Store {
             logging: options.logging.into(),
             tails: Vec::new(),
             dropped_at_open: 0,
+            was_suspect: false,
             closed: false,
         }
     }

@@ -1,6 +1,7 @@
 //! An open medium, and what all its operations share: the probe, and the first failure.
 
 mod barrier;
+mod health;
 mod holes;
 mod marked;
 mod name;

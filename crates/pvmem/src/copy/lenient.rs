@@ -21,6 +21,10 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
     let present = Offset(medium.size());
     // SAFETY: no other thread has this view, and nothing is replayed into it yet.
     unsafe { medium.prepare_to_read(0..present.0)? };
+    // SAFETY: as above.
+    if let lost @ 1.. = unsafe { medium.hide_lost_pages()? } {
+        report.add(None, format_args!("{lost} pages are lost to bad media, and read as zeros"));
+    }
     // Beside a sealed copy, another's newer version may be only a flipped bit.
     let copies = Copies::read(&medium);
     let best = copies.sealed().map_or_else(|| copies.best(&medium), Ok);

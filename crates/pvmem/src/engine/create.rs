@@ -31,7 +31,7 @@ pub(crate) struct Template<'a> {
 pub(crate) type Fill<'a> = &'a dyn Fn(&Medium) -> Result<()>;
 
 /// Whether the medium holds nothing, so that creating a store on it loses nothing.
-pub(super) fn is_blank(medium: &Medium) -> bool {
+pub(crate) fn is_blank(medium: &Medium) -> bool {
     const DEVICE_LABELS: u64 = 2 << 20;
     let len = medium.size().min(if medium.is_device() { DEVICE_LABELS } else { 8 });
     // SAFETY: the bytes are inside the medium, and whoever could be writing them is excluded.

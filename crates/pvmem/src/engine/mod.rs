@@ -31,7 +31,7 @@ use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::tx::{Locks, Unlogged};
 
 pub(crate) use checkpoint::Holder;
-pub(crate) use create::Template;
+pub(crate) use create::{Template, is_blank};
 pub(crate) use evacuate::Evacuation;
 pub(crate) use header::{Copies, Header, check_length};
 pub(crate) use open::open_medium;

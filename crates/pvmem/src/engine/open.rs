@@ -139,8 +139,12 @@ impl Recovered {
 }
 
 impl Engine {
-    /// Also returns how many partial records it dropped.
-    pub(crate) fn open(path: &Path, options: &Options) -> Result<(Self, u32)> {
+    /// Also returns how many partial records it dropped. `screen` sees the medium before it is read.
+    pub(crate) fn open(
+        path: &Path,
+        options: &Options,
+        screen: impl FnOnce(Medium) -> Result<Medium>,
+    ) -> Result<(Self, u32)> {
         if let Some(mode @ 0o1000..) = options.mode {
             let message = format!("the mode {mode:#o} has more than a file's permissions");
             return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -151,7 +155,7 @@ impl Engine {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         let seed = options.tuning.random_seed();
-        let medium = open_medium(path, options)?;
+        let medium = screen(open_medium(path, options)?)?;
         if create::is_blank(&medium) {
             if options.read_only || !(options.create || options.create_new) {
                 let predicate = "is not a pVM store: it is empty, or its creation was interrupted";
