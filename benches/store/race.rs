@@ -116,6 +116,8 @@ impl Race<'_> {
     fn calibrate(&mut self, row: &Row) -> Result<u64> {
         let usual = if self.place.direct { 0.1 } else { 0.5 };
         let (goal, mut ops) = (1e9 * self.args.seconds.unwrap_or(usual), 4 * row.threads);
+        // A verb's first call may have something to set up.
+        self.round(row, 1, "all")?;
         loop {
             let turns = self.round(row, ops, "all")?.into_iter().flatten();
             let growth = goal / turns.map(|turn| turn.times[0]).reduce(f64::max).unwrap_or(goal);

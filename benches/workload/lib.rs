@@ -27,6 +27,8 @@ pub struct Side {
     pub size: usize,
     pub batch: u64,
     pub style: String,
+    /// What values are cut from. It is made before the clock starts.
+    noise: Vec<u8>,
     started: Instant,
 }
 
@@ -45,6 +47,7 @@ impl Side {
             size: size.parse()?,
             batch: batch.parse()?,
             style: style.to_string(),
+            noise: data::noise(0, (1 << 20) + 4096),
             started: Instant::now(),
         })
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 
 use crate::Side;
-use crate::data::{Zipf, hex, mix, noise, pick, sum};
+use crate::data::{Zipf, hex, mix, pick, sum};
 
 /// Some bytes, and how many of them count.
 #[derive(Clone, Copy)]
@@ -79,8 +79,7 @@ fn serve(side @ &Side { count, size, batch, .. }: &Side, pairs: impl Pairs) -> R
         _ if is_ascending => Key::name(if id < count { 2 * id } else { 2 * pick(id, count) + 1 }),
         _ => Key::name(mix(id)),
     };
-    let source = LazyLock::new(|| noise(0, (1 << 20) + size));
-    let value = |id| &source[pick(id, 1 << 20) as usize..][..size];
+    let value = |id| &side.noise[pick(id, 1 << 20) as usize..][..size];
     let pair = |id| (key(id), Some(value(id)));
     let put = |ids: std::ops::Range<u64>| pairs.write(ids.map(pair)).map(|()| 0);
     let get = |id| {
