@@ -24,7 +24,7 @@ pvmemctl daemon --check >/dev/null
 unfit "there is no /dev/pvmem7" '[swap]' 'device = "/dev/pvmem7"'
 unfit "[tier] has no slow node" '[tier]' 'cgroups = ["/later"]'
 
-warns "the storage floor keeps" 'storage_floor = "100%"'
+warns "what is free is kept for the storage floor" 'storage_floor = "100%"'
 pvmemctl zones --capacity-limit 64M
-warns "it would exceed the pool's capacity limit" 'storage_floor = 0'
+warns "the capacity limit has been reached" 'storage_floor = 0'
 pvmemctl zones --capacity-limit none
