@@ -22,6 +22,7 @@ static CONSTRUCTOR: extern "C" fn() = start;
 
 /// Reads the settings before `main` can change the environment.
 extern "C" fn start() {
+    heap::serve_glibc();
     if let Err(error) = pvmem_capacity::init(None) {
         heap::privately(|| _ = writeln!(io::stderr(), "pvmem: {error}"));
         // SAFETY: it ends the process.

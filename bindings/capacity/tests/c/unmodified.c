@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <pwd.h>
 #include <stdatomic.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -48,6 +49,7 @@ static void *hold_across_fork(void *file) {
 }
 
 static void a_child_leaves_the_state_of_its_parents_threads_alone(void) {
+    CHECK(!in_nvm(getpwuid(0)->pw_name));
     FILE *file = fopen("/dev/null", "w");
     pthread_t thread;
     void *kept;

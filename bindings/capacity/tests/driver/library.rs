@@ -29,6 +29,12 @@ sys.exit(ctypes.CDLL(sys.argv[1]).main(len(words), (ctypes.c_char_p * 9)(*words)
 }
 
 #[test]
+fn a_fork_handler_from_before_the_library_was_opened_cannot_change_the_parents_heap() {
+    let program = compile("tests/c/early_handler.c", "early_handler", "");
+    said(&format!("PVMEM_NVM=$NVM '{}' $PREFIX/lib/libpvmem-capacity.so", program.display()));
+}
+
+#[test]
 fn an_allocation_with_a_wrong_setting_fails_and_says_why_once() {
     let source = "-x c - <<<'#include <errno.h>\n#include <pvmem-capacity.h>\n\
                   int main(void) { return npmalloc(1) || npmalloc(1) || errno != ENODEV; }'";

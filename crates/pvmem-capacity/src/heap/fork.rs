@@ -5,7 +5,8 @@
 //! The parent copies them to a mirror of the heap, and the child moves the copies into place. If
 //! there are other threads, the copy is made while they are [paused](super::pause). Being registered
 //! first, these handlers run last before the system call and first after it: inside jemalloc's, and
-//! those of any library loaded later.
+//! those of any library loaded later. A handler that was registered earlier finds no heap in the
+//! child, and so cannot change the parent's.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
@@ -13,7 +14,7 @@ use std::sync::MutexGuard;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::mm::{self, Advice, MremapFlags};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
 use super::backing::{self, Backing, CHUNK, pointer};
 use super::chunks::{self, Chunk, Heap, Heaps};
@@ -41,6 +42,14 @@ unsafe impl Sync for Held {}
 
 static HELD: Held = Held(UnsafeCell::new(None));
 static JOB: Job = Job { before: copy, after: withhold, accepted: AtomicBool::new(false) };
+
+static SERVES_GLIBC: AtomicBool = AtomicBool::new(false);
+
+/// Says that this is the process's `malloc`, and that no fork handler comes before these. A child
+/// then inherits the heaps until it has its copy, since glibc reads them before any handler.
+pub fn serve_glibc() {
+    SERVES_GLIBC.store(true, Relaxed);
+}
 
 /// Registers the handlers, once.
 pub fn watch_forks() {
@@ -142,7 +151,7 @@ fn new_mirror(heap: &mut Heap) -> Option<usize> {
     Some(mirror)
 }
 
-/// Fills the mirrors, and lets the next child inherit the heaps: glibc reads them before any handler.
+/// Fills the mirrors, and lets the next child inherit the heaps if glibc needs them.
 ///
 /// # Safety
 /// As for [`held`], and no other thread runs.
@@ -152,7 +161,9 @@ unsafe extern "C" fn copy() {
     for heap in fork.heaps.iter_mut() {
         let (base, mirror) = (heap.base, heap.mirror);
         for (offset, chunk) in shared(heap) {
-            backing::bequeath(base + offset, true);
+            if SERVES_GLIBC.load(Relaxed) {
+                backing::bequeath(base + offset, true);
+            }
             let Some(mirror) = mirror else { continue };
             for run in chunk.runs(true) {
                 let at = offset + run.start;
@@ -226,6 +237,11 @@ fn adopt(heap: &mut Heap) -> Option<()> {
     let (base, mirror, mut dram) = (heap.base, heap.mirror, 0);
     for (offset, chunk) in shared(heap) {
         let (from, to) = (pointer(mirror? + offset), pointer(base + offset));
+        if !SERVES_GLIBC.load(Relaxed) {
+            let flags = MapFlags::PRIVATE | MapFlags::FIXED_NOREPLACE;
+            // SAFETY: it replaces nothing, but fails if an earlier handler has taken the gap.
+            unsafe { mm::mmap_anonymous(to, CHUNK, ProtFlags::empty(), flags) }.ok()?;
+        }
         // SAFETY: the copy has the same bytes, and this is the child's only thread.
         unsafe { mm::mremap_fixed(from, CHUNK, CHUNK, MremapFlags::MAYMOVE, to) }.ok()?;
         (chunk.backing, chunk.has_holes, chunk.has_shrunk) = (chunk.copy, false, true);

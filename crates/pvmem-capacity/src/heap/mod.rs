@@ -25,7 +25,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 
 pub(crate) use self::backing::may_bind;
-pub use self::fork::watch_forks;
+pub use self::fork::{serve_glibc, watch_forks};
 use self::jemalloc as je;
 use self::thread::Thread;
 pub(crate) use self::thread::policy_changed;

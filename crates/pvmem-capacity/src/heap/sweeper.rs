@@ -87,7 +87,16 @@ extern "C" fn sweep(_: *mut c_void) -> *mut c_void {
 fn may_be_last() -> bool {
     // The directory's own two links, the first thread, this one, and another library's sweeper.
     const LINKS: u64 = 5;
-    let first_has_ended =
-        rustix::fs::readlinkat_raw(rustix::fs::CWD, c"/proc/self/exe", &mut [0u8; 1]).is_err();
-    first_has_ended && !rustix::fs::stat(tasks::DIRECTORY).is_ok_and(|it| it.st_nlink > LINKS as _)
+    first_has_ended()
+        && !rustix::fs::stat(tasks::DIRECTORY).is_ok_and(|it| it.st_nlink > LINKS as _)
+}
+
+/// glibc gives each thread a list of robust futexes, which the kernel forgets as the thread ends.
+fn first_has_ended() -> bool {
+    let (mut list, mut len) = (0usize, 0usize);
+    // SAFETY: each pointer is to a word. A failure leaves them 0.
+    unsafe {
+        libc::syscall(libc::SYS_get_robust_list, libc::getpid(), &raw mut list, &raw mut len)
+    };
+    list == 0
 }
