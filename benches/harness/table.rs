@@ -76,7 +76,7 @@ impl Table {
 impl Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let columns = 0..self.columns.len();
-        let is_text = |column| self.texts.keys().any(|cell| cell.1 == column);
+        let is_text = |column| self.figures.keys().all(|cell| cell.1 != column);
         let rules = columns.clone().map(|column| if is_text(column) { "---|" } else { "--:|" });
         writeln!(f, "| | {} |\n|---|{}", self.columns.join(" | "), rules.collect::<String>())?;
         for (row, name) in self.rows.iter().enumerate() {

@@ -38,6 +38,8 @@ struct Turn {
     /// The nanoseconds of opening before it, and of settling after it.
     around: f64,
     written: f64,
+    /// It refused a transaction this large, and the times are of smaller ones.
+    in_parts: bool,
 }
 
 /// A side's name, and its turns.
@@ -102,11 +104,16 @@ impl Race<'_> {
             }
             let before = worker.io("write_bytes")?;
             let how = format!("{} {timing} {}", row.threads.min(worker.most_threads), row.beside);
-            let (sum, times) = worker.ask(row.verb, ops.clone(), &how)?;
+            let (mut sum, mut times) = worker.ask(row.verb, ops.clone(), &how)?;
+            let in_parts = times.is_empty();
+            if in_parts {
+                worker.peak = None;
+                (sum, times) = worker.ask(&format!("{}-in-parts", row.verb), ops.clone(), &how)?;
+            }
             let written = worker.io("write_bytes")? - before;
             let around = opening.unwrap_or(0.0) + worker.hook("settle")?;
             worker.rest()?;
-            results[index] = Some(Turn { times, around, written });
+            results[index] = Some(Turn { times, around, written, in_parts });
             answers.extend(worker.data.map(|data| (data, sum, worker.name.clone())));
         }
         agree(row.verb, answers).map(|()| results)
@@ -147,7 +154,13 @@ impl Race<'_> {
     pub fn time(&mut self, row: Row) -> Result<()> {
         let (sides, ops) = self.measure(&row, "all")?;
         let time = |turn: &Turn| (turn.times[0] + turn.around) / ops / row.items as f64;
+        let (refusers, sides): (Vec<_>, _) = sides.into_iter().partition(|it| it.1[0].in_parts);
+        for (side, _) in &refusers {
+            self.report.table(self.table).text(&row.title, side, "refused as too large");
+        }
         self.show(&row, &figures(&sides, Unit::Nanoseconds, time));
+        let instead = Row::new(row.verb, format!("{}, 100,000 at a time instead", row.verb));
+        self.show(&instead, &figures(&refusers, Unit::Nanoseconds, time));
         if row.syncs {
             let written = figures(&sides, Unit::Bytes, |turn| turn.written / ops);
             check_syncs(&written)?;
@@ -168,11 +181,12 @@ impl Race<'_> {
         Ok(())
     }
 
-    /// Adds a round to a row of some count of bytes, of which fewer are better.
+    /// Adds a round to a row of some count of bytes, of which fewer are better. NaN is no count.
     pub fn bytes(&mut self, row: Row, count: impl Fn(&mut Worker) -> Result<f64>) -> Result<()> {
         if self.wants(row.verb) {
             let each = |it: &mut Worker| Ok((it.name.clone(), Unit::Bytes.of(count(it)?)));
-            let figures = self.workers.iter_mut().map(each).collect::<Result<Vec<_>>>()?;
+            let mut figures = self.workers.iter_mut().map(each).collect::<Result<Vec<_>>>()?;
+            figures.retain(|(_, figure)| !figure.median().is_nan());
             self.show(&row, &figures);
         }
         Ok(())

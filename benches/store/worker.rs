@@ -9,7 +9,8 @@
 //! | `VERB FIRST END THREADS all BESIDE` | those operations of the verb | `SUM NANOSECONDS` |
 //! | `VERB FIRST END 1 each -` | the same, timing each | `SUM NANOSECONDS...` |
 //!
-//! `SUM` adds up what the operations read. `BESIDE` is `-`, or a verb that another thread repeats
+//! `SUM` adds up what the operations read. A side that refuses a transaction as too large gives no
+//! time, and is asked for `VERB-in-parts`. `BESIDE` is `-`, or a verb that another thread repeats
 //! meanwhile. `benches/workload` and `c/worker.c` are the other end.
 
 use std::fs::{self, File};

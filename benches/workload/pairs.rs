@@ -1,13 +1,13 @@
 //! `count` keys with values of `size` bytes, loaded `batch` at a time, in any store that holds pairs.
 
 use std::iter::once;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 
-use crate::Side;
 use crate::data::{Zipf, hex, mix, pick, sum};
+use crate::{Side, total};
 
 /// Some bytes, and how many of them count.
 #[derive(Clone, Copy)]
@@ -81,7 +81,9 @@ fn serve(side @ &Side { count, size, batch, .. }: &Side, pairs: impl Pairs) -> R
     };
     let value = |id| &side.noise[pick(id, 1 << 20) as usize..][..size];
     let pair = |id| (key(id), Some(value(id)));
-    let put = |ids: std::ops::Range<u64>| pairs.write(ids.map(pair)).map(|()| 0);
+    let put = |ids: Range<u64>| pairs.write(ids.map(pair)).map(|()| 0);
+    let remove = |ids: Range<u64>| pairs.write(ids.map(|id| (key(2 * id), None))).map(|()| 0);
+    let parts = |end: u64| (0..end).step_by(100_000).map(move |at| at..end.min(at + 100_000));
     let get = |id| {
         let sum = pairs.get(once(key(id)))?;
         ensure!(sum != 0, "pair {id} is missing");
@@ -107,7 +109,9 @@ fn serve(side @ &Side { count, size, batch, .. }: &Side, pairs: impl Pairs) -> R
         ("load", &|op| put(count.min(op * batch)..count.min((op + 1) * batch))),
         ("put", &|op| set(single + op, op)),
         ("batch", &|op| put(batched + 1000 * op..batched + 1000 * (op + 1))),
-        ("remove", &|_| pairs.write((0..count / 2).map(|id| (key(2 * id), None))).map(|()| 0)),
+        ("remove", &|_| remove(0..count / 2)),
+        ("load-in-parts", &|_| total(parts(count), put)),
+        ("remove-in-parts", &|_| total(parts(count / 2), remove)),
         ("get", &|op| get(pick(op, count))),
         ("get-200", &|op| pairs.get((0..200).map(|i| key(pick(!(200 * op + i), count))))),
         ("scan-10", &|op| pairs.scan(&key(pick(op, count)), 10)),

@@ -20,7 +20,7 @@ pub fn all() -> Vec<Contest> {
 
 fn copy(race: &mut Race<'_>, sides: [(&str, &str); 2], title: String, least: f64) -> Result<()> {
     race.enter(Shape::default(), &sides)?;
-    race.time(Row { rounds: race.bench.rounds(3), ..Row::new("copy", title).once() }.target(least))
+    race.time(Row { rounds: race.bench.rounds(2), ..Row::new("copy", title).once() }.target(least))
 }
 
 fn import(race: &mut Race<'_>) -> Result<()> {

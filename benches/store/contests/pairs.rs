@@ -15,7 +15,6 @@ const COLD: &str = "File: reads of it with a cold cache";
 pub fn all() -> Vec<Contest> {
     vec![
         on_file("ordered-1m", "An ordered map of 1 million pairs (file)", |it| ordered(it, 1, 3)),
-        on_file("ordered-5m", "An ordered map of 5 million pairs (file)", |it| ordered(it, 5, 1)),
         on_file("names-put", NAMES, put),
         on_file("names-get", NAMES, get),
         on_file("names-ycsb", NAMES, ycsb),
@@ -35,7 +34,7 @@ pub fn enter(race: &mut Race<'_>, ours: &str, shape: Shape) -> Result<()> {
     race.enter(shape, &[("pvmem", ours), ("lmdb", "lmdb"), ("redb", "redb"), ("fjall", "fjall")])
 }
 
-fn ordered(race: &mut Race<'_>, millions: u64, rounds: u64) -> Result<()> {
+pub fn ordered(race: &mut Race<'_>, millions: u64, rounds: u64) -> Result<()> {
     let count = race.bench.size(1_000_000, 400) * millions;
     // The README has the smaller map's rows.
     let row = |verb, title: &str, least, line| Row {
@@ -49,7 +48,7 @@ fn ordered(race: &mut Race<'_>, millions: u64, rounds: u64) -> Result<()> {
         let load = row("load", "load, in one transaction", 1.5, WRITES);
         race.time(Row { items: count, fills: true, ..load.once() })?;
         let peak = Row::new("load", "its peak memory").target(1.0);
-        race.bytes(peak, |worker| Ok(worker.peak.unwrap_or_default()))?;
+        race.bytes(peak, |worker| Ok(worker.peak.unwrap_or(f64::NAN)))?;
         race.workers.iter_mut().for_each(|worker| worker.peak = None);
         race.bytes(Row::new("load", "on disk after it").target(1.11), Worker::bytes_on_disk)?;
     }

@@ -20,6 +20,9 @@ pub fn all() -> Vec<Contest> {
         on_file("open-and-memory", LARGE, open_and_memory),
         on_direct("churn", SPACE, churn),
         on_file("empty", SPACE, empty),
+        on_file("ordered-5m", "An ordered map of 5 million pairs (file)", |it| {
+            pairs::ordered(it, 5, 1)
+        }),
     ]
 }
 

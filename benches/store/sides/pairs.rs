@@ -1,11 +1,11 @@
 //! pVM's two ways to hold pairs.
 
-use anyhow::Result;
-use pvmem::Store;
+use anyhow::{Context, Result};
 use pvmem::collections::{self, BTreeMap};
+use pvmem::{ErrorKind, Store};
 use pvmem_workload::data::sum;
 use pvmem_workload::pairs::{Change, Key, Pairs, digest};
-use pvmem_workload::total;
+use pvmem_workload::{REFUSED, total};
 
 /// pVM's named objects.
 pub struct Names(pub Store);
@@ -53,7 +53,7 @@ impl Ordered {
 
 impl Pairs for Ordered {
     fn write<'v>(&self, changes: impl Iterator<Item = Change<'v>> + Clone) -> Result<()> {
-        Ok(self.0.write(|tx| {
+        let outcome = self.0.write(|tx| {
             changes.clone().try_for_each(|(key, value)| {
                 let old = match value.map(|it| collections::Vec::from_slice(tx, it)).transpose()? {
                     Some(value) => self.1.insert(tx, &key, value)?,
@@ -61,7 +61,11 @@ impl Pairs for Ordered {
                 };
                 old.map_or(Ok(()), |old| old.free(tx))
             })
-        })?)
+        });
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::TooLarge => Err(error).context(REFUSED),
+            other => Ok(other?),
+        }
     }
 
     fn get(&self, keys: impl Iterator<Item = Key> + Clone) -> Result<u64> {
