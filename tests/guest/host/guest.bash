@@ -89,5 +89,7 @@ stop_daemon() {
     echo "$program" >/run/pids
     kill "$daemon"
     eventually test ! -e "/proc/$daemon/exe"
-    same false "$(</sys/kernel/mm/numa/demotion_enabled)"
+    # The host may now take its fast memory, so the slow node stays, and demotion with it.
+    (($(</sys/class/misc/pvmem0/pool/lent) > 0))
+    same true "$(</sys/kernel/mm/numa/demotion_enabled)"
 }

@@ -4,6 +4,7 @@
 . tests/guest/tier/common.bash
 
 nvdimm pvmem
+take_back_limit 60000
 make_group
 # The slow node appears only once the daemon has lent it.
 start_tier 'fast = "40 MiB"' 'cells = 1024' '[lending]'
@@ -20,4 +21,5 @@ same 0 "$(</sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds)"
 start_daemon 'keep = 0' 'idle = "1ms"'
 eventually 'lent == 0'
 stop_daemon
+take_back_limit 2000
 rmdir $group

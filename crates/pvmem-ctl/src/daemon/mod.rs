@@ -125,6 +125,10 @@ pub fn run(config: &Config) -> Result<()> {
             metrics.refresh(&duties);
         }
     }
+    // The host takes a silent guest's fast memory, so that guest needs all that is lent.
+    if config.guest.is_some() {
+        return Ok(());
+    }
     // The later duties use what the first one lends.
     duties.into_iter().rev().try_for_each(|mut duty| duty.stop())
 }
