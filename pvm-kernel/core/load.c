@@ -119,6 +119,7 @@ int pvm_load(struct pvm_pool *pool, u8 *base, u64 pages)
 		goto unload;
 	pvm_zones_set_limits(&pool->zones, &limits);
 	roll_back(pool);
+	pool->super = *pvm_super_of(pool);
 	err = pvm_scan(pool) ?: pvm_accounts_load(pool);
 	if (err)
 		goto unload;

@@ -42,6 +42,7 @@ struct pvm_proc {
 	struct pvm_mutex lock;
 	struct pvm_journal journal;
 	u8 guid[PVMEM_GUID_LEN];
+	char name[PVMEM_NAME_LEN]; /* empty if its label was damaged */
 	struct pvm_access access;
 	struct pvm_account *account;
 	u64 pages;
@@ -78,6 +79,7 @@ struct pvm_extent {
 
 struct pvm_pool {
 	u8 *base;
+	struct pvm_super super; /* a copy, in case the medium loses it */
 	u64 pages;
 	u64 first_data_page;
 	u32 max_procs;
@@ -167,9 +169,13 @@ int pvm_scan(struct pvm_pool *pool);
 void pvm_sweep(struct pvm_pool *pool);
 
 /* run.c */
+void pvm_write_run(struct pvm_pool *pool, u32 flags);
 u32 pvm_last_run(const struct pvm_pool *pool);
 bool pvm_start(struct pvm_pool *pool, const struct pvm_shutdown *shutdown);
 void pvm_stop(struct pvm_pool *pool);
+
+/* rewrite.c */
+void pvm_rewrite(struct pvm_pool *pool, u64 from, u64 to);
 
 /* wipe.c: these run beside any other call */
 void pvm_wipe(struct pvm_pool *pool, u64 first, u64 end);
@@ -197,6 +203,7 @@ void pvm_account_add(struct pvm_account *account, enum pvm_zone zone, s64 count)
 
 /* records.c */
 void pvm_put_nvproc(struct pvm_tx *tx, struct pvm_pool *pool, const struct pvm_proc *proc);
+void pvm_put_label(struct pvm_tx *tx, const struct pvm_proc *proc);
 void pvm_put_nvma(struct pvm_tx *tx, const struct pvm_region *region);
 void pvm_put_extent(struct pvm_tx *tx, const struct pvm_region *region,
 		    const struct pvm_extent *extent);
@@ -208,7 +215,6 @@ int pvm_check_proc(struct pvm_pool *pool, struct pvm_proc *proc);
 struct pvm_proc *pvm_proc_find(struct pvm_pool *pool, const u8 *guid);
 int pvm_proc_create(struct pvm_pool *pool, const u8 *guid, const char *name,
 		    const struct pvm_access *access, struct pvm_proc **created);
-void pvm_proc_name(const struct pvm_pool *pool, const struct pvm_proc *proc, char *name);
 int pvm_proc_set_access(struct pvm_pool *pool, struct pvm_proc *proc,
 			const struct pvm_access *access);
 void pvm_proc_delete(struct pvm_pool *pool, struct pvm_proc *proc);

@@ -24,7 +24,6 @@ int pvm_proc_create(struct pvm_pool *pool, const u8 *guid, const char *name,
 	struct pvm_account *account = pvm_account_of(pool, access->uid);
 	int err = account ? pvm_account_admit(pool, account, true) : -ENOMEM;
 	struct pvm_proc *proc = pool->procs;
-	struct pvm_label label = {};
 	struct pvm_tx tx;
 
 	if (err)
@@ -35,24 +34,14 @@ int pvm_proc_create(struct pvm_pool *pool, const u8 *guid, const char *name,
 	memcpy(proc->guid, guid, sizeof(proc->guid));
 	proc->access = *access;
 	proc->state = PVM_LIVE;
-	memcpy(label.guid, guid, sizeof(label.guid));
-	memcpy(label.name, name, strnlen(name, sizeof(label.name) - 1));
+	memcpy(proc->name, name, strnlen(name, sizeof(proc->name) - 1));
 
 	pvm_tx_begin(&tx, &pool->master);
 	pvm_put_nvproc(&tx, pool, proc);
-	pvm_tx_put(&tx, &proc->journal.nv->label, &label, sizeof(label));
+	pvm_put_label(&tx, proc);
 	pvm_tx_commit(&tx);
 	*created = proc;
 	return 0;
-}
-
-void pvm_proc_name(const struct pvm_pool *pool, const struct pvm_proc *proc, char *name)
-{
-	const struct pvm_label *label = &proc->journal.nv->label;
-
-	memset(name, 0, PVMEM_NAME_LEN);
-	if (pvm_inspect(pool->base, label, sizeof(*label)) == PVM_SOUND)
-		memcpy(name, label->name, PVMEM_NAME_LEN - 1);
 }
 
 /* A new owner is charged for the gUID's pages, whatever that user's limit. */
@@ -137,6 +126,7 @@ void pvm_proc_reap(struct pvm_pool *pool, struct pvm_proc *proc)
 	pvm_tx_clear(&tx, &proc->journal.nv->label, sizeof(struct pvm_label));
 	pvm_tx_reset_journal(&tx, &proc->journal);
 	pvm_tx_commit(&tx);
+	memset(proc->name, 0, sizeof(proc->name));
 	proc->state = 0;
 	proc->quarantined = false;
 	proc->entangled = false;

@@ -53,6 +53,15 @@ void pvm_put_nvproc(struct pvm_tx *tx, struct pvm_pool *pool, const struct pvm_p
 	pvm_tx_put(tx, &pool->nvprocs[proc - pool->procs], &record, sizeof(record));
 }
 
+void pvm_put_label(struct pvm_tx *tx, const struct pvm_proc *proc)
+{
+	struct pvm_label record = {};
+
+	memcpy(record.guid, proc->guid, sizeof(record.guid));
+	memcpy(record.name, proc->name, sizeof(record.name));
+	pvm_tx_put(tx, &proc->journal.nv->label, &record, sizeof(record));
+}
+
 void pvm_put_nvma(struct pvm_tx *tx, const struct pvm_region *region)
 {
 	struct pvm_nvma record = nvma_for(region);

@@ -7,7 +7,7 @@ static struct pvm_run *run_of(const struct pvm_pool *pool)
 	return (struct pvm_run *)(pool->base + PVM_RUN_AT);
 }
 
-static void write_run(struct pvm_pool *pool, u32 flags)
+void pvm_write_run(struct pvm_pool *pool, u32 flags)
 {
 	struct pvm_run record = {
 		.shutdown_count = cpu_to_le64(pool->shutdown_count),
@@ -58,7 +58,7 @@ bool pvm_start(struct pvm_pool *pool, const struct pvm_shutdown *shutdown)
 	}
 	pool->unsafe_shutdowns += unsafe;
 	pool->shutdown_count = shutdown->count;
-	write_run(pool, 0);
+	pvm_write_run(pool, 0);
 	return unsafe;
 }
 
@@ -75,5 +75,5 @@ void pvm_stop(struct pvm_pool *pool)
 		held[PVM_PERSISTENT] -= pool->procs[i].pages;
 	wiped = !(held[PVM_PERSISTENT] | held[PVM_CAPACITY] | held[PVM_SWAP] | held[PVM_LENT] |
 		  held[PVM_DRAINING] | READ_ONCE(pool->zones.stale.count));
-	write_run(pool, PVM_RUN_STOPPED | (wiped ? PVM_RUN_WIPED : 0));
+	pvm_write_run(pool, PVM_RUN_STOPPED | (wiped ? PVM_RUN_WIPED : 0));
 }

@@ -60,6 +60,8 @@ static void scan_proc(struct pvm_pool *pool, u32 slot)
 	enum pvm_verdict labelled = verdict_on(pool, label);
 	struct pvm_proc *proc = &pool->procs[slot];
 
+	if (labelled == PVM_SOUND)
+		memcpy(proc->name, label->name, sizeof(proc->name) - 1);
 	if (read_nvproc(pool, proc, nv)) {
 		if (labelled != PVM_SOUND || memcmp(label->guid, nv->guid, sizeof(nv->guid)))
 			quarantine(pool, proc);

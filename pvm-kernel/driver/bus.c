@@ -73,14 +73,15 @@ static int load(struct pvmem *pvmem, bool is_new)
 	u8 *base = __va(PFN_PHYS(pvmem->first_pfn));
 	struct pvm_pool *pool = &pvmem->pool;
 	struct pvm_shutdown shutdown;
-	bool has_magic, is_reused;
+	bool is_reused;
 	int err;
 
 	pvm_lay_out(pool, base, pvmem->pages);
 	pvmem->unreadable = false;
-	err = pvmem_peek(pvmem->dev, &has_magic, &is_reused);
-	if (err || !has_magic)
-		return err ?: -ENOMEDIUM;
+	/* First, since a pool that is refused has another layout, and must not be written. */
+	err = pvmem_peek(pvmem->dev, pvmem->pages, &is_reused);
+	if (err)
+		return err;
 	err = pvmem_repair_metadata(pvmem) ?: pvm_load(pool, base, pvmem->pages);
 	if (err)
 		return err;
@@ -124,9 +125,11 @@ int pvmem_load(struct pvmem *pvmem, bool is_new)
 
 static bool holds_pool(struct device *dev)
 {
-	bool has_magic, is_reused;
+	bool is_reused;
+	int verdict = pvmem_peek(dev, PVM_MIN_PAGES, &is_reused);
 
-	if (pvmem_peek(dev, &has_magic, &is_reused) || !has_magic)
+	/* One that is damaged, too new or of another size is bound, to say so. */
+	if (verdict == -ENOMEDIUM || verdict == -ENOMEM)
 		return false;
 	if (is_reused)
 		dev_warn(dev, "leaving it alone: something else has written over its pool\n");

@@ -57,6 +57,15 @@ static bool is_inside(const struct compaction *job, const struct pvm_extent *ext
 	return extent->page - job->block->page < job->block->count;
 }
 
+/* It is unmapped. I/O that holds a page, even of a closed region, would use the old frame. */
+static int move_extent(struct compaction *job, struct pvm_region *region,
+		       const struct pvm_extent *extent)
+{
+	if (!pvmem_run_is_idle(job->pvmem, extent->page, extent->count))
+		return -EBUSY;
+	return pvm_move_below(region, extent, job->block->page);
+}
+
 static int move_open_extent(struct compaction *job, struct pvmem_inode *pi, u64 index)
 {
 	struct pvm_extent extent;
@@ -65,11 +74,7 @@ static int move_open_extent(struct compaction *job, struct pvmem_inode *pi, u64 
 	down_write(&pi->sem);
 	if (pvm_extent_at(pi->region, index, &extent) && is_inside(job, &extent)) {
 		pvmem_unmap(pi, PFN_PHYS(extent.index), PFN_PHYS(extent.count), false);
-		/* I/O that holds a page would go on writing to the old frame. */
-		if (pvmem_run_is_idle(job->pvmem, extent.page, extent.count))
-			err = pvm_move_below(pi->region, &extent, job->block->page);
-		else
-			err = -EBUSY;
+		err = move_extent(job, pi->region, &extent);
 	}
 	up_write(&pi->sem);
 	return err;
@@ -86,7 +91,7 @@ static int move_pages(struct compaction *job, struct pvm_region *region)
 		if (is_inside(job, &extent) && region->user)
 			err = move_open_extent(job, region->user, extent.index);
 		else if (is_inside(job, &extent))
-			err = pvm_move_below(region, &extent, job->block->page);
+			err = move_extent(job, region, &extent);
 		if (err)
 			break;
 		cond_resched();

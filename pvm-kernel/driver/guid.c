@@ -232,7 +232,7 @@ int pvmem_next_guid(struct pvmem *pvmem, struct pvmem_guid_info *info)
 			.regions = count_named_regions(pool, proc),
 		};
 		memcpy(info->guid, proc->guid, sizeof(info->guid));
-		pvm_proc_name(pool, proc, info->name);
+		memcpy(info->name, proc->name, sizeof(info->name));
 		return 0;
 	}
 	return -ENOENT;

@@ -3,8 +3,9 @@
  * Bad media: what the NVDIMM has listed, and what a machine check has just found.
  *
  * A bad frame is never touched again. A region that holds one has lost that page, and
- * keeps the rest. The metadata cannot move, so a bad sector of it is repaired as zeros,
- * which the records' second copies then expose like any other damage.
+ * keeps the rest. The metadata cannot move, so a bad sector of it is repaired as zeros.
+ * A loaded pool then writes its records again. At binding they are lost, which their second
+ * copies expose like any other damage.
  */
 #include <linux/io.h>
 #include <linux/libnvdimm.h>
@@ -22,12 +23,13 @@ static int note_sectors(void *bad, u64 from, u64 to)
 	return 0;
 }
 
-/* What the namespace's first two pages say of it, with their bad sectors left unread. */
-int pvmem_peek(struct device *dev, bool *has_magic, bool *is_reused)
+/* As pvm_super_verify() for a pool of @pages, with the bad sectors left unread. */
+int pvmem_peek(struct device *dev, u64 pages, bool *is_reused)
 {
 	u8 *start = memremap(to_nd_namespace_io(dev)->res.start, 2 * PAGE_SIZE, MEMREMAP_WB);
 	u8 *copy = kzalloc(2 * PAGE_SIZE, GFP_KERNEL);
 	unsigned long bad = 0, sector;
+	struct pvm_pool layout;
 	int err = -ENOMEM;
 
 	if (start && copy)
@@ -36,7 +38,8 @@ int pvmem_peek(struct device *dev, bool *has_magic, bool *is_reused)
 		for_each_clear_bit(sector, &bad, START_SECTORS)
 			memcpy(copy + sector * SECTOR_SIZE, start + sector * SECTOR_SIZE,
 			       SECTOR_SIZE);
-		*has_magic = pvm_has_magic(copy);
+		pvm_lay_out(&layout, copy, pages);
+		err = pvm_super_verify(&layout);
 		*is_reused = pvm_is_reused(copy);
 	}
 	kfree(copy);
@@ -45,9 +48,17 @@ int pvmem_peek(struct device *dev, bool *has_magic, bool *is_reused)
 	return err;
 }
 
+/* The bytes that span all the runs that were cleared. */
+struct cleared {
+	struct pvmem *pvmem;
+	u64 from;
+	u64 to;
+};
+
 static int clear_run(void *context, u64 from, u64 to)
 {
-	struct pvmem *pvmem = context;
+	struct cleared *cleared = context;
+	struct pvmem *pvmem = cleared->pvmem;
 
 	if (nvdimm_clear_poison(pvmem->dev, PFN_PHYS(pvmem->first_pfn) + from, to - from) !=
 	    to - from) {
@@ -58,7 +69,9 @@ static int clear_run(void *context, u64 from, u64 to)
 	arch_invalidate_pmem(pvmem->pool.base + from, to - from);
 	pvm_nv_zero(pvmem->pool.base + from, to - from);
 	pmem_wmb();
-	dev_err(pvmem->dev, "bytes %llu to %llu, of the metadata, were bad and are now zero\n",
+	cleared->from = min(cleared->from, from);
+	cleared->to = max(cleared->to, to);
+	dev_err(pvmem->dev, "bytes %llu to %llu, of the metadata, were bad and are now cleared\n",
 		from, to - 1);
 	return 0;
 }
@@ -66,8 +79,14 @@ static int clear_run(void *context, u64 from, u64 to)
 /* For a pool that is laid out. After -EHWPOISON the metadata must not be read. */
 int pvmem_repair_metadata(struct pvmem *pvmem)
 {
-	return pvmem_visit_bad_runs(pvmem->dev, 0, PFN_PHYS(pvmem->pool.first_data_page), clear_run,
-				    pvmem);
+	struct cleared cleared = { .pvmem = pvmem, .from = U64_MAX };
+	u64 size = PFN_PHYS(pvmem->pool.first_data_page);
+	int err = pvmem_visit_bad_runs(pvmem->dev, 0, size, clear_run, &cleared);
+
+	/* Only now, since a transaction reads what it replaces. */
+	if (!err && cleared.to && pvmem_is_loaded(pvmem))
+		pvm_rewrite(&pvmem->pool, cleared.from, cleared.to);
+	return err;
 }
 
 /* Faults refuse a bad frame, and the semaphore waits for those that looked too early. */
@@ -100,7 +119,7 @@ static void retire(struct pvmem *pvmem, u64 first, u64 end)
 				    end - 1, stored ? "retired" : "that cannot be stored");
 }
 
-/* For the swap device's worker, which must not read it twice, nor wait for pvmem.lock. */
+/* For the swap device, which must not read it twice, nor wait for pvmem.lock. */
 void pvmem_found_bad_frame(struct pvmem *pvmem, u64 page)
 {
 	pvm_zones_mark_bad(&pvmem->pool.zones, page, page + 1);

@@ -177,7 +177,7 @@ int pvmem_visit_bad_runs(struct device *dev, u64 from, u64 to,
 
 /* poison.c */
 extern const struct dev_pagemap_ops pvmem_pagemap_ops;
-int pvmem_peek(struct device *dev, bool *has_magic, bool *is_reused);
+int pvmem_peek(struct device *dev, u64 pages, bool *is_reused);
 int pvmem_repair_metadata(struct pvmem *pvmem);
 int pvmem_retire_listed(struct pvmem *pvmem);
 void pvmem_retire_poisoned(struct pvmem *pvmem, unsigned long pfn, unsigned long count);

@@ -112,7 +112,7 @@ static int prepare_power_off(struct pvmem *pvmem)
 	if (IS_ERR(handler))
 		return PTR_ERR(handler);
 	for (i = 0; i < pvmem->block_count; i++)
-		if (pvmem->blocks[i].lent)
+		if (pvmem->blocks[i].added)
 			doom(pvmem, pvmem->blocks[i].page, pvmem->blocks[i].count);
 	if (pvmem->swap)
 		pvmem_visit_buffer(pvmem, doom);

@@ -129,6 +129,7 @@ static bool page_in(struct pvmem_swap *swap, u32 index, struct page *page)
 	struct pvm_slot held;
 	bool loaded;
 
+again:
 	spin_lock(&swap->lock);
 	held = pvm_slot_hold(&swap->tables, index);
 	if (held.tier == PVMEM_TIER_DISK)
@@ -136,6 +137,14 @@ static bool page_in(struct pvmem_swap *swap, u32 index, struct page *page)
 	spin_unlock(&swap->lock);
 
 	loaded = load(swap, &held, page);
+	if (!loaded && held.tier == PVMEM_TIER_BUFFER) {
+		/* The slot now leaves that frame, for the disk if its page is there too. */
+		pvmem_found_bad_frame(swap->pvmem, held.copy->where);
+		spin_lock(&swap->lock);
+		pvm_slot_release(&swap->tables, &held);
+		spin_unlock(&swap->lock);
+		goto again;
+	}
 	took = ktime_get_ns() - start;
 
 	spin_lock(&swap->lock);

@@ -233,6 +233,33 @@ TEST(a_bad_block_of_the_metadata_costs_only_the_guids_that_it_describes)
 	check(is_stamped(map(ok(open_region("whole", 0, WRITING, 0)), PAGE), PAGE, 1));
 }
 
+TEST(metadata_that_goes_bad_while_the_pool_is_bound_is_written_again)
+{
+	stamp(map(create("a", 3 * MIB), 3 * MIB), 3 * MIB, 1);
+	report_bad(0, status().metadata);
+	rebind();
+	same(0, status().quarantined + status().stray_records);
+	check(is_stamped(map(ok(open_region("a", 0, WRITING, 0)), 3 * MIB), 3 * MIB, 1));
+}
+
+TEST(a_pool_that_is_refused_is_not_repaired)
+{
+	char *page = map_anonymous(PAGE);
+	int raw = open_raw_disk();
+
+	same(PAGE, pread(raw, page, PAGE, 0));
+	page[20] ^= 1;
+	same(PAGE, pwrite(raw, page, PAGE, 0));
+	close_raw_disk(raw);
+	report_bad(3 * PAGE, SECTOR);
+	rebind();
+	same(PVMEM_STATE_DAMAGED, status().state);
+	raw = open_raw_disk();
+	refused(EIO, pread(raw, page, PAGE, 3 * PAGE));
+	close_raw_disk(raw);
+	rebind();
+}
+
 TEST(a_bad_frame_of_the_swap_buffer_costs_only_its_page)
 {
 	int disk = ok(open("/dev/vda", O_RDWR)), swap;

@@ -44,17 +44,18 @@ TEST(small_regions_move_together_so_that_every_block_can_be_lent)
 {
 	char *bytes[STORES], name[] = "0";
 	pthread_t writer;
-	int held, i;
+	int held, held_closed, i;
 
 	scatter();
 	for (i = 0; i < STORES - 1; i++) {
 		bytes[i] = map(stores[i], SMALL);
 		stamp(bytes[i], SMALL, i);
 	}
-	/* One is closed, and one has a page that I/O could be writing to. */
+	/* I/O could be writing to a page of an open one, and to one of a closed one. */
+	held = pin(bytes[1]);
+	held_closed = pin(bytes[0]);
 	ok(munmap(bytes[0], SMALL));
 	ok(close(stores[0]));
-	held = pin(bytes[1]);
 	counters = (uint64_t *)map(stores[STORES - 1], SMALL);
 	same(0, pthread_create(&writer, NULL, count_up, NULL));
 	eventually(counters[0]);
@@ -62,6 +63,8 @@ TEST(small_regions_move_together_so_that_every_block_can_be_lent)
 	same(2, lend());
 	refused(ENOSPC, control(LEND, pvmem_lend, .index = PVMEM_ANY_BLOCK));
 	ok(close(held));
+	refused(ENOSPC, control(LEND, pvmem_lend, .index = PVMEM_ANY_BLOCK));
+	ok(close(held_closed));
 	same(1, lend());
 	__atomic_store_n(&done, true, __ATOMIC_RELAXED);
 	same(0, pthread_join(writer, NULL));

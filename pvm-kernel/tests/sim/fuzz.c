@@ -124,11 +124,9 @@ static void expect_no_shared_page(struct pvm_pool *pool)
 
 static void use(struct pvm_pool *pool, struct pvm_proc *proc)
 {
-	char name[PVMEM_NAME_LEN];
 	struct pvm_region *region;
 
-	pvm_proc_name(pool, proc, name);
-	expect(!name[PVMEM_NAME_LEN - 1]);
+	expect(!proc->name[PVMEM_NAME_LEN - 1]);
 	pvm_check_proc(pool, proc);
 	if (proc->quarantined)
 		return;

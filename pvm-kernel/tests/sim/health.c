@@ -172,3 +172,25 @@ void a_bad_frame_is_never_touched_again_even_after_a_format(void)
 	expect_retired(PVM_RETIRED_RUNS + 2, page, idle);
 	pvm_unload(&pool);
 }
+
+void records_that_a_loaded_pool_loses_are_written_again(void)
+{
+	static struct model seen;
+	u64 at;
+
+	load_sample();
+	pvm_start(&pool, &(struct pvm_shutdown){ .count = 7 });
+	expect(!pvm_set_limit(&pool, 1000, 1 << 30));
+	retire(PAGES - 1);
+	for (at = 0; at < pool.first_data_page * PVM_PAGE_SIZE; at += 512) {
+		pvm_nv_zero(medium + at, 512);
+		pvm_rewrite(&pool, at, at + 512);
+		reload();
+		observe(&pool, &seen);
+		expect(!memcmp(&seen, &whole, sizeof(seen)) && !count_quarantined(&pool));
+		expect(!pool.strays && !strcmp(pool.procs[0].name, "sample"));
+		expect(pool.zones.bad.count == 1 && pvm_account_of(&pool, 1000)->limit == 1 << 30);
+		expect(!pvm_start(&pool, &(struct pvm_shutdown){ .count = 7 }));
+	}
+	pvm_unload(&pool);
+}

@@ -93,6 +93,7 @@ int main(int argc, char **argv)
 	run(a_power_cut_in_the_upgrade_from_version_1_loses_nothing);
 	run(an_unsafe_shutdown_makes_each_region_suspect_until_it_is_trusted);
 	run(a_bad_frame_is_never_touched_again_even_after_a_format);
+	run(records_that_a_loaded_pool_loses_are_written_again);
 	run(randomly_damaged_images_are_refused_or_safe);
 	return 0;
 }

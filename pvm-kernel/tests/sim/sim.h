@@ -102,6 +102,7 @@ void full_tables_refuse_and_recover(void);
 void a_power_cut_in_the_upgrade_from_version_1_loses_nothing(void);
 void an_unsafe_shutdown_makes_each_region_suspect_until_it_is_trusted(void);
 void a_bad_frame_is_never_touched_again_even_after_a_format(void);
+void records_that_a_loaded_pool_loses_are_written_again(void);
 int LLVMFuzzerTestOneInput(const u8 *input, size_t length);
 
 #endif
