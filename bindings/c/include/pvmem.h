@@ -6,8 +6,8 @@
  * Results.   A call that returns int returns 0 or a negative PVMEM_E* code, and pvmem_errmsg() then
  *            gives the cause. A call that fails changes nothing, and its transaction can go on,
  *            unless the code says otherwise.
- * Conflicts. Any call in a transaction may return PVMEM_ECONFLICT. Abort it and run it again: the
- *            retry keeps its priority, so it cannot starve.
+ * Conflicts. Any call in a transaction that writes may return PVMEM_ECONFLICT. Abort it and run it
+ *            again: a thread that keeps losing waits its turn instead, so it cannot starve.
  * Pointers.  A pointer into the store dies with its transaction, or at a later overlapping edit,
  *            put or free. Store only through those from pvmem_alloc() and pvmem_edit(). Run with
  *            PVMEM_DEBUG=1 in the environment to have any other store reported.
@@ -66,7 +66,7 @@ const char *pvmem_version(void);
 #define PVMEM_ETOOLARGE    (-14) /* over a limit of the store */
 #define PVMEM_EREADONLY    (-15) /* the store or the transaction is read-only */
 #define PVMEM_EPROTECTED   (-16) /* the object is write-protected */
-#define PVMEM_ENESTED      (-17) /* this thread already has a transaction on this store */
+#define PVMEM_ENESTED      (-17) /* this thread already writes to this store */
 #define PVMEM_EFORKED      (-18) /* the handle belongs to the parent process */
 #define PVMEM_EUNSUPPORTED (-19) /* this medium or this version cannot do that */
 #define PVMEM_EIO          (-20) /* a system call or a callback failed */
@@ -186,14 +186,15 @@ typedef void pvmem_problem_fn(void *context, const char *name, const char *messa
 
 /*
  * Verifies every structure, checksum and byte of space. Returns PVMEM_EDAMAGED, after calling
- * or_null for each problem, unless all is sound. Call it outside a transaction.
+ * or_null for each problem, unless all is sound. It reads a snapshot.
  */
 int pvmem_check(pvmem *, pvmem_problem_fn *or_null, void *context);
 
 /*
  * Copies one moment of a store to a new store, verified and durable, or returns PVMEM_EEXIST if
- * anything but an unfinished copy is at to. References stay valid. Writers on this handle wait; to
- * let them go on, back up a PVMEM_READ_ONLY handle. Call it outside a transaction.
+ * anything but an unfinished copy is at to. References stay valid. It reads a snapshot, so writers
+ * go on meanwhile, unless pvmem_alloc_unlogged() has been used: then call it outside a transaction
+ * that writes, and writers wait.
  */
 int pvmem_backup(pvmem *, const char *to);
 
@@ -205,9 +206,9 @@ int pvmem_salvage(const char *from, const char *to, pvmem_problem_fn *or_null, v
 
 /*
  * Packs named objects and returns the space; the file gets shorter at pvmem_close(). It erases what
- * was deleted or freed and is not pinned, or returns PVMEM_EINUSE if a read-only handle is open for
- * 10 seconds. References, pins and working copies stay valid, and other threads can go on. Call it
- * outside a transaction.
+ * was deleted or freed and is not pinned, or returns PVMEM_EINUSE if a read-only handle or
+ * transaction is open for 10 seconds. References, pins and working copies stay valid, and other
+ * threads can go on. Call it outside a transaction.
  */
 int pvmem_compact(pvmem *);
 
@@ -291,7 +292,9 @@ int pvmem_set_energy_budget(pvmem *, double watts);
 
 /*
  * Begins a serializable transaction. Flags of 0 mean read-write, with the store's defaults: durable
- * unless the program chose otherwise.
+ * unless the program chose otherwise. With PVMEM_READ_ONLY it is a snapshot: it has every commit
+ * that has returned and no later one, never conflicts, and holds up no writer. A thread can have
+ * any number of those, beside one transaction that writes.
  */
 int pvmem_begin(pvmem *, unsigned flags, pvmem_tx **out);
 
@@ -470,9 +473,10 @@ int pvmem_list_roots(pvmem_tx *, const char *prefix, const char *after, char *na
  * it freely: the store changes only at nvcommit(). Threads that share one must order their own use
  * of it.
  *
- * Each call joins the calling thread's transaction on the store, or else is a transaction of its
- * own. An abort undoes nvmalloc(), nvcommit(), nvrename() and nvdelete(), but not the program's
- * stores to a working copy: nvrevert() does that.
+ * Each call joins the calling thread's transaction on the store, the one that writes if it has
+ * several, or else is a transaction of its own. nvread(), nvfollow() and nvrevert() never join a
+ * read-only one: they give the latest bytes. An abort undoes nvmalloc(), nvcommit(), nvrename()
+ * and nvdelete(), but not the program's stores to a working copy: nvrevert() does that.
  *
  * A call that returns a pointer returns NULL on failure, and pvmem_errcode() has the code.
  */

@@ -66,13 +66,26 @@ pub fn with_tx(handle: TxHandle, body: impl FnOnce(&mut Transaction) -> Result<(
     fast_boundary(|| lend(find(handle)?, body))
 }
 
-/// Runs `body` in this thread's transaction on the store, if it has one.
+/// Runs `body` in this thread's transaction on the store, if it has one. Of several that is the one
+/// that writes.
 pub fn join<T>(
     store: StoreHandle,
     body: impl FnOnce(&mut Transaction) -> Result<T>,
 ) -> Option<Result<T>> {
-    let mut open = Thread::current().slots().filter(|slot| !slot.handle.get().is_null());
-    Some(lend(open.find(|slot| slot.store.load(Relaxed) == store.0)?, body))
+    Some(lend(open_on(store).min_by_key(|slot| slot.is_read_only.get())?, body))
+}
+
+/// As [`join`], but never a snapshot.
+pub fn join_writer<T>(
+    store: StoreHandle,
+    body: impl FnOnce(&mut Transaction) -> Result<T>,
+) -> Option<Result<T>> {
+    Some(lend(open_on(store).find(|slot| !slot.is_read_only.get())?, body))
+}
+
+fn open_on(store: StoreHandle) -> impl Iterator<Item = &'static Slot> {
+    let open = Thread::current().slots().filter(|slot| !slot.handle.get().is_null());
+    open.filter(move |slot| slot.store.load(Relaxed) == store.0)
 }
 
 #[inline(always)]
@@ -84,6 +97,7 @@ pub fn begin(store: StoreHandle, options: TxOptions) -> Result<TxHandle> {
         debug::check_recent()?;
     }
     let transaction = Transaction::begin(entered, options)?;
+    slot.is_read_only.set(transaction.engine.is_read_only());
     // SAFETY: the slot was free, so it holds nothing to drop, and nothing borrows it.
     unsafe { slot.transaction.get().write(Some(transaction)) };
     slot.handle.set(thread.issue());

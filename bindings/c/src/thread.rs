@@ -36,7 +36,7 @@ impl Threads {
 }
 
 pub struct Thread {
-    /// A thread needs more than one slot only while it uses several stores at once.
+    /// A thread needs more than one slot only while it has several transactions open.
     first: Slot,
     /// The handle of its latest transaction.
     issued: Cell<TxHandle>,
@@ -51,6 +51,7 @@ pub struct Slot {
     pub store: AtomicU64,
     /// The transaction's handle, or null.
     pub handle: Cell<TxHandle>,
+    pub is_read_only: Cell<bool>,
     /// Why the transaction cannot be used now.
     pub barred: Cell<Option<Code>>,
     pub transaction: UnsafeCell<Option<Transaction>>,

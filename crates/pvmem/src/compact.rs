@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use crate::engine::{Evacuation, Holder};
-use crate::format::Tree;
 use crate::format::geometry::Chunk;
+use crate::format::{Stamp, Tree};
 use crate::{Durability, ErrorKind, Result, Store, TxOptions};
 
 /// A transaction moves at most this many names, or about this many bytes.
@@ -20,11 +20,11 @@ impl Store {
     /// a [`Pinned`](crate::Pinned) still has them.
     ///
     /// # Errors
-    /// [`InUse`](ErrorKind::InUse) if a read-only handle, which may still show such bytes, stays
-    /// open for 10 seconds.
+    /// [`InUse`](ErrorKind::InUse) if a snapshot or a read-only handle, which may still show such
+    /// bytes, stays open for 10 seconds.
     pub fn compact(&self) -> Result<()> {
         // Beginning a transaction checks for a fork, a read-only store and a nested call.
-        self.write(|tx| tx.session().check_writable())?;
+        self.write(|tx| tx.session()?.check_usable())?;
         // The first pass frees the low places into which the second moves what is left.
         // What the second leaves behind is only copies of live bytes.
         let steps = [Self::compact_once, Self::erase_remains, Self::compact_once];
@@ -44,23 +44,30 @@ impl Store {
                 next = self.write_with(options, |tx| tx.erase_remains_of_names(tree, &first))?;
             }
         }
-        self.once_unheld(|| engine.erase_log())?;
+        self.once_unheld(|_| engine.erase_log())?;
         for chunk in (0..engine.home.geometry.chunks_before(engine.home.length())).map(Chunk) {
-            let tx = self.stop_writers()?;
-            engine.erase_chunk(chunk, tx.session().seen())?;
+            self.once_unheld(|seen| engine.erase_chunk(chunk, seen))?;
         }
-        self.once_unheld(|| engine.reclaim(true))?;
-        engine.sync_erasures()
+        self.once_unheld(|_| engine.finish_erasing())
     }
 
-    /// Repeats `step`, which needs a checkpoint, while a reader holds that off.
-    fn once_unheld(&self, step: impl Fn() -> Result<Option<Holder>>) -> Result<()> {
+    /// Repeats `step` while a reader holds it off, with the writers stopped, so that no UNDO
+    /// transaction can be in the way. It is given the greatest stamp of their locks.
+    fn once_unheld(&self, step: impl Fn(Stamp) -> Result<Option<Holder>>) -> Result<()> {
         let start = Instant::now();
-        // With the writers stopped, no UNDO transaction can be in the way.
-        while let Some(reader) = self.stop_writers().and_then(|_tx| step())? {
+        loop {
+            let tx = self.stop_writers()?;
+            let seen = tx.session()?.seen();
+            let Some(mut reader) = step(seen)? else { return Ok(()) };
+            // Beside a writer, short snapshots that overlap would never leave a moment.
+            if let Holder::Snapshot = reader {
+                self.engine.wait_for(&reader, start)?;
+                let Some(still) = step(seen)? else { return Ok(()) };
+                reader = still;
+            }
+            drop(tx);
             self.engine.wait_for(&reader, start)?;
         }
-        Ok(())
     }
 
     fn compact_once(&self) -> Result<()> {

@@ -42,7 +42,7 @@ pub enum ErrorKind {
     ReadOnly,
     /// The object is write-protected.
     Protected,
-    /// This thread already has a transaction open on the store.
+    /// This thread already has a transaction that writes to the store.
     Nested,
     /// The handle belongs to the parent of this forked process.
     Forked,

@@ -71,23 +71,50 @@ impl Home {
     }
 
     #[inline]
-    pub(crate) fn chunk_word(&self, at: Offset) -> Option<ChunkWord> {
+    pub(crate) fn load_u16(&self, at: Offset) -> u16 {
         // SAFETY: `word_at` checked that the word is mapped and aligned.
-        ChunkWord::decode(unsafe { AtomicU16::from_ptr(self.word_at(at)) }.load(Ordering::Acquire))
+        unsafe { AtomicU16::from_ptr(self.word_at(at)) }.load(Ordering::Acquire)
     }
 
     #[inline]
-    pub(crate) fn slot_word(&self, at: Offset) -> Option<SlotWord> {
+    pub(crate) fn load_u32(&self, at: Offset) -> u32 {
         // SAFETY: as above.
-        let word = unsafe { AtomicU32::from_ptr(self.word_at(at)) }.load(Ordering::Acquire);
-        SlotWord::decode(word, at)
+        unsafe { AtomicU32::from_ptr(self.word_at(at)) }.load(Ordering::Acquire)
     }
 
     #[inline]
-    pub(crate) fn table_word(&self, at: Offset) -> Option<TableWord> {
+    pub(crate) fn load_u64(&self, at: Offset) -> u64 {
         // SAFETY: as above.
-        let word = unsafe { AtomicU64::from_ptr(self.word_at(at)) }.load(Ordering::Acquire);
-        TableWord::decode(word, at)
+        unsafe { AtomicU64::from_ptr(self.word_at(at)) }.load(Ordering::Acquire)
+    }
+
+    /// The words inside the slab or the table that `op` formats, if it formats one.
+    #[inline]
+    pub(crate) fn formatted(&self, op: Op<'_>) -> Option<Span> {
+        match op {
+            Op::FormatSlab(at, _, class) => Some(at.to(slot_word_at(at, class.slots()))),
+            Op::FormatChunk(at) => Some(self.geometry.table(self.geometry.chunk_of(at))),
+            _ => None,
+        }
+    }
+
+    /// Gives `take` the word that lists the slab or the table that `op` formats, if it formats one.
+    pub(crate) fn listing<T>(
+        &self,
+        op: Op<'_>,
+        take: impl FnOnce(Offset, &[u8]) -> T,
+    ) -> Option<T> {
+        match op {
+            Op::FormatSlab(at, kind, class) => {
+                let word = self.geometry.slab_word_at(at);
+                Some(take(word, &TableWord::Slab(kind, class).encode(word)))
+            }
+            Op::FormatChunk(at) => {
+                let word = self.geometry.directory_word_at(self.geometry.chunk_of(at));
+                Some(take(word, &ChunkWord::Tabled.encode()))
+            }
+            _ => None,
+        }
     }
 
     /// The spans that `op` stores to.
@@ -95,14 +122,9 @@ impl Home {
     pub(crate) fn targets(&self, op: Op<'_>, mut visit: impl FnMut(Span)) {
         match op {
             Op::Write(at, bytes) | Op::Restore(at, bytes) => visit(at.span(bytes.len() as u64)),
-            Op::FormatSlab(at, _, class) => {
-                visit(at.to(slot_word_at(at, class.slots())));
-                visit(self.geometry.slab_word_at(at).span(8));
-            }
-            Op::FormatChunk(at) => {
-                let chunk = self.geometry.chunk_of(at);
-                visit(self.geometry.table(chunk));
-                visit(self.geometry.directory_word_at(chunk).span(2));
+            Op::FormatSlab(..) | Op::FormatChunk(_) => {
+                let word = self.listing(op, |at, word| at.span(word.len() as u64));
+                self.formatted(op).into_iter().chain(word).for_each(visit);
             }
             Op::Keep(_) | Op::Retire(_) | Op::Count(..) | Op::Confirm(_) => {}
         }
@@ -132,7 +154,7 @@ impl Home {
         unsafe {
             match op {
                 Op::Write(at, bytes) | Op::Restore(at, bytes) => self.store(at, bytes),
-                Op::FormatSlab(..) | Op::FormatChunk(_) => self.format(op),
+                Op::FormatSlab(..) | Op::FormatChunk(_) => self.format_and_list(op),
                 Op::Keep(_) | Op::Retire(_) | Op::Count(..) | Op::Confirm(_) => {}
             }
         }
@@ -140,25 +162,23 @@ impl Home {
 
     /// Safety: as [`Home::apply`].
     #[cold]
-    unsafe fn format(&self, op: Op<'_>) {
+    unsafe fn format_and_list(&self, op: Op<'_>) {
+        // SAFETY: each store is to a target.
+        unsafe {
+            self.format(op);
+            self.listing(op, |at, word| self.store(at, word));
+        }
+    }
+
+    /// Empties the words that `op` [formats](Home::formatted). Safety: as [`Home::apply`].
+    #[cold]
+    pub(crate) unsafe fn format(&self, op: Op<'_>) {
         // SAFETY: each store is to a target.
         let store = |at, bytes: &[u8]| unsafe { self.store(at, bytes) };
+        let words = |len| self.formatted(op).unwrap_or_default().range().step_by(len).map(Offset);
         match op {
-            Op::FormatSlab(at, kind, class) => {
-                for word in (0..class.slots()).map(|slot| slot_word_at(at, slot)) {
-                    store(word, &SlotWord::Free.encode(word));
-                }
-                let word = self.geometry.slab_word_at(at);
-                store(word, &TableWord::Slab(kind, class).encode(word));
-            }
-            Op::FormatChunk(at) => {
-                let chunk = self.geometry.chunk_of(at);
-                for word in self.geometry.table(chunk).range().step_by(8).map(Offset) {
-                    store(word, &TableWord::Empty.encode(word));
-                }
-                store(self.geometry.directory_word_at(chunk), &ChunkWord::Tabled.encode());
-            }
-            _ => {}
+            Op::FormatSlab(..) => words(4).for_each(|at| store(at, &SlotWord::Free.encode(at))),
+            _ => words(8).for_each(|at| store(at, &TableWord::Empty.encode(at))),
         }
     }
 

@@ -68,9 +68,10 @@ pub fn concat(parts: &[&[u8]]) -> Result<Vec<u8>> {
     Ok(whole)
 }
 
-/// `len` zeros.
-pub(crate) fn zeros(len: usize) -> Result<Vec<u8>> {
-    let zeros = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| exhausted(len))?;
+/// `count` zeros.
+pub(crate) fn zeros<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
+    let len = count.saturating_mul(size_of::<T>());
+    let zeros = bytemuck::allocation::try_zeroed_vec(count).map_err(|()| exhausted(len))?;
     if len > SMALL {
         check_headroom()?;
     }

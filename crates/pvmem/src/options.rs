@@ -236,7 +236,8 @@ impl TxOptions {
         Self { exclusive, ..self }
     }
 
-    /// Whether every write fails with [`ReadOnly`](crate::ErrorKind::ReadOnly).
+    /// Whether it is a snapshot, in which every write fails with
+    /// [`ReadOnly`](crate::ErrorKind::ReadOnly).
     #[inline]
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }

@@ -1,4 +1,4 @@
-//! The locks and the order of commits, under many interleavings that shuttle chooses.
+//! The locks, snapshots and the order of commits, under many interleavings that shuttle chooses.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
@@ -8,7 +8,7 @@ use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::thread;
 
 use crate::format::Offset;
-use crate::tx::Locks;
+use crate::lock::Locks;
 use crate::{Logging, Options, RawRef, ReadTx, Result, Store, TxOptions};
 
 /// Shuttle fails a schedule that deadlocks or does not end.
@@ -69,7 +69,8 @@ fn locks_exclude_and_no_transaction_deadlocks_or_starves() {
                     locks.release(&mut held, None);
                     won
                 };
-                assert!((0..if exclusive { 1 } else { 4 }).any(|_| attempt()));
+                // It can lose three times before it waits, and then once to each of the others.
+                assert!((0..if exclusive { 1 } else { 3 + 6 + 1 }).any(|_| attempt()));
             }
         });
     });
@@ -102,6 +103,40 @@ fn increment_two(store: &Store, cells: &[RawRef]) {
         Ok(())
     });
     outcome.unwrap();
+}
+
+/// A reader sees whole commits, all that had returned, and bytes that stay as they were.
+#[test]
+fn snapshots_are_whole_current_and_unchanging() {
+    for direct in [true, false] {
+        explore(300, move || {
+            let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+            let options = Options::new().miniature(random(1000) as u64).force_pmem(direct);
+            let store = Arc::new(options.open(dir.path().join("store")).unwrap());
+            let cells = store.write(|tx| Ok([tx.alloc(16)?, tx.alloc(16)?])).unwrap();
+            let (returned, roles) = (Arc::new(AtomicI32::new(0)), Arc::new(AtomicI32::new(0)));
+            in_threads(5, move || {
+                let is_writer = roles.fetch_add(1, Relaxed) < 2;
+                for _ in 0..2 {
+                    if is_writer {
+                        increment_two(&store, &cells);
+                        returned.fetch_add(2, Relaxed);
+                        (random(3) == 0).then(|| store.checkpoint().unwrap());
+                        continue;
+                    }
+                    (0..random(60)).for_each(|_| thread::yield_now());
+                    let least = returned.load(Relaxed) as u64;
+                    let tx = store.snapshot().unwrap();
+                    let (lent, seen) =
+                        (tx.load(cells[0], ..).unwrap(), counts(&tx, &cells).unwrap());
+                    let (copy, sum) = (lent.to_vec(), seen.iter().sum::<u64>());
+                    assert!(sum % 2 == 0 && sum >= least);
+                    (0..random(30)).for_each(|_| thread::yield_now());
+                    assert_eq!((lent, counts(&tx, &cells).unwrap()), (&copy[..], seen));
+                }
+            });
+        });
+    }
 }
 
 /// Replay starts from homes that may hold the newest bytes, so a wrong order brings old ones back.

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::engine::{Engine, Space};
 use crate::format::Counter;
 use crate::format::superblock::Superblock;
+use crate::log::Frozen;
 use crate::{Result, Store};
 
 /// How a store's bytes become durable.
@@ -62,8 +63,7 @@ pub struct Stat {
 
 impl Engine {
     /// The superblock, with the totals after every commit so far.
-    pub(crate) fn totals(&self) -> Superblock {
-        let frozen = self.log.freeze();
+    pub(crate) fn totals_of(&self, frozen: &Frozen<'_>) -> Superblock {
         let mut superblock = self.header.lock().current;
         superblock.tally += frozen.tally();
         superblock
@@ -81,7 +81,8 @@ impl Store {
     /// What the store holds. The time does not depend on how much that is.
     pub fn stat(&self) -> Result<Stat> {
         self.check_owner()?;
-        let (home, superblock) = (&self.engine.home, self.engine.totals());
+        let (home, superblock) =
+            (&self.engine.home, self.engine.totals_of(&self.engine.log.freeze()));
         let total = |counter| superblock.tally.total(counter);
         Ok(Stat {
             medium: match home.is_direct() {

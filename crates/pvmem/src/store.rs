@@ -11,23 +11,23 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use crate::energy::Control;
 use crate::engine::{Engine, Thrift};
-use crate::names::Tail;
+use crate::format::superblock::Superblock;
 use crate::sync::PerThread;
-use crate::tx::{Context, Mode, forked};
-use crate::{Durability, Error, Logging, Options, ReadTx, Result, Tx, TxOptions, health};
+use crate::tx::{Context, Mode, Shared, forked};
+use crate::{Durability, Error, Logging, Options, ReadTx, Result, Snapshot, Tx, TxOptions, health};
 
 /// An open store, which any number of threads can share.
 ///
 /// Transactions are serializable. Those that use different objects run in parallel; one that
-/// conflicts with another is run again, and never starves. Dropping the handle closes the store.
+/// conflicts with another is run again, and never starves. One that only reads is a snapshot, which
+/// neither waits nor conflicts. Dropping the handle closes the store.
 pub struct Store {
     pub(crate) engine: Arc<Engine>,
     contexts: PerThread<CachePadded<RefCell<Context>>>,
     threads: AtomicUsize,
     durability: AtomicCell<Durability>,
     logging: AtomicCell<Logging>,
-    /// Appends that a crash left unfinished, and that the open could not finish.
-    pub(crate) tails: Vec<Tail>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) dropped_at_open: u32,
     pub(crate) was_suspect: bool,
     closed: bool,
@@ -69,12 +69,12 @@ impl Store {
         let engine = Arc::new(engine);
         engine.keeper.attach(Arc::downgrade(&engine));
         Self {
+            shared: Arc::new(Shared { engine: engine.clone(), tails: Vec::new() }),
             engine,
             contexts: PerThread::new(),
             threads: AtomicUsize::new(0),
             durability: options.durability.into(),
             logging: options.logging.into(),
-            tails: Vec::new(),
             dropped_at_open: 0,
             was_suspect: false,
             closed: false,
@@ -86,12 +86,24 @@ impl Store {
         self.engine.home.medium.path()
     }
 
-    /// Runs `body` in a transaction that only reads, and so writes nothing to the medium. After a
-    /// conflict `body` runs again.
+    /// Runs `body`, once, on a snapshot. That has every commit that has returned, and nothing that
+    /// is committed later. It writes nothing to the log, and holds up no writer.
     #[inline]
-    pub fn read<T>(&self, mut body: impl FnMut(&ReadTx<'_>) -> Result<T>) -> Result<T> {
-        let outcome = self.write_with(TxOptions::new().read_only(true), |tx| body(tx));
-        outcome.map_err(|error| self.named(error))
+    pub fn read<T>(&self, body: impl FnOnce(&ReadTx<'_>) -> Result<T>) -> Result<T> {
+        self.check_owner()?;
+        ReadTx::snapshot(&self.shared).and_then(|tx| body(&tx)).map_err(|error| self.named(error))
+    }
+
+    /// A snapshot, as for [`read`](Store::read), that lasts until it is dropped.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.check_owner()?;
+        Snapshot::new(self.shared.clone()).map_err(|error| self.named(error))
+    }
+
+    /// A snapshot, and the superblock with its totals.
+    pub(crate) fn snapshot_with_totals(&self) -> Result<(ReadTx<'_>, Superblock)> {
+        self.check_owner()?;
+        self.engine.with_totals(|| ReadTx::snapshot(&self.shared))
     }
 
     /// Runs `body` in a transaction, which commits if `body` returns `Ok` and aborts if it returns
@@ -111,7 +123,7 @@ impl Store {
         loop {
             let mut tx = self.begin(options)?;
             let outcome = body(&mut tx);
-            if !tx.session().has_conflict() {
+            if !tx.has_conflict() {
                 let value = outcome?;
                 tx.commit()?;
                 return Ok(value);
@@ -132,26 +144,28 @@ impl Store {
     }
 
     /// Begins a transaction that the caller commits. After a
-    /// [`Conflict`](crate::ErrorKind::Conflict), drop it and begin again: the thread keeps its
-    /// priority.
+    /// [`Conflict`](crate::ErrorKind::Conflict), drop it and begin again: a thread that keeps
+    /// losing waits for its locks instead.
     #[inline(always)]
     pub fn begin(&self, options: TxOptions) -> Result<Tx<'_>> {
         self.check_owner()?;
+        if options.read_only || self.engine.read_only {
+            return Tx::snapshot(&self.shared);
+        }
         let context = self.contexts.get_or(|| self.new_context());
         let mode = Mode {
             durability: options.durability.unwrap_or_else(|| self.durability.load()),
             may_relax: options.durability.is_none(),
             logging: options.logging.unwrap_or_else(|| self.logging.load()),
             exclusive: options.exclusive,
-            read_only: options.read_only,
         };
-        Tx::begin(self, context, mode)
+        Tx::begin(&self.shared, context, mode)
     }
 
     /// Begins a transaction that waits for every writer to end, and keeps new ones out.
     pub(crate) fn stop_writers(&self) -> Result<Tx<'_>> {
-        let tx = self.begin(TxOptions::new().exclusive(true).read_only(true))?;
-        tx.session().lock_everything()?;
+        let tx = self.begin(TxOptions::new().exclusive(true))?;
+        tx.session()?.lock_everything()?;
         Ok(tx)
     }
 
@@ -196,7 +210,7 @@ impl Store {
     }
 
     /// Closes the store, as dropping it does, and reports a failure. The file stays locked until
-    /// the last [`Pinned`](crate::Pinned) is dropped too.
+    /// the last [`Pinned`](crate::Pinned) and [`Snapshot`] are dropped too.
     pub fn close(mut self) -> Result<()> {
         self.closed = true;
         self.check_owner()?;

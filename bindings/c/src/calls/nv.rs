@@ -14,10 +14,6 @@ use crate::stores::Entered;
 use crate::thread::Thread;
 use crate::{lock, nv};
 
-fn reading() -> TxOptions {
-    TxOptions::new().read_only(true)
-}
-
 /// The body of a call that returns a working copy.
 fn hand_out(len: Option<Out<usize>>, body: impl FnOnce() -> Result<Arc<Memory>>) -> *mut c_void {
     let mut start = null_mut();
@@ -48,12 +44,12 @@ extern "C" fn nvmalloc(store: StoreHandle, name: Text, len: usize) -> *mut c_voi
 
 #[unsafe(no_mangle)]
 extern "C" fn nvread(store: StoreHandle, name: Text, len: Out<usize>) -> *mut c_void {
-    hand_out(Some(len), || nv::run(store, reading(), |tx| nv::read(tx, name.get("name")?)))
+    hand_out(Some(len), || nv::fill(store, |tx| nv::read(tx, name.get("name")?)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvfollow(store: StoreHandle, link: u64, len: Out<usize>) -> *mut c_void {
-    hand_out(Some(len), || nv::run(store, reading(), |tx| nv::follow(tx, RawRef::from_bits(link))))
+    hand_out(Some(len), || nv::fill(store, |tx| nv::follow(tx, RawRef::from_bits(link))))
 }
 
 #[unsafe(no_mangle)]
@@ -68,7 +64,7 @@ extern "C" fn nvcommit_range(store: StoreHandle, object: usize, off: usize, len:
 
 #[unsafe(no_mangle)]
 extern "C" fn nvrevert(store: StoreHandle, object: usize) -> c_int {
-    boundary(|| nv::run(store, reading(), |tx| nv::revert(tx, object)))
+    boundary(|| nv::fill(store, |tx| nv::revert(tx, object)))
 }
 
 #[unsafe(no_mangle)]

@@ -8,7 +8,7 @@ mod memory;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pvmem::{RawRef, TxOptions};
+use pvmem::{Durability, RawRef, TxOptions};
 
 use crate::error::{Code, Error, Result, quoted};
 use crate::handle::{self, StoreHandle};
@@ -26,9 +26,25 @@ pub fn run<T>(
     options: TxOptions,
     mut body: impl FnMut(&mut Transaction) -> Result<T>,
 ) -> Result<T> {
-    if let Some(result) = handle::join(store, &mut body) {
-        return result;
-    }
+    handle::join(store, &mut body).unwrap_or_else(|| run_alone(store, options, body))
+}
+
+/// As [`run`], for a `body` that fills a working copy. All threads share that, so it gets the latest
+/// bytes, under their lock, and never a snapshot's.
+pub fn fill<T>(
+    store: StoreHandle,
+    mut body: impl FnMut(&mut Transaction) -> Result<T>,
+) -> Result<T> {
+    // Being relaxed, the transaction syncs no earlier commit.
+    let options = TxOptions::new().durability(Durability::Relaxed);
+    handle::join_writer(store, &mut body).unwrap_or_else(|| run_alone(store, options, body))
+}
+
+fn run_alone<T>(
+    store: StoreHandle,
+    options: TxOptions,
+    mut body: impl FnMut(&mut Transaction) -> Result<T>,
+) -> Result<T> {
     loop {
         let entered = Entered::new(store, Thread::current().free_slot())?;
         let result = Transaction::begin(entered, options).and_then(|mut tx| {

@@ -169,7 +169,6 @@ TEST(a_backup_holds_one_moment_and_replaces_nothing) {
     pvmem_ref object = new_object(8);
     pvmem_tx *tx = begin();
     *(uint64_t *)edit(tx, object, 0, 8) = 42;
-    FAILS(pvmem_backup(store, other_path), PVMEM_ENESTED, "transaction");
     FAILS(pvmem_compact(store), PVMEM_ENESTED, "transaction");
     OK(pvmem_commit(tx));
     put("a", "before");

@@ -176,13 +176,29 @@ TEST(a_nested_transaction_is_refused_and_the_outer_goes_on) {
     pvmem_tx *tx = begin();
     OK(pvmem_put(tx, "a", "outer", 5));
     FAILS(pvmem_begin(store, 0, &tx), PVMEM_ENESTED, "transaction");
-    FAILS(pvmem_begin(store, PVMEM_READ_ONLY, &tx), PVMEM_ENESTED, "transaction");
     OK(pvmem_checkpoint(store));
     OK(pvmem_stat(store, &counts));
     CHECK(counts.named_objects == 0);
-    FAILS(pvmem_check(store, NULL, NULL), PVMEM_ENESTED, "transaction");
+    OK(pvmem_check(store, NULL, NULL));
     OK(pvmem_commit(tx));
     CHECK(holds_text("a", "outer"));
+}
+
+TEST(a_thread_has_snapshots_beside_its_write_and_working_copies_join_the_write) {
+    pvmem_tx *first, *second;
+    const void *data;
+    size_t len;
+    put("a", "old");
+    OK(pvmem_begin(store, PVMEM_READ_ONLY, &first));
+    pvmem_tx *tx = begin();
+    memcpy(nvread(store, "a", NULL), "new", 3);
+    OK(nvcommit(store, nvread(store, "a", NULL)));
+    OK(pvmem_begin(store, PVMEM_READ_ONLY, &second));
+    OK(pvmem_commit(tx));
+    OK(nvrevert(store, nvread(store, "a", NULL)));
+    CHECK(holds_text("a", "new") && memcmp(nvread(store, "a", NULL), "new", 3) == 0);
+    OK(pvmem_get(first, "a", &data, &len) || memcmp(data, "old", 3) || pvmem_commit(first));
+    OK(pvmem_get(second, "a", &data, &len) || memcmp(data, "old", 3) || pvmem_commit(second));
 }
 
 TEST(an_ended_transaction_is_refused_even_once_another_has_begun) {

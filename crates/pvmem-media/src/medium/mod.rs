@@ -6,6 +6,7 @@ mod holes;
 mod marked;
 mod name;
 mod permissions;
+mod private_copy;
 mod space;
 mod write;
 
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use self::name::sync_name;
 pub use self::permissions::mode_for_any_group;
+pub use self::private_copy::PrivateCopy;
 use crate::address_space::Rank;
 use crate::cpu::Cpu;
 use crate::device::DaxDevice;

@@ -68,8 +68,8 @@ impl Report {
 }
 
 impl Store {
-    /// Checks every structure and every named object, and accounts for all space. Writers wait
-    /// until it ends. Damage is in the report, and is no error.
+    /// Checks every structure and every named object, and accounts for all space, in a snapshot.
+    /// Damage is in the report, and is no error.
     pub fn check(&self) -> Result<Report> {
         self.check_with_progress(|_| {})
     }
@@ -80,16 +80,13 @@ impl Store {
     }
 
     fn check_all(&self, progress: &mut dyn FnMut(u64)) -> Result<Report> {
-        let engine = &*self.engine;
-        let tx = self.stop_writers()?;
+        let (tx, superblock) = self.snapshot_with_totals()?;
         let mut report = Report::default();
         self.check_copies(&mut report);
 
-        let layout = engine.layout.lock();
-        let superblock = engine.totals();
         report.dropped_records = superblock.dropped;
-        let mut census = space::survey(&engine.home, &superblock, &mut report)?;
-        drop(layout);
+        let view = tx.view().expect("it is a snapshot");
+        let mut census = space::survey(view, &superblock, &mut report)?;
         indexes::walk(&tx, &mut census, &mut report, progress)?;
 
         // After other damage, totals that differ say nothing new.

@@ -9,7 +9,7 @@ use crate::format::word::ChunkWord;
 use crate::format::{Counter, Kind, Offset, Span, Tally};
 use crate::heap::Object;
 use crate::heap::map::Allocation;
-use crate::home::Home;
+use crate::view::View;
 use crate::{Result, memory};
 
 /// What is allocated. Walking the indexes strikes off what they reach.
@@ -51,7 +51,11 @@ impl Census {
     }
 }
 
-pub(super) fn survey(home: &Home, superblock: &Superblock, report: &mut Report) -> Result<Census> {
+pub(super) fn survey(
+    home: View<'_>,
+    superblock: &Superblock,
+    report: &mut Report,
+) -> Result<Census> {
     let mut census = Census::default();
     for word in ANCHOR.range().step_by(8).map(Offset).filter(|&at| home.table_word(at).is_none()) {
         report.add(None, format_args!("the anchor word at {word} is not valid"));
@@ -88,7 +92,7 @@ pub(super) fn survey(home: &Home, superblock: &Superblock, report: &mut Report) 
 /// Returns the end of the chunk's last allocation. A zeroed sector holds many words, so each table
 /// is reported once.
 fn survey_chunk(
-    home: &Home,
+    home: View<'_>,
     chunk: Chunk,
     census: &mut Census,
     report: &mut Report,

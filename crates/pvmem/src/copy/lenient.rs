@@ -13,6 +13,7 @@ use crate::format::superblock::Superblock;
 use crate::home::Home;
 use crate::log::replay::Plan;
 use crate::log::scan::scan;
+use crate::view::View;
 use crate::{Error, ErrorKind, Report, Result};
 
 /// The store with its log replayed, as far as that is whole, and its totals after that.
@@ -75,17 +76,19 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
 fn without_header(medium: Medium, error: Error, report: &mut Report) -> Result<(Home, Superblock)> {
     let length = Offset(medium.size()).min(Geometry::STANDARD.limit());
     let mut home = Home::new(medium, Geometry::STANDARD, length)?;
-    let identity =
-        (ANCHOR.end() <= length).then(|| Identity::decode(|at| home.table_word(at))).flatten();
+    let identity = (ANCHOR.end() <= length)
+        .then(|| Identity::decode(|at| View::bare(&home).table_word(at)))
+        .flatten();
     if let Some(identity) = identity {
         home.geometry = identity.geometry;
         home.set_length(length.min(identity.geometry.limit()));
     }
     let chunks = (0..home.geometry.chunks_before(home.length())).map(Chunk);
-    let mut slabs = super::slabs::places(&home);
+    let view = View::bare(&home);
+    let mut slabs = super::slabs::places(view);
     if identity.is_none()
-        && !chunks.into_iter().any(|chunk| home.looks_tabled(chunk))
-        && !slabs.any(|at| home.looks_like_a_slab(at))
+        && !chunks.into_iter().any(|chunk| view.looks_tabled(chunk))
+        && !slabs.any(|at| view.looks_like_a_slab(at))
     {
         return Err(error);
     }
@@ -97,7 +100,7 @@ fn without_header(medium: Medium, error: Error, report: &mut Report) -> Result<(
     ))
 }
 
-impl Home {
+impl View<'_> {
     /// Whether `chunk` starts with a table, whatever the directory says. A word checks itself
     /// against its address, so other bytes seldom pass for even one.
     pub(super) fn looks_tabled(&self, chunk: Chunk) -> bool {

@@ -13,12 +13,15 @@ use std::path::Path;
 use crate::engine::{Engine, Template};
 use crate::format::Counter;
 use crate::format::superblock::Superblock;
-use crate::home::Home;
+use crate::view::{Joined, View};
 use crate::{Durability, Error, Options, Report, Result, Store};
 
 /// A store whose bytes do not change while it is copied.
 struct Source<'a> {
-    home: &'a Home,
+    home: View<'a>,
+    joined: Joined,
+    /// It is a snapshot of an open store, in which only the bytes of its objects hold still.
+    is_live: bool,
     /// With the totals after every commit.
     superblock: Superblock,
 }
@@ -96,9 +99,8 @@ impl Store {
     /// permissions, less those of a group that it cannot be given. A path that holds anything is
     /// refused.
     ///
-    /// Writers on this handle wait until it ends. To let them go on, back up a
-    /// [read-only](Options::read_only) handle of the same file, after a [`sync`](Store::sync) if
-    /// commits are relaxed.
+    /// It reads a snapshot, so writers go on meanwhile, unless the C library has made unlogged
+    /// objects in the store.
     pub fn backup(&self, to: impl AsRef<Path>) -> Result<()> {
         self.backup_with(to.as_ref(), &copy_options())
     }
@@ -106,9 +108,13 @@ impl Store {
     /// As [`backup`](Store::backup), opening the copy with `options`.
     #[doc(hidden)]
     pub fn backup_with(&self, to: &Path, options: &Options) -> Result<()> {
-        let _tx = self.stop_writers()?;
-        let _layout = self.engine.layout.lock();
-        let source = Source { home: &self.engine.home, superblock: self.engine.totals() };
+        let snapshot = || self.snapshot_with_totals().map_err(|error| self.named(error));
+        let first = snapshot()?;
+        // An unlogged object has no versions, so no commit may change it during the copy.
+        let stopped = self.engine.unlogged.may_exist().then(|| self.stop_writers()).transpose()?;
+        let (tx, superblock) = if stopped.is_some() { snapshot()? } else { first };
+        let home = tx.view().expect("it is a snapshot");
+        let source = Source { home, joined: Joined::default(), is_live: true, superblock };
         source.copy(to, options, true, &mut Report::default())
     }
 }
@@ -122,6 +128,12 @@ pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Report> {
     let (from, mut report) = (from.as_ref(), Report::default());
     let (home, superblock) =
         lenient::open(from, &mut report).map_err(|error| error.in_store(from))?;
-    Source { home: &home, superblock }.copy(to.as_ref(), &copy_options(), false, &mut report)?;
+    let (home, joined) = (View::bare(&home), Joined::default());
+    Source { home, joined, is_live: false, superblock }.copy(
+        to.as_ref(),
+        &copy_options(),
+        false,
+        &mut report,
+    )?;
     Ok(report)
 }

@@ -23,20 +23,23 @@ const BATCH_BYTES: usize = 4 << 20;
 
 impl Source<'_> {
     /// The bytes at `at`, if they are inside the store.
-    pub(super) fn bytes(&self, at: Offset, len: u64) -> Option<&[u8]> {
+    fn bytes(&self, at: Offset, len: u64) -> Result<Option<&[u8]>> {
         let span = at.span(len);
+        let is_inside = span.is_within(Offset(0).to(self.home.length()));
         // SAFETY: the span is inside the store, which does not change while it is a source.
-        span.is_within(Offset(0).to(self.home.length())).then(|| unsafe { self.home.bytes(span) })
+        is_inside.then(|| unsafe { self.home.bytes(span, &self.joined) }).transpose()
     }
 
     pub(super) fn node(&self, at: Offset) -> Option<Node<'_>> {
         let sizes = (NODE..=u16::MAX.into()).step_by(NODE);
-        let mut nodes = sizes.filter_map(|len| Node::parse(self.bytes(at, len as u64)?));
+        let mut nodes = sizes.filter_map(|len| Node::parse(self.bytes(at, len as u64).ok()??));
         nodes.find(|node| node.is_sound(at))
     }
 
     pub(super) fn entry(&self, at: Offset) -> Option<(Entry, &[u8])> {
-        Entry::parse(at, self.bytes(at, self.home.length().0.checked_sub(at.0)?.min(MAX_SMALL))?)
+        let listed = self.is_live.then(|| self.home.object_at(at).ok()?).flatten();
+        let len = listed.map_or(self.home.length().0.checked_sub(at.0)?, |entry| entry.len);
+        Entry::parse(at, self.bytes(at, len.min(MAX_SMALL)).ok()??)
     }
 }
 
@@ -154,7 +157,7 @@ impl Copier<'_> {
     /// Says whether the copy gained an object.
     fn take(&mut self, tree: Tree, name: &[u8], entry: &Entry) -> Result<bool> {
         let at = entry.body().map_or(entry.at + inline_at(name.len()) as u64, |body| body.at);
-        let data = self.source.bytes(at, entry.header.size);
+        let data = self.source.bytes(at, entry.header.size)?;
         let Some(data) = data.filter(|data| crc(data) == entry.header.crc && tree.admits(name))
         else {
             self.note(tree, name, entry.at, "its bytes are damaged or missing");

@@ -6,24 +6,24 @@ use crate::format::geometry::Chunk;
 use crate::format::word::ChunkWord;
 use crate::format::{Kind, Offset, SLAB};
 use crate::heap::Object;
-use crate::home::Home;
+use crate::view::View;
 
 /// Every place in the heap where a slab could start.
-pub(super) fn places(home: &Home) -> impl Iterator<Item = Offset> {
+pub(super) fn places(home: View<'_>) -> impl Iterator<Item = Offset> {
     let chunks = (0..home.geometry.chunks_before(home.length())).map(Chunk);
     let tabled =
-        |&chunk: &Chunk| home.chunk_state(chunk).ok().is_none_or(|s| s == ChunkWord::Tabled);
-    let places = |chunk| home.geometry.chunk(chunk).range().step_by(SLAB as usize).map(Offset);
-    chunks.filter(tabled).flat_map(places).filter(|&at| at < home.length())
+        move |&chunk: &Chunk| home.chunk_state(chunk).ok().is_none_or(|s| s == ChunkWord::Tabled);
+    let places = move |chunk| home.geometry.chunk(chunk).range().step_by(SLAB as usize).map(Offset);
+    chunks.filter(tabled).flat_map(places).filter(move |&at| at < home.length())
 }
 
 /// What the tables say of one of the [`places`], unless they are damaged there.
-fn listed(home: &Home, slab: Offset) -> Option<Option<(Kind, Class)>> {
+fn listed(home: View<'_>, slab: Offset) -> Option<Option<(Kind, Class)>> {
     home.chunk_state(home.geometry.chunk_of(slab)).and_then(|_| home.slab_around(slab)).ok()
 }
 
 /// The number of slot words at `slab`. It tells the size of the slots, or nearly.
-fn slot_words(home: &Home, slab: Offset) -> u64 {
+fn slot_words(home: View<'_>, slab: Offset) -> u64 {
     let is_word = |&slot: &u64| {
         slot_word_at(slab, slot + 1) <= home.length()
             && home.slot_word(slot_word_at(slab, slot)).is_some()
@@ -35,12 +35,12 @@ fn classes_with(slots: u64) -> impl Iterator<Item = Class> {
     (0..).map_while(Class::from_index).filter(move |class| class.slots() == slots)
 }
 
-fn live(home: &Home, slab: Offset, kind: Kind, class: Class) -> impl Iterator<Item = Object> {
+fn live(home: View<'_>, slab: Offset, kind: Kind, class: Class) -> impl Iterator<Item = Object> {
     (0..class.slots()).filter_map(move |slot| home.slot(slab, kind, class, slot).ok()?)
 }
 
 /// Where the live entries are. Without the tables, these are only places where one may be.
-pub(super) fn entries(home: &Home) -> impl Iterator<Item = Offset> {
+pub(super) fn entries(home: View<'_>) -> impl Iterator<Item = Offset> {
     places(home).flat_map(move |slab| {
         let classes: Vec<Class> = match listed(home, slab) {
             Some(Some((Kind::Entry, class))) => vec![class],

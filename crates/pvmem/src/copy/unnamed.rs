@@ -9,7 +9,7 @@ use crate::format::word::{ChunkWord, SlotWord};
 use crate::format::{Counter, Kind, Offset, SLAB, Span, Tally};
 use crate::heap::Object;
 use crate::heap::map::Allocation;
-use crate::home::Home;
+use crate::view::View;
 use crate::{Error, Report, Result, memory, sites};
 
 #[derive(Default)]
@@ -20,8 +20,8 @@ pub(super) struct Unnamed {
 }
 
 /// The chunks that have a table.
-pub(super) fn tabled_chunks(home: &Home) -> impl Iterator<Item = Chunk> {
-    (0..home.geometry.chunks_before(home.length())).map(Chunk).filter(|&chunk| {
+pub(super) fn tabled_chunks(home: View<'_>) -> impl Iterator<Item = Chunk> {
+    (0..home.geometry.chunks_before(home.length())).map(Chunk).filter(move |&chunk| {
         home.chunk_state(chunk)
             .map_or_else(|_| home.looks_tabled(chunk), |state| state == ChunkWord::Tabled)
     })
@@ -70,7 +70,7 @@ pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Result<Unnamed> 
 
 impl Unnamed {
     /// Lists the slab if it holds anything, and returns the first damage in it.
-    fn add_slab(&mut self, home: &Home, at: Offset, class: Class) -> Option<Error> {
+    fn add_slab(&mut self, home: View<'_>, at: Offset, class: Class) -> Option<Error> {
         let (before, mut damage) = (self.tally[Counter::UnnamedObjects], None);
         for slot in 0..class.slots() {
             match home.slot(at, Kind::User, class, slot) {
@@ -94,30 +94,32 @@ impl Unnamed {
         let home = source.home;
         let write = |at: Offset, bytes: &[u8]| {
             // SAFETY: the creator alone has the copy, and has sized it for these allocations.
-            unsafe { copy.write(sites::CREATE_WRITE, at.0, bytes) }
+            unsafe { copy.write(sites::CREATE_WRITE, at.0, bytes) }.map(drop).map_err(Error::from)
         };
         for allocation in &self.allocations {
             match *allocation {
                 Allocation::Extent(object) => {
-                    write(object.at, source.bytes(object.at, object.len).unwrap_or_default())?
+                    let mut outcome = Ok(());
+                    let write = |at, bytes| {
+                        outcome = outcome.clone().and_then(|()| write(at, bytes));
+                    };
+                    // SAFETY: the map lists the extent, and the source does not change.
+                    unsafe { home.walk(object.at.span(object.len), write) };
+                    outcome?
                 }
                 // Only live slots are copied, so a deleted object's bytes stay behind.
                 Allocation::Slab(at, kind, class) => {
                     let mut slab = vec![0; allocation.pages().len as usize];
-                    let mut set = |to: Offset, bytes: &[u8]| {
-                        slab[(to - at) as usize..][..bytes.len()].copy_from_slice(bytes)
-                    };
+                    let place = |span: Span| (span.at - at) as usize..(span.end() - at) as usize;
                     for slot in 0..class.slots() {
-                        let word = slot_word_at(at, slot);
-                        match home.slot(at, kind, class, slot) {
-                            Ok(Some(object)) => {
-                                set(word, source.bytes(word, 4).unwrap_or_default());
-                                set(
-                                    object.at,
-                                    source.bytes(object.at, object.len).unwrap_or_default(),
-                                );
-                            }
-                            _ => set(word, &SlotWord::Free.encode(word)),
+                        let word = slot_word_at(at, slot).span(4);
+                        let Ok(Some(object)) = home.slot(at, kind, class, slot) else {
+                            slab[place(word)].copy_from_slice(&SlotWord::Free.encode(word.at));
+                            continue;
+                        };
+                        for span in [word, object.at.span(object.len)] {
+                            // SAFETY: the map lists the object, and the source does not change.
+                            unsafe { home.copy(span.at, &mut slab[place(span)]) };
                         }
                     }
                     write(at, &slab)?

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Engine;
+use super::versions::Carry;
 use crate::format::superblock::Superblock;
 use crate::format::{Counter, Offset, PAGE, Span};
 use crate::log::Frozen;
@@ -12,8 +13,10 @@ use crate::{Error, Result, sites};
 pub(crate) enum Holder {
     /// An open transaction has edited in place, and the log has its old bytes.
     Transaction,
-    /// Another handle reads a snapshot.
+    /// Another handle reads the store.
     Reader(Error),
+    /// A snapshot keeps versions from going home, and they cannot or must not be logged again.
+    Snapshot,
 }
 
 impl fmt::Display for Holder {
@@ -21,6 +24,7 @@ impl fmt::Display for Holder {
         match self {
             Self::Transaction => f.write_str("an UNDO transaction is open"),
             Self::Reader(in_use) => in_use.fmt(f),
+            Self::Snapshot => f.write_str("an old snapshot is open"),
         }
     }
 }
@@ -42,33 +46,53 @@ impl Engine {
             outcome => outcome?,
         };
 
-        let mut space = self.space.lock();
-        let mut header = self.header.lock();
+        if !self.home.is_direct() && !frozen.is_empty() {
+            medium.barrier(sites::CHECKPOINT_LOG_BARRIER)?;
+        }
+        let carry = match self.plan_carry(&mut frozen.lanes[0])? {
+            Carry::Nothing => None,
+            Carry::Into(segment, waiting) => Some((segment, waiting)),
+            Carry::NoRoom => return Ok(Some(Holder::Snapshot)),
+        };
+        let (mut space, mut header) = (self.space.lock(), self.header.lock());
         let mut tally = header.current.tally;
         tally += frozen.tally();
-        let (kept, dropped) = self.next_log(&header.current, tally.total(Counter::HeapBytes), trim);
+        let (kept, mut dropped) =
+            self.next_log(&header.current, tally.total(Counter::HeapBytes), trim);
         if !frozen.is_empty() || !dropped.is_empty() {
-            if !self.home.is_direct() {
-                medium.barrier(sites::CHECKPOINT_LOG_BARRIER)?;
-            }
+            let (lap, unswept) = (header.new_lap(), space.unswept);
+            let first = carry.as_ref().map(|(segment, _)| segment.span());
+            let carried = (carry.as_ref())
+                .map(|(segment, waiting)| frozen.carry(&self.home, waiting, (lap, segment.span())))
+                .transpose()?;
             let writers = frozen.lanes.iter_mut().map(|lane| &mut lane.dirty);
             // SAFETY: the lanes are frozen, no transaction edits in place, and growth needs `space`.
             unsafe { medium.write_back(sites::CHECKPOINT_FLUSH, writers)? };
             medium.barrier(sites::CHECKPOINT_BARRIER)?;
 
-            let (lap, unswept) = (header.new_lap(), space.unswept);
+            // Half of a segment of carried versions is free, which may be more than the old log.
+            let last = first.is_none_or(|first| first.len / 2 < kept.len).then_some(kept);
             header.publish(medium, |superblock| {
                 (superblock.lap, superblock.tally, superblock.unswept) = (lap, tally, unswept);
-                superblock.set_only_segment(kept);
+                superblock.set_segments(first.into_iter().chain(last));
             })?;
-            frozen.restart(lap, kept);
+            match carried {
+                Some(carried) => frozen.restart_after(carried, last),
+                None => frozen.restart(lap, kept),
+            }
+            carry.map(|(segment, _)| segment.keep());
             frozen.close_epoch(|slots| self.give_to(&mut space, slots));
+            dropped.extend(last.is_none().then_some(kept));
             dropped.into_iter().for_each(|span| space.retire(span, span.len));
         }
         drop(header);
         // SAFETY: nothing was applied since the last write-back, which is durable.
         unsafe { medium.release_private()? };
-        space.release_retired(&self.home, &self.pins)?;
+        // A snapshot may pin an extent just before it ends, so the pins are looked at second.
+        let reachable = self.versions.reachable(&self.home);
+        space.release_retired(&self.home, |at| {
+            reachable.contains(&at) || self.pins.len(at).is_some()
+        })?;
         Ok(None)
     }
 
@@ -125,7 +149,8 @@ impl Engine {
     }
 
     /// Returns all free space and marks the log empty, so that the next open need not read it.
-    /// Beside a reader it only syncs. No transaction is open, and none follows.
+    /// Beside a reader it only syncs, as it does if a snapshot keeps versions in the log. No
+    /// transaction is open, and none follows.
     pub(crate) fn close(&self) -> Result<()> {
         if self.home.medium.is_inherited() {
             return Ok(());
@@ -136,7 +161,7 @@ impl Engine {
         }
         self.sync()?;
         self.space.lock().sweep(&self.home, 16)?;
-        if self.reclaim(true)?.is_some() {
+        if self.reclaim(true)?.is_some() || !self.log.freeze().is_empty() {
             return Ok(());
         }
         let medium = &self.home.medium;
@@ -145,7 +170,8 @@ impl Engine {
         let (high_water, length) = (space.high_water(&self.home), self.home.length());
         let slack = self.tuning.growth.max(high_water.0 / 4);
         // A device gains nothing, and its length tells how far freed bytes may lie.
-        let shrinks = length - high_water > slack && !medium.is_device();
+        let shrinks =
+            length - high_water > slack && !medium.is_device() && !self.versions.has_readers();
         let length: Offset = if shrinks { high_water.round_up(PAGE) } else { length };
         if self.home.is_direct() {
             medium.sync_size(sites::CLOSE_HOLES)?;

@@ -123,7 +123,7 @@ impl Template<'_> {
             ..Superblock::zeroed()
         };
         superblock.tally[Counter::HeapBytes] = heap_bytes as i64;
-        superblock.set_only_segment(log);
+        superblock.set_segments([log]);
         superblock.sealed()
     }
 

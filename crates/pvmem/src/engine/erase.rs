@@ -8,15 +8,16 @@ use crate::format::record::{Op, Record};
 use crate::format::word::ChunkWord;
 use crate::format::{PAGE, Span, Stamp};
 use crate::heap::map::Allocation;
-use crate::home::Home;
+use crate::log::Frozen;
 use crate::sync::atomic::Ordering::SeqCst;
+use crate::view::View;
 use crate::{Result, sites};
 
 static ZEROS: [u8; 2 * PAGE as usize] = [0; 2 * PAGE as usize];
 
 /// Visits the parts of `allocation` that belong to no object. None is longer than two pages.
 fn unused_parts(
-    home: &Home,
+    home: View<'_>,
     allocation: Allocation,
     mut visit: impl FnMut(Span) -> Result<()>,
 ) -> Result<()> {
@@ -55,8 +56,11 @@ impl Engine {
 
     /// Makes zeros of all in `chunk` that no object, log or claim has. The caller has stopped every
     /// writer, and `seen` is the greatest stamp of their locks.
-    pub(crate) fn erase_chunk(&self, chunk: Chunk, seen: Stamp) -> Result<()> {
-        let (home, _layout) = (&self.home, self.layout.lock());
+    pub(crate) fn erase_chunk(&self, chunk: Chunk, seen: Stamp) -> Result<Option<Holder>> {
+        let (home, _layout) = (View::bare(&self.home), self.layout.lock());
+        if let Some(snapshot) = self.old_snapshot(&mut self.log.freeze())? {
+            return Ok(Some(snapshot));
+        }
         // A slot's bytes are always logged. Its next object's record follows the layout's stamp.
         self.raise_layout_stamp(seen);
         let (mut record, mut end) = (Record::default(), None);
@@ -67,7 +71,7 @@ impl Engine {
             unused_parts(home, allocation, |span| {
                 let zeros = &ZEROS[..span.len as usize];
                 // SAFETY: the span is inside a slab or an extent, and no writer is open.
-                if unsafe { home.bytes(span) } != zeros {
+                if unsafe { self.home.bytes(span) } != zeros {
                     record.push(Op::Write(span.at, zeros));
                 }
                 // The smallest log has room for that, on a full disk too.
@@ -80,13 +84,23 @@ impl Engine {
         if !record.is_empty() {
             self.commit_layout(&mut record)?;
         }
-        self.space.lock().heap().erase_free_pages(home, chunk, end)
+        self.space.lock().heap().erase_free_pages(&home, chunk, end).map(|()| None)
+    }
+
+    /// Drains the versions, and tells if a snapshot still keeps old bytes on the medium.
+    fn old_snapshot(&self, frozen: &mut Frozen<'_>) -> Result<Option<Holder>> {
+        self.settle(Stamp(u64::MAX))?;
+        let is_current = self.drain(&mut frozen.lanes[0]) && !self.snapshots_hold_pages();
+        Ok((!is_current).then_some(Holder::Snapshot))
     }
 
     /// Checkpoints and makes zeros of the log, unless something holds that off.
     pub(crate) fn erase_log(&self) -> Result<Option<Holder>> {
         let (medium, mut frozen) = (&self.home.medium, self.log.freeze());
-        let holder = self.checkpoint(&mut frozen, true)?;
+        let holder = match self.old_snapshot(&mut frozen)? {
+            None => self.checkpoint(&mut frozen, true)?,
+            snapshot => snapshot,
+        };
         if holder.is_none() {
             let log = self.header.lock().current.segments[0];
             // SAFETY: the log is empty, and no lane can append to it.
@@ -97,9 +111,12 @@ impl Engine {
         Ok(holder)
     }
 
-    /// Makes the zeros that this thread has written durable, and the holes.
-    pub(crate) fn sync_erasures(&self) -> Result<()> {
+    /// Makes all the zeros durable at their homes, and the holes, unless something holds that off.
+    pub(crate) fn finish_erasing(&self) -> Result<Option<Holder>> {
+        let snapshot = self.old_snapshot(&mut self.log.freeze())?;
+        let holder = snapshot.map_or_else(|| self.reclaim(true), |it| Ok(Some(it)))?;
         self.home.medium.barrier(sites::ERASE)?;
-        Ok(self.home.medium.sync_size(sites::ERASE)?)
+        self.home.medium.sync_size(sites::ERASE)?;
+        Ok(holder)
     }
 }

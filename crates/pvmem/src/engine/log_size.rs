@@ -3,8 +3,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::Engine;
 use super::checkpoint::Holder;
+use super::{Claim, Engine};
 use crate::error::size;
 use crate::format::PAGE;
 use crate::format::superblock::MAX_SEGMENTS;
@@ -34,6 +34,11 @@ impl Engine {
                 superblock.segments().any(|segment| (wanted..=most).contains(&segment.len));
             (!enough && superblock.segments().count() < MAX_SEGMENTS / 4).then_some(wanted)
         };
+        // A lap that carries versions was given the room that suits those.
+        let lacking = || {
+            lacking()
+                .filter(|&wanted| self.versions.clock().is_settled() || self.log.room() < wanted)
+        };
         if lacking().is_some() {
             let mut frozen = self.log.freeze();
             if let Some(wanted) = lacking() {
@@ -61,6 +66,12 @@ impl Engine {
             if !frozen.provide(thread, len) {
                 match self.checkpoint(&mut frozen, false)? {
                     None => self.fit_record(&mut frozen, len)?,
+                    // The disk is full, and once the snapshot ends the log needs no more of it.
+                    Some(Holder::Snapshot) if start.elapsed() < self.tuning.held_wait / 10 => {
+                        drop(frozen);
+                        nap();
+                        continue;
+                    }
                     Some(holder) if !self.outlast(&mut frozen, len)? => {
                         drop(frozen);
                         self.wait_for(&holder, start)?;
@@ -70,7 +81,7 @@ impl Engine {
                 }
             }
             assert!(frozen.provide(thread, len), "the log was given room");
-            if relaxed {
+            if relaxed && self.versions.clock().is_settled() {
                 frozen.open_epoch();
             }
             return Ok(frozen.into_lane(thread));
@@ -79,8 +90,7 @@ impl Engine {
 
     /// Makes an empty log large enough for a record of `len` bytes, and for a few more like it.
     fn fit_record(&self, frozen: &mut Frozen<'_>, len: u64) -> Result<()> {
-        let superblock = self.header.lock().current;
-        let have = superblock.segments[0].len;
+        let (superblock, have) = (self.header.lock().current, self.log.room());
         // Each checkpoint writes the hot lines back again, and ends an epoch early.
         let is_saving = self.thrift.get().frugal || self.keeper.is_armed();
         let doubles = is_saving || !self.home.is_direct();
@@ -114,14 +124,13 @@ impl Engine {
     /// Sleeps a little, or fails if `holder` has been waited for too long.
     pub(crate) fn wait_for(&self, holder: &Holder, since: Instant) -> Result<()> {
         if since.elapsed() < self.tuning.held_wait {
-            let _uncancellable = pvmem_media::Uncancellable::begin();
-            std::thread::sleep(Duration::from_millis(5));
+            nap();
             return Ok(());
         }
         let log = size(self.header.lock().current.log_len());
         let kind = match holder {
             Holder::Transaction => ErrorKind::Full,
-            Holder::Reader(_) => ErrorKind::InUse,
+            Holder::Reader(_) | Holder::Snapshot => ErrorKind::InUse,
         };
         let predicate = format!("cannot empty its log of {log} while {holder}");
         Err(Error::of_store(kind, predicate).with_help("try again once that has ended"))
@@ -133,6 +142,16 @@ impl Engine {
         len: u64,
         within_max: bool,
     ) -> Result<()> {
+        let claim = self.new_segment(len, within_max)?;
+        self.header.lock().publish(&self.home.medium, |superblock| {
+            superblock.segments[superblock.segments().count()] = claim.span();
+        })?;
+        frozen.extend(claim.keep());
+        Ok(())
+    }
+
+    /// Space that the superblock can name as part of the log.
+    pub(super) fn new_segment(&self, len: u64, within_max: bool) -> Result<Claim<'_>> {
         let medium = &self.home.medium;
         let claim = self.reserve_unlisted(len, within_max)?;
         let segment = claim.span();
@@ -145,13 +164,14 @@ impl Engine {
         if !self.home.is_direct() {
             medium.barrier(sites::SEGMENT_BARRIER)?;
         }
-        self.header.lock().publish(medium, |superblock| {
-            superblock.segments[superblock.segments().count()] = segment;
-        })?;
-        claim.keep();
-        frozen.extend(segment);
-        Ok(())
+        Ok(claim)
     }
+}
+
+/// Gives whatever holds a checkpoint off some time to end.
+pub(super) fn nap() {
+    let _uncancellable = pvmem_media::Uncancellable::begin();
+    crate::sync::sleep(Duration::from_millis(5));
 }
 
 /// Whether `outcome` is a success, where "full" is no error.

@@ -1,11 +1,13 @@
 //! An open store: the log, the heap and the superblock, and the protocols that join them.
 //!
-//! Lock order: object locks, `layout`, lanes in ascending order, slot caches, `space`, `header`.
+//! Lock order: object locks, `layout`, lanes in ascending order, slot caches, `space`, `header`,
+//! and those of `versions`.
 //! Nothing waits for an object lock while it holds any of the others.
 
-mod append;
 mod checkpoint;
+mod commit;
 mod create;
+mod durability;
 mod erase;
 mod evacuate;
 mod header;
@@ -18,6 +20,7 @@ mod sparse;
 mod thrift;
 mod tuning;
 mod upkeep;
+mod versions;
 
 use crossbeam_utils::CachePadded;
 
@@ -25,12 +28,15 @@ use crate::bits::SharedBits;
 use crate::energy::Control;
 use crate::home::Home;
 use crate::keeper::Keeper;
+use crate::lock::Locks;
 use crate::log::Log;
+use crate::snapshot::Versions;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::tx::{Locks, Unlogged};
+use crate::tx::Unlogged;
 
 pub(crate) use checkpoint::Holder;
+pub(crate) use commit::Commit;
 pub(crate) use create::{Template, is_blank};
 pub(crate) use evacuate::Evacuation;
 pub(crate) use header::{Copies, Header, check_length};
@@ -47,6 +53,7 @@ pub(crate) struct Engine {
     pub seed: u64,
     pub read_only: bool,
     pub locks: Locks,
+    pub versions: Versions,
     pub pins: Pins,
     pub unlogged: Unlogged,
     /// The pages at which a node starts that has passed its checks, or that this handle built.
@@ -67,6 +74,8 @@ pub(crate) struct Engine {
     promised: CachePadded<AtomicU64>,
     /// Some transaction has committed without asking to be durable.
     is_lenient: AtomicBool,
+    /// How many more relaxed commits are durable instead, since one met a snapshot.
+    pub unrelaxed: CachePadded<AtomicU64>,
     pub thrift: thrift::SharedThrift,
     pub keeper: Keeper,
     pub energy: Control,

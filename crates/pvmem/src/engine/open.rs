@@ -13,11 +13,11 @@ use crate::format::superblock::Superblock;
 use crate::format::{Offset, PAGE, SLAB, Span};
 use crate::home::Home;
 use crate::keeper::Keeper;
+use crate::lock::Locks;
 use crate::log::replay::Plan;
 use crate::log::scan::{Scan, scan};
 use crate::log::{LANES, Log};
 use crate::sync::Mutex;
-use crate::tx::Locks;
 use crate::{Error, ErrorKind, Options, Result, memory, sites};
 
 const LEAST_MAX_SIZE: u64 = 1 << 20;
@@ -256,6 +256,7 @@ impl Engine {
             seed: superblock.seed,
             read_only: options.read_only,
             locks: Locks::new(tuning.lock_bits)?,
+            versions: Default::default(),
             pins: Pins::default(),
             unlogged: Default::default(),
             sound_nodes: SharedBits::new(limit.0 / PAGE)?,
@@ -269,6 +270,7 @@ impl Engine {
             header: Mutex::new(header),
             promised: Default::default(),
             is_lenient: false.into(),
+            unrelaxed: Default::default(),
             thrift: Default::default(),
             keeper: Keeper::new(options.epoch),
             energy: Default::default(),

@@ -2,7 +2,7 @@
 //!
 //! Everything that can fail for lack of room happens here, before a commit point.
 
-use super::{Engine, Pins};
+use super::Engine;
 use crate::error::size;
 use crate::format::geometry::Chunk;
 use crate::format::record::{Op, Record};
@@ -100,12 +100,16 @@ impl Space {
         }
     }
 
-    /// Frees the retired pages that nothing pins. The log holds no record that covers them.
-    pub(super) fn release_retired(&mut self, home: &Home, pins: &Pins) -> Result<()> {
-        let unpinned: Vec<_> =
-            self.retired.extract_if(.., |(span, _)| pins.len(span.at).is_none()).collect();
-        let mut free = Vec::with_capacity(unpinned.len());
-        for (span, counted) in unpinned {
+    /// Frees the retired pages, but for those at which `is_read` says that something is still
+    /// read. The log holds no record that covers them.
+    pub(super) fn release_retired(
+        &mut self,
+        home: &Home,
+        is_read: impl Fn(Offset) -> bool,
+    ) -> Result<()> {
+        let unread: Vec<_> = self.retired.extract_if(.., |(span, _)| !is_read(span.at)).collect();
+        let mut free = Vec::with_capacity(unread.len());
+        for (span, counted) in unread {
             self.used = self.used.saturating_sub(counted);
             match self.heap().read_around(home, span.at) {
                 // A chunk with a damaged table is left as it is, and holds no checkpoint up.
@@ -275,6 +279,11 @@ impl Engine {
         let mut claim = Claim { engine: self, span, backed: 0 };
         claim.back_once(len, within_max)?;
         Ok(claim)
+    }
+
+    /// How much has been freed since the last checkpoint.
+    pub(super) fn retired_bytes(&self) -> u64 {
+        self.space.lock().retired_bytes
     }
 
     /// Whether holding checkpoints off could make the store seem full.

@@ -8,6 +8,7 @@ use crate::format::word::ChunkWord;
 use crate::format::{Offset, PAGE};
 use crate::home::Home;
 use crate::log::replay::Plan;
+use crate::view::View;
 use crate::{Error, ErrorKind, Result};
 
 /// Whether the file has fewer blocks than the store has allocated, after the records of `plan`.
@@ -61,6 +62,7 @@ pub(super) fn fill_fixed_parts(home: &Home, superblock: &Superblock) -> Result<(
 
 /// Fills the holes in every slab and extent. Damage is for whoever meets it later to report.
 pub(super) fn fill_heap(home: &Home) -> Result<()> {
+    let home = View::bare(home);
     let chunks = (0..home.geometry.chunks_before(home.length())).map(Chunk);
     for chunk in chunks.filter(|&it| home.chunk_state(it).is_ok_and(|s| s == ChunkWord::Tabled)) {
         let mut run = home.geometry.table(chunk);

@@ -1,10 +1,13 @@
 //! Giving space back: after a commit that freed much, when the store is full, and at close.
 
-use super::Engine;
+use std::time::Instant;
+
 use super::checkpoint::Holder;
+use super::log_size::nap;
+use super::{Commit, Engine};
 use crate::format::record::{Op, Record};
 use crate::format::{Counter, SLAB};
-use crate::heap::Shelf;
+use crate::log::LANES;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::{Durability, ErrorKind, Result};
 
@@ -21,13 +24,13 @@ impl Engine {
     /// Runs after a commit. That has succeeded, so a failure here is left for the next to report.
     #[cold]
     pub(crate) fn upkeep(&self) {
-        if self.chores.swap(false, Relaxed) {
+        if self.chores.swap(false, Relaxed) && self.is_checkpoint_cheap() {
             let outcome =
                 self.retire_empty().and_then(|_| self.checkpoint(&mut self.log.freeze(), false));
             match outcome {
                 Ok(None) => drop(self.space.lock().sweep(&self.home, 1)),
+                Ok(Some(Holder::Snapshot)) | Err(_) => {}
                 Ok(Some(_holder)) => self.request_upkeep(),
-                Err(_) => {}
             }
         }
     }
@@ -56,7 +59,13 @@ impl Engine {
             outcome => return outcome,
         }
         self.survey_all()?;
-        match self.reclaim(true)? {
+        // Most snapshots are short, and waiting for those beats failing.
+        let start = Instant::now();
+        while self.snapshots_hold_pages() && start.elapsed() < self.tuning.held_wait / 100 {
+            nap();
+        }
+        let holder = self.reclaim(true)?;
+        match holder.or_else(|| self.snapshots_hold_pages().then_some(Holder::Snapshot)) {
             None => attempt(),
             Some(Holder::Transaction) => {
                 // The open transaction may be this one, so waiting for it is no answer.
@@ -100,8 +109,8 @@ impl Engine {
             record.push(Op::Count(Counter::HeapBytes, -((SLAB * batch.len() as u64) as i64)));
             self.commit_layout(&mut record).inspect_err(|_| {
                 let mut space = self.space.lock();
-                for &(slab, Shelf { kind, class }) in &slabs[done..] {
-                    space.heap().slabs.note_unread(slab, kind, class);
+                for &(slab, shelf) in &slabs[done..] {
+                    space.heap().slabs.keep_empty(slab, shelf);
                 }
             })?;
             self.retire(batch.iter().map(|(slab, _)| slab.span(SLAB)));
@@ -131,8 +140,12 @@ impl Engine {
     /// slabs. The caller holds `layout`.
     pub(super) fn commit_layout(&self, record: &mut Record) -> Result<()> {
         record.finish()?;
+        // It shares the first thread's lane, and must not pass for the commit of that one's edits.
+        const NO_THREAD: usize = !(LANES - 1);
+        let (thread, after, durability) = (NO_THREAD, self.layout_stamp(), Durability::Buffered);
+        let outline = &|| Ok(Default::default());
         // SAFETY: the record changes only places that hold no object, and that no writer can reach.
-        let stamp = unsafe { self.commit(0, record, self.layout_stamp(), Durability::Buffered)? };
+        let stamp = unsafe { self.commit(Commit { thread, record, after, durability, outline })? };
         self.raise_layout_stamp(stamp);
         Ok(())
     }

@@ -83,9 +83,9 @@ impl Superblock {
         self.segments().map(|segment| segment.len).sum()
     }
 
-    pub(crate) fn set_only_segment(&mut self, segment: Span) {
-        self.segments = Zeroable::zeroed();
-        self.segments[0] = segment;
+    pub(crate) fn set_segments(&mut self, segments: impl IntoIterator<Item = Span>) {
+        let mut segments = segments.into_iter();
+        self.segments = std::array::from_fn(|_| segments.next().unwrap_or_default());
     }
 
     /// Refuses a later release's store. Its seal may be of another kind, so this comes first.

@@ -7,7 +7,7 @@ use crate::format::class::{Class, MAX_SMALL, slot_word_at};
 use crate::format::geometry::{ANCHOR, Chunk, Geometry};
 use crate::format::word::{ChunkWord, Generation, SlotWord, TableWord};
 use crate::format::{Kind, Offset, PAGE, SLAB, Span};
-use crate::home::Home;
+use crate::view::View;
 use crate::{Error, Result};
 
 /// A live object.
@@ -87,9 +87,9 @@ pub(super) fn overlap(at: Offset) -> Error {
     Error::damaged(format_args!("two allocations overlap at {at}"))
 }
 
-impl Home {
+impl View<'_> {
     #[inline]
-    pub(crate) fn chunk_state(&self, chunk: Chunk) -> Result<ChunkWord> {
+    pub(crate) fn chunk_state(self, chunk: Chunk) -> Result<ChunkWord> {
         let word = self.geometry.directory_word_at(chunk);
         self.chunk_word(word)
             .filter(|&state| {
@@ -101,7 +101,7 @@ impl Home {
     /// The slot that starts at `at`, if that is in a slab that was met before. Its word is on its
     /// way to the cache.
     #[inline(always)]
-    pub(crate) fn guess_slot(&self, at: Offset) -> Option<Guess> {
+    pub(crate) fn guess_slot(self, at: Offset) -> Option<Guess> {
         let (kind, class) = self.slabs.get(at)?;
         let word = slot_word_at(at, class.slot_of(at)?);
         pvmem_media::prefetch(self.address(word));
@@ -110,10 +110,11 @@ impl Home {
 
     /// The object in a slot that was guessed, once the caller holds its lock. `None` settles nothing.
     #[inline(always)]
-    pub(crate) fn confirm(&self, Guess { at, kind, class, word }: Guess) -> Option<Object> {
+    pub(crate) fn confirm(self, Guess { at, kind, class, word }: Guess) -> Option<Object> {
         // SAFETY: the word is in a slab that was below the length, which does not shrink.
         let bits =
             unsafe { AtomicU32::from_ptr(self.address(word).cast()) }.load(Ordering::Acquire);
+        let bits = u32::from_le_bytes(self.word(word, bits.to_le_bytes()));
         let Some(SlotWord::Live { generation, slack }) = SlotWord::decode(bits, word) else {
             return None;
         };
@@ -121,44 +122,56 @@ impl Home {
         (self.slabs.get(at) == Some((kind, class))).then_some(Object { at, len, kind, generation })
     }
 
-    /// The object that starts at `at`, which may be any number. The caller holds its lock.
-    #[inline(never)]
-    pub(crate) fn object_at(&self, at: Offset) -> Result<Option<Object>> {
+    /// The object that starts at `at`, which may be any number, in a state that does not change.
+    #[inline]
+    pub(crate) fn object_at(self, at: Offset) -> Result<Option<Object>> {
         if at < self.geometry.base() || at >= self.length() {
             return Ok((at == ANCHOR.at).then_some(Object::ANCHOR));
         }
-        let chunk = self.geometry.chunk_of(at);
-        if self.chunk_state(chunk)? != ChunkWord::Tabled || at < self.geometry.usable(chunk).at {
+        if !self.is_tabled(at)? {
+            return Ok(None);
+        }
+        self.object_in(self.slab_around(at)?, at)
+    }
+
+    /// As [`View::object_at`] while others commit, for one who holds the lock of `at`.
+    #[inline(never)]
+    pub(crate) fn locked_object_at(self, at: Offset) -> Result<Option<Object>> {
+        if at < self.geometry.base() || at >= self.length() {
+            return self.object_at(at);
+        }
+        if !self.is_tabled(at)? {
             return Ok(None);
         }
         let slab = self.slab_around(at);
-        let found = match &slab {
-            Ok(Some((kind, class))) => match class.slot_of(at) {
-                Some(slot) => self.slot(at.round_down(SLAB), *kind, *class, slot),
-                None => Ok(None),
-            },
-            Ok(None) if at.0.is_multiple_of(PAGE) => self.extent_at(at),
-            Ok(None) => Ok(None),
-            Err(damage) => Err(damage.clone()),
-        };
+        let found = slab.clone().and_then(|slab| self.object_in(slab, at));
         // The lock of a dead object does not keep its slab or chunk from being reused meanwhile,
         // and then the words just read were someone's data.
-        let unchanged = match (&slab, self.slab_around(at)) {
-            (Ok(before), Ok(after)) => *before == after,
-            (before, after) => before.is_err() && after.is_err(),
-        };
-        if !unchanged || self.chunk_state(chunk)? != ChunkWord::Tabled {
-            return Ok(None);
+        let unchanged = slab.ok() == self.slab_around(at).ok();
+        if unchanged && self.is_tabled(at)? { found } else { Ok(None) }
+    }
+
+    /// Whether `at`, in the heap, lies beyond the table of a chunk that has one.
+    #[inline]
+    fn is_tabled(self, at: Offset) -> Result<bool> {
+        let chunk = self.geometry.chunk_of(at);
+        Ok(self.chunk_state(chunk)? == ChunkWord::Tabled && at >= self.geometry.usable(chunk).at)
+    }
+
+    /// `slab` is what [`View::slab_around`] says of `at`.
+    #[inline]
+    fn object_in(self, slab: Option<(Kind, Class)>, at: Offset) -> Result<Option<Object>> {
+        match slab {
+            Some((kind, class)) => (class.slot_of(at))
+                .map_or(Ok(None), |slot| self.slot(at.round_down(SLAB), kind, class, slot)),
+            None if at.0.is_multiple_of(PAGE) => self.extent_at(at),
+            None => Ok(None),
         }
-        if let (Ok(Some((kind, class))), Ok(Some(_))) = (slab, &found) {
-            self.slabs.set(at, kind, class);
-        }
-        found
     }
 
     /// `inside` is in a chunk that has a table.
     #[inline]
-    pub(crate) fn slab_around(&self, inside: Offset) -> Result<Option<(Kind, Class)>> {
+    pub(crate) fn slab_around(self, inside: Offset) -> Result<Option<(Kind, Class)>> {
         let word = self.geometry.slab_word_at(inside);
         match self.table_word(word) {
             Some(TableWord::Slab(kind, class))
@@ -174,7 +187,7 @@ impl Home {
     /// What slot number `slot` of a slab holds.
     #[inline]
     pub(crate) fn slot(
-        &self,
+        self,
         slab: Offset,
         kind: Kind,
         class: Class,
@@ -192,7 +205,7 @@ impl Home {
     }
 
     /// `page` is in the usable part of a chunk that has a table.
-    pub(crate) fn extent_at(&self, page: Offset) -> Result<Option<Object>> {
+    pub(crate) fn extent_at(self, page: Offset) -> Result<Option<Object>> {
         let word = self.geometry.page_word_at(page);
         let (kind, generation) = match self.table_word(word) {
             Some(TableWord::Head(kind, generation)) => (kind, generation),
@@ -209,11 +222,11 @@ impl Home {
     }
 
     /// Everything that the table of `chunk` lists, in order, and each bad word or overlap.
-    pub(crate) fn allocations(&self, chunk: Chunk) -> impl Iterator<Item = Result<Allocation>> {
+    pub(crate) fn allocations(self, chunk: Chunk) -> impl Iterator<Item = Result<Allocation>> {
         let usable = self.geometry.usable(chunk);
         let mut taken_to = usable.at;
         let pages = self.geometry.chunk(chunk).range().step_by(PAGE as usize).map(Offset);
-        let listed = pages.flat_map(|page| {
+        let listed = pages.flat_map(move |page| {
             let slab = page.0.is_multiple_of(SLAB).then(|| self.slab_around(page).transpose());
             let slab = slab.flatten().map(|slab| slab.map(|(k, c)| Allocation::Slab(page, k, c)));
             let extent = self.extent_at(page).transpose().map(|e| e.map(Allocation::Extent));

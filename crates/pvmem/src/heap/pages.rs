@@ -7,6 +7,7 @@ use crate::format::geometry::Chunk;
 use crate::format::word::ChunkWord;
 use crate::format::{Offset, PAGE, Span};
 use crate::home::Home;
+use crate::view::View;
 use crate::{Result, sites};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +41,7 @@ impl Heap {
         let count = home.geometry.chunks_before(home.length());
         let (mut chunks, mut unread) = (Vec::with_capacity(count), Vec::new());
         for chunk in (0..count).map(Chunk) {
-            chunks.push(match home.chunk_state(chunk)? {
+            chunks.push(match View::bare(home).chunk_state(chunk)? {
                 ChunkWord::Unused => State::Unused,
                 ChunkWord::Covered => State::Covered,
                 ChunkWord::Tabled => State::Unread,
@@ -97,7 +98,7 @@ impl Heap {
         if self.state(chunk) != State::Unread {
             return Ok(());
         }
-        let allocations: Vec<_> = home.allocations(chunk).collect::<Result<_>>()?;
+        let allocations: Vec<_> = View::bare(home).allocations(chunk).collect::<Result<_>>()?;
         self.check_apart(home, chunk, &allocations)?;
         let usable = usable(home, chunk);
         let end = allocations.last().map_or(usable.at, |last| last.pages().end());

@@ -6,6 +6,7 @@ use crate::Result;
 use crate::format::class::Class;
 use crate::format::{Kind, Offset, SLAB};
 use crate::home::Home;
+use crate::view::View;
 
 /// The slabs that hold one kind of object in one size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +75,7 @@ impl Slabs {
         let Shelf { kind, class } = shelf;
         let mut free = Vec::new();
         for slot in 0..class.slots() {
-            if home.slot(slab, kind, class, slot)?.is_none() {
+            if View::bare(home).slot(slab, kind, class, slot)?.is_none() {
                 free.push(class.slot_at(slab, slot));
             }
         }
@@ -109,7 +110,7 @@ impl Slabs {
     pub(crate) fn read_all(&mut self, home: &Home) -> Result<()> {
         let unread = self.shelves.values().flat_map(|lists| lists.unread.iter().copied());
         for slab in unread.collect::<Vec<_>>() {
-            if let Some((kind, class)) = home.slab_around(slab)? {
+            if let Some((kind, class)) = View::bare(home).slab_around(slab)? {
                 self.read(home, slab, Shelf { kind, class })?;
             }
         }
@@ -188,6 +189,14 @@ impl Slabs {
                 self.lists(shelf).with_room.insert(at);
             }
         }
+    }
+
+    /// Undoes [`Slabs::take_empty`] for one of them.
+    pub(crate) fn keep_empty(&mut self, slab: Offset, shelf: Shelf) {
+        self.add(slab, shelf);
+        self.give(&Vec::from_iter(
+            (0..shelf.class.slots()).map(|it| shelf.class.slot_at(slab, it)),
+        ));
     }
 
     pub(crate) fn empty_count(&self) -> usize {

@@ -5,9 +5,9 @@
 //! there is durable before its effects are visible, so no record depends on a lost one. Stamps
 //! order the lanes' records against each other, and a checkpoint retires all lanes at once.
 
+mod carry;
 mod confirm;
 mod epoch;
-mod lane_lock;
 mod lines;
 pub(crate) mod replay;
 pub(crate) mod scan;
@@ -17,21 +17,21 @@ use std::collections::VecDeque;
 use crossbeam_utils::CachePadded;
 use pvmem_media::{Dirty, Ticket};
 
+pub(crate) use self::carry::room_to_carry;
 use self::epoch::Epoch;
-use self::lane_lock::LaneLock;
 use self::lines::Lines;
-use crate::format::record::{Header, Op, Prefix, Record};
-use crate::format::{Span, Stamp, Tally};
+use crate::format::record::{Header, LINE, Op, Prefix, Record};
+use crate::format::{Offset, Span, Stamp, Tally};
 use crate::home::Home;
-use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use crate::sync::{Mutex, SpinGuard, SpinLock};
 use crate::{Result, memory, sites};
 
 /// How many threads commit at once on a direct medium.
 pub(crate) const LANES: usize = 16;
 
 pub(crate) struct Log {
-    lanes: Box<[CachePadded<LaneLock<Lane>>]>,
+    lanes: Box<[CachePadded<SpinLock<Lane>>]>,
     space: Mutex<Space>,
     /// Less than a quarter of the last segment is free.
     low: AtomicBool,
@@ -55,7 +55,7 @@ pub(crate) struct Lane {
     room: Span,
     index: u32,
     clock: Stamp,
-    /// Every stamp of an earlier lap is at most this, and every one of this lap is greater.
+    /// No record of this lap covers an object whose lock has a stamp of at most this.
     floor: Stamp,
     /// The writes of the latest records, until they are known to be durable.
     unconfirmed: VecDeque<Ticket>,
@@ -76,7 +76,7 @@ pub(crate) struct Lane {
     pub holds: usize,
 }
 
-pub(crate) type LaneGuard<'a> = lane_lock::Guard<'a, Lane>;
+pub(crate) type LaneGuard<'a> = SpinGuard<'a, Lane>;
 
 /// A record that has been written, and may not be applied yet.
 #[must_use]
@@ -113,6 +113,16 @@ impl Log {
     #[inline]
     pub(crate) fn lane(&self, thread: usize) -> LaneGuard<'_> {
         self.lanes[thread & (self.lanes.len() - 1)].lock()
+    }
+
+    /// Some lane, unless another thread has it.
+    pub(crate) fn try_lane(&self) -> Option<LaneGuard<'_>> {
+        self.lanes[self.lanes.len() - 1].try_lock()
+    }
+
+    /// The bytes of the last segment that no lane has taken.
+    pub(crate) fn room(&self) -> u64 {
+        self.space.lock().free.len
     }
 
     pub(crate) fn is_low(&self) -> bool {
@@ -206,6 +216,63 @@ impl Lane {
         }
     }
 
+    /// As [`Lane::apply`] after [`Lane::announce`], for a commit whose other bytes become versions.
+    /// It stores only what `goes_home`, and no word that lists a new slab or table.
+    ///
+    /// # Safety
+    /// As [`Lane::apply`].
+    pub(crate) unsafe fn apply_part(
+        &mut self,
+        home: &Home,
+        (record, proof): (&Record, Ordered),
+        goes_home: impl Fn(Span) -> bool,
+    ) -> Placed {
+        for op in record.ops() {
+            match op {
+                Op::Count(counter, by) => {
+                    self.tally[counter] = self.tally[counter].wrapping_add(by)
+                }
+                Op::Write(at, bytes) if goes_home(at.span(bytes.len() as u64)) => {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.store(home, at, bytes) }
+                }
+                _ => {
+                    if let Some(span) = home.formatted(op) {
+                        home.medium.mark(&mut self.dirty, span.range());
+                        // SAFETY: the caller's promise.
+                        unsafe { home.format(op) };
+                    }
+                }
+            }
+        }
+        proof.0
+    }
+
+    /// Stores committed bytes to their home. The version of an object is whole, so only the lines
+    /// that differ are written.
+    ///
+    /// # Safety
+    /// Nothing else uses that home, words apart.
+    pub(crate) unsafe fn store_version(&mut self, home: &Home, mut at: Offset, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let (line, rest) = bytes.split_at(bytes.len().min((LINE - at.0 % LINE) as usize));
+            // SAFETY: the caller's promise.
+            unsafe {
+                if home.bytes(at.span(line.len() as u64)) != line {
+                    self.store(home, at, line);
+                }
+            }
+            (at, bytes) = (at + line.len() as u64, rest);
+        }
+    }
+
+    /// Safety: as [`Lane::store_version`].
+    unsafe fn store(&mut self, home: &Home, at: Offset, bytes: &[u8]) {
+        home.medium.mark(&mut self.dirty, at.span(bytes.len() as u64).range());
+        // SAFETY: the caller's promise.
+        unsafe { home.apply(Op::Write(at, bytes)) };
+    }
+
     /// Remembers up to `count` of the lines that await write-back. Those of `record`, which is not
     /// sealed, are about to be looked up, so their misses are made to overlap.
     #[inline]
@@ -283,9 +350,14 @@ impl<'a> Frozen<'a> {
         sum
     }
 
+    /// The greatest stamp of any record.
+    fn clock(&self) -> Stamp {
+        self.lanes.iter().map(|lane| lane.clock).max().unwrap_or_default()
+    }
+
     /// Starts a lap.
     pub(crate) fn restart(&mut self, lap: u64, segment: Span) {
-        let floor = self.lanes.iter().map(|lane| lane.clock).max().unwrap_or_default();
+        let floor = self.clock();
         for (id, lane) in (0..).zip(&mut self.lanes) {
             (lane.clock, lane.floor) = (floor, floor);
             lane.lines.clear();
@@ -332,7 +404,6 @@ impl<'a> Frozen<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::Offset;
 
     #[test]
     fn room_for_a_record_never_straddles_two_segments_that_are_neighbours() {

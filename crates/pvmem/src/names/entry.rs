@@ -143,7 +143,7 @@ impl ReadTx<'_> {
         check_name(name)?;
         let Some(at) = self.lookup(tree, name)? else { return Ok(None) };
         let stored = self.entry_at(tree, name, at)?;
-        if self.store.tails.is_empty() || tree != Tree::Names {
+        if self.shared.tails.is_empty() || tree != Tree::Names {
             return Ok(Some(stored));
         }
         Ok(self.with_tail(name, &stored.0)?.or(Some(stored)))
@@ -229,19 +229,18 @@ impl Tx<'_> {
     }
 
     pub(super) fn free_body(&mut self, entry: &Entry) -> Result<()> {
-        entry.body().map_or(Ok(()), |body| self.session().free(body))
+        entry.body().map_or(Ok(()), |body| self.session()?.free(body))
     }
 
     /// Frees an entry that no index lists any more, and its bytes.
     pub(super) fn free_entry(&mut self, entry: &Entry) -> Result<()> {
         self.free_body(entry)?;
-        self.session().free(entry.target())
+        self.session()?.free(entry.target())
     }
 
     /// Counts a name of `tree` that had the size `before`, if it existed, and now has `after`.
     pub(super) fn count(&mut self, tree: Tree, before: Option<u64>, after: Option<u64>) {
-        if tree == Tree::Names {
-            let mut session = self.session();
+        if let (Tree::Names, Ok(mut session)) = (tree, self.session()) {
             let tally = session.tally();
             tally[Counter::NamedObjects] +=
                 i64::from(after.is_some()) - i64::from(before.is_some());

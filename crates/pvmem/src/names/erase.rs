@@ -103,11 +103,11 @@ impl Tx<'_> {
 
     /// Stops, and says where, once the record is as large as the smallest log surely has room for.
     fn zero_from(&mut self, target: Target, start: usize) -> Result<Option<usize>> {
-        let len = self.session().object(target)?.len as usize;
+        let len = self.session()?.object(target)?.len as usize;
         for at in (start..len).step_by(PAGE as usize) {
             let range = at..len.min(at + PAGE as usize);
             if self.load_target(target, range.clone())?.iter().any(|&byte| byte != 0) {
-                if self.session().logged() > self.engine().tuning.min_log / 4 {
+                if self.session()?.logged() > self.engine().tuning.min_log / 4 {
                     return Ok(Some(at));
                 }
                 self.edit_target(target, range)?.fill(0);

@@ -36,7 +36,7 @@ impl<'s> Tx<'s> {
         let (name, engine) = (name.as_ref(), self.engine());
         check_name(name)?;
         check_size(capacity as u64)?;
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         let filled = |room: &mut [u8]| match fill(room)? {
             len if len <= capacity => Ok(len),
             len => {
@@ -90,7 +90,7 @@ impl<'s> Tx<'s> {
         crc: u32,
     ) -> Result<()> {
         self.atomic(|tx| {
-            let body = Content::Body(tx.session().adopt(claim, Kind::Body, len)?.at);
+            let body = Content::Body(tx.session()?.adopt(claim, Kind::Body, len)?.at);
             tx.bind(Tree::Names, name, body, |header| header.changed(len, crc))
         })
     }

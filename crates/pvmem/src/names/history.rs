@@ -160,7 +160,7 @@ impl Tx<'_> {
     /// The entry of `name`, to be changed.
     pub(super) fn existing(&self, name: &[u8]) -> Result<Entry> {
         check_name(name)?;
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         self.locate(Tree::Names, name)?.1.ok_or_else(|| not_found(name))
     }
 
@@ -202,7 +202,7 @@ impl Tx<'_> {
         while let Some((key, entry)) = self.oldest(from)? {
             self.file_version(&key, &entry, to)?;
             self.index_remove(&self.seek(Tree::History, &key)?)?;
-            self.session().free(entry.target())?;
+            self.session()?.free(entry.target())?;
         }
         Ok(())
     }

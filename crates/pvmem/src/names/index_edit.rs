@@ -276,7 +276,7 @@ impl Tx<'_> {
     }
 
     fn free_node(&mut self, node: Offset) -> Result<()> {
-        self.session().free(node_target(node))
+        self.session()?.free(node_target(node))
     }
 
     /// Makes `child` the one that `step` takes.

@@ -52,7 +52,7 @@ impl Tx<'_> {
         waived: Option<&Pinned>,
     ) -> Result<()> {
         check_name(name)?;
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         self.finish_tail(name)?;
         self.write_stored(name, offset, data, waived)
     }
@@ -121,7 +121,7 @@ impl Tx<'_> {
     ) -> Result<bool> {
         let Some(body) = entry.body() else { return Ok(end <= entry.inline_room() as u64) };
         // The lock keeps others from pinning it from here on.
-        let room = self.session().lock_for_writing(body)?.len;
+        let room = self.session()?.lock_for_writing(body)?.len;
         let (size, engine) = (entry.header.size, self.engine());
         let written = end - offset.min(size);
         let is_mostly_new = written > engine.tuning.logged_extents && written > size / 2;
@@ -134,7 +134,7 @@ impl Tx<'_> {
             return Ok(true);
         }
         for len in [end + end / 8, end].map(|len| len.next_multiple_of(PAGE)) {
-            match self.session().try_grow(body, len) {
+            match self.session()?.try_grow(body, len) {
                 Err(error) if error.kind() == ErrorKind::Full => {}
                 Ok(false) => {}
                 outcome => return outcome,

@@ -14,7 +14,7 @@ use crate::{ReadTx, Result, memory};
 pub struct Pinned(Bytes);
 
 enum Bytes {
-    /// A small object, or one that its transaction was changing.
+    /// A small object, or one that was being changed.
     Copied(Vec<u8>),
     InPlace(Arc<Engine>, Span),
 }
@@ -25,13 +25,15 @@ impl ReadTx<'_> {
         let name = name.as_ref();
         let Some((entry, bytes)) = self.entry(Tree::Names, name)? else { return Ok(None) };
         let content = self.verified(name, &entry, bytes)?;
-        let mut session = self.session();
-        Ok(Some(Pinned(match entry.body() {
-            Some(body) if !session.object(body)?.is_small() && session.is_untouched(body)? => {
-                self.engine().pins.add(body.at, entry.header.size);
-                Bytes::InPlace(self.store.engine.clone(), body.at.span(entry.header.size))
+        let in_place = match entry.body() {
+            Some(body) if !self.object(body)?.is_small() => {
+                self.try_pin(body, entry.header.size)?
             }
-            _ => Bytes::Copied(memory::concat(&[content])?),
+            _ => None,
+        };
+        Ok(Some(Pinned(match in_place {
+            Some(span) => Bytes::InPlace(self.shared.engine.clone(), span),
+            None => Bytes::Copied(memory::concat(&[content])?),
         })))
     }
 }

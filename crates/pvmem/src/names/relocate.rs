@@ -28,7 +28,7 @@ impl Tx<'_> {
         let (path, Some(mut entry)) = self.locate(tree, name)? else { return Ok(0) };
         let (size, mut moved) = (entry.header.size, 0);
         if let Some(body) = entry.body() {
-            let object = self.session().object(body)?;
+            let object = self.session()?.object(body)?;
             if plan.wants(&object, size) && self.engine().pins.len(body.at).is_none() {
                 entry.header = self.atomic(|tx| {
                     let copy = tx.create_object(
@@ -46,7 +46,7 @@ impl Tx<'_> {
         if plan.wants_slot(entry.at) {
             self.atomic(|tx| {
                 tx.copy_entry(name, &entry, (&path, name, None), entry.header)?;
-                tx.session().free(entry.target())
+                tx.session()?.free(entry.target())
             })?;
         }
         Ok(moved)
@@ -61,6 +61,6 @@ impl Tx<'_> {
             Some(parent) => self.set_child(parent, copy)?,
             None => self.set_index_root(tree, Some(copy))?,
         }
-        self.session().free(node_target(node)).map(|()| copy)
+        self.session()?.free(node_target(node)).map(|()| copy)
     }
 }

@@ -84,7 +84,7 @@ impl Tx<'_> {
     ) -> Result<u64> {
         check_name(name)?;
         check_size(size_hint.unwrap_or(0))?;
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         let engine = self.engine();
         let step = engine.tuning.stream_buffer as u64;
         let mut buffer =

@@ -3,12 +3,13 @@
 //! A writer moves each tail's bytes to its object as it opens. A reader cannot, nor can a writer with
 //! no room, so these keep the bytes in memory and show each object as it would be.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::Entry;
 use crate::format::checksum::crc_append;
 use crate::format::entry::Header;
 use crate::format::{Offset, Tree, tail};
+use crate::tx::Shared;
 use crate::{Durability, ErrorKind, RawRef, ReadTx, Result, Store, Tx, TxOptions, memory};
 
 /// Bytes that belong at the end of the object `name`.
@@ -52,6 +53,7 @@ impl Store {
             self.dropped_at_open += torn;
             self.engine.note_dropped(self.dropped_at_open)?;
         }
+        let mut unfinished = Vec::new();
         for Found { root, object, tail, .. } in found {
             let durable = TxOptions::new().durability(Durability::Durable);
             let moved = self.write_with(durable, |tx| {
@@ -62,16 +64,17 @@ impl Store {
                 Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Failed) => {
                     return Err(error);
                 }
-                Err(_) => self.tails.extend(tail),
+                Err(_) => unfinished.extend(tail),
                 Ok(()) => {}
             }
         }
+        self.shared = Arc::new(Shared { engine: self.engine.clone(), tails: unfinished });
         Ok(())
     }
 
     /// What the tails add to the size of a read-only store's objects.
     pub(crate) fn bytes_in_tails(&self) -> u64 {
-        let tails = self.tails.iter().filter(|_| self.engine.read_only);
+        let tails = self.shared.tails.iter().filter(|_| self.engine.read_only);
         tails.map(|tail| tail.bytes.len() as u64).sum()
     }
 }
@@ -105,7 +108,7 @@ impl<'s> ReadTx<'s> {
 
     fn tail_of(&self, name: &[u8], entry: &Entry) -> Option<&'s Tail> {
         let state = |header: &Header| (header.version, header.modified, header.crc);
-        let mut tails = self.store.tails.iter().filter(|tail| !tail.bytes.is_empty());
+        let mut tails = self.shared.tails.iter().filter(|tail| !tail.bytes.is_empty());
         tails.find(|tail| tail.name == name && state(&tail.continues) == state(&entry.header))
     }
 
@@ -131,7 +134,7 @@ impl Tx<'_> {
     /// Moves the tail of `name` to its object, before a change that keeps the object's bytes.
     #[inline]
     pub(super) fn finish_tail(&mut self, name: &[u8]) -> Result<()> {
-        if self.store.tails.is_empty() {
+        if self.shared.tails.is_empty() {
             return Ok(());
         }
         let entry = self.locate(Tree::Names, name)?.1;

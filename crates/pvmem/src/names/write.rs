@@ -46,7 +46,7 @@ impl Tx<'_> {
 
     pub(super) fn put_in(&mut self, tree: Tree, name: &[u8], data: &[u8]) -> Result<()> {
         check_name(name)?;
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         self.atomic(|tx| {
             let content = tx.place(name, data)?;
             tx.bind(tree, name, content, |header| header.changed(data.len() as u64, crc(data)))
@@ -128,7 +128,7 @@ impl Tx<'_> {
 
     pub(super) fn delete_in(&mut self, tree: Tree, name: &[u8]) -> Result<bool> {
         check_name(name)?;
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         let (path, Some(old)) = self.locate(tree, name)? else { return Ok(false) };
         old.check_unprotected(name)?;
         self.atomic(|tx| {
@@ -156,7 +156,7 @@ impl Tx<'_> {
     fn rename_in(&mut self, from: &[u8], to: &[u8], replace: bool) -> Result<()> {
         check_name(to)?;
         check_name(from)?;
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         self.finish_tail(from)?;
         let moving = self.existing(from)?;
         let (path, old) = self.locate(Tree::Names, to)?;
@@ -172,7 +172,7 @@ impl Tx<'_> {
         self.atomic(|tx| {
             tx.copy_entry(from, &moving, (&path, to, old), moving.header)?;
             tx.index_remove(&tx.seek(Tree::Names, from)?)?;
-            tx.session().free(moving.target())?;
+            tx.session()?.free(moving.target())?;
             if moving.header.history > 0 || old.is_some_and(|old| old.header.history > 0) {
                 tx.prune(to, u64::MAX)?;
                 tx.rename_versions(from, to)?;

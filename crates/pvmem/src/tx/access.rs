@@ -1,20 +1,22 @@
 //! Loading and editing ranges of objects.
 //!
 //! Every pointer returned is to initialized bytes that stay in place until the transaction ends.
-//! They are at the object's home, under its lock, or in the transaction's arena.
+//! They are at the object's home, under its lock, in a version that the transaction keeps, or in its
+//! arena.
 
 use std::ops::{Bound, Range};
 use std::ptr::slice_from_raw_parts_mut;
 
-use super::arena::{ALIGN, Arena};
+use super::arena::Arena;
 use super::granules::Granules;
 use super::pieces::{Piece, Pieces};
 use super::reference::Target;
-use super::session::{Birth, Edits, Found, Place, Saved, Session, Undo};
+use super::session::{Birth, Edits, Found, Place, Session, Touched, Undo};
 use crate::error::size;
 use crate::format::Kind;
-use crate::format::record::Op;
 use crate::heap::Object;
+use crate::heap::map::Guess;
+use crate::view::{ALIGN, View};
 use crate::{Error, ErrorKind, Result, short};
 
 /// The most bytes that a transaction logs, and roughly the most memory that it holds before its
@@ -44,8 +46,15 @@ impl Part {
         Self { start, end }
     }
 
+    /// Starts loading its first bytes in the object at `home`, which may be in the slot `guess`.
     #[inline(always)]
-    fn within(self, object: &Object) -> Result<Range<usize>> {
+    pub(super) fn prefetch(self, home: *const u8, guess: Option<Guess>) {
+        let end = self.end.unwrap_or(guess.map_or(0, |guess| guess.size() as usize));
+        prefetch_lines(home.wrapping_add(self.start), end.saturating_sub(self.start).min(256));
+    }
+
+    #[inline(always)]
+    pub(super) fn within(self, object: &Object) -> Result<Range<usize>> {
         let range = self.start..self.end.unwrap_or(object.len as usize);
         if range.start <= range.end && range.end as u64 <= object.len {
             return Ok(range);
@@ -73,34 +82,38 @@ impl Session<'_> {
     /// The bytes of `part`, with this transaction's edits.
     #[inline(always)]
     pub(crate) fn load(&mut self, target: Target, part: Part) -> Result<*const [u8]> {
-        let home = self.engine.home.address(target.at);
-        let guess = self.engine.home.guess_slot(target.at);
-        let end = part.end.unwrap_or(guess.map_or(0, |guess| guess.size() as usize));
-        prefetch_lines(home.wrapping_add(part.start), end.saturating_sub(part.start).min(256));
+        let guess = View::bare(&self.engine.home).guess_slot(target.at);
+        part.prefetch(self.engine.home.address(target.at), guess);
         match self.find_guessed(target, guess)? {
-            Found::Home(object) => {
+            Found::Committed(object) => {
                 let range = part.within(&object)?;
-                Ok(slice_from_raw_parts_mut(home.wrapping_add(range.start), range.len()))
+                let start = self.committed(&object, &range)?.wrapping_add(range.start);
+                Ok(slice_from_raw_parts_mut(start, range.len()))
             }
             Found::Touched(index) => self.load_touched(index, part),
         }
     }
 
     fn load_touched(&mut self, index: usize, part: Part) -> Result<*const [u8]> {
+        let Touched { object, edits, .. } = self.cx.objects[index];
+        let range = part.within(&object)?;
+        let old = match edits {
+            Edits::InPlace { .. } | Edits::Pieces { place: Place::Undo, .. } => {
+                self.engine.home.address(object.at)
+            }
+            _ => self.committed(&object, &range)?,
+        };
         let cx = &mut *self.cx;
-        let touched = &mut cx.objects[index];
-        let (home, range) =
-            (self.engine.home.address(touched.object.at), part.within(&touched.object)?);
-        let at_home = home.wrapping_add(range.start);
+        let (touched, unedited) = (&mut cx.objects[index], old.wrapping_add(range.start));
         let start = match &mut touched.edits {
             Edits::Copy { data, present, dirty } => {
                 let granules = Granules::of(touched.object.len);
                 let mask = granules.mask(&range);
                 if mask & *dirty == 0 {
-                    at_home
+                    unedited
                 } else {
                     // SAFETY: both have the object's length, and nothing borrows absent granules.
-                    unsafe { fill(*data, home, granules, mask & !*present) };
+                    unsafe { fill(*data, old, granules, mask & !*present) };
                     *present |= mask;
                     data.wrapping_add(range.start)
                 }
@@ -108,14 +121,14 @@ impl Session<'_> {
             Edits::Pieces { index, place: Place::Private } => {
                 let pieces = &cx.pieces[*index];
                 match pieces.last_in(&range) {
-                    None => at_home,
+                    None => unedited,
                     Some(piece) if holds(&piece, &range) => piece.clip(&range).data,
                     Some(_) => {
-                        compose(buffer(&mut cx.arena, touched.birth, &range)?, pieces, home, &range)
+                        compose(buffer(&mut cx.arena, touched.birth, &range)?, pieces, old, &range)
                     }
                 }
             }
-            Edits::None | Edits::InPlace { .. } | Edits::Pieces { .. } => at_home,
+            Edits::None | Edits::InPlace { .. } | Edits::Pieces { .. } => unedited,
         };
         Ok(slice_from_raw_parts_mut(start, range.len()))
     }
@@ -128,17 +141,16 @@ impl Session<'_> {
         target: Target,
         part: Part,
     ) -> Result<*mut [u8]> {
-        let home = self.engine.home.address(target.at);
-        pvmem_media::prefetch(home.wrapping_add(part.start));
-        if let Some((pieces, range)) = self.another_piece(target, part) {
+        pvmem_media::prefetch(self.engine.home.address(target.at).wrapping_add(part.start));
+        if let Some((object, pieces, range)) = self.another_piece(target, part) {
             self.check_usable()?;
             self.charge(range.len() as u64)?;
-            let data = self.copy_piece::<BLIND>(pieces, home, &range)?;
+            let data = self.copy_piece::<BLIND>(pieces, &object, &range)?;
             self.cx.oldest_changed = 0;
             return Ok(slice_from_raw_parts_mut(data, range.len()));
         }
         let (object, lock) = match self.find_to_write(target)? {
-            (Found::Home(object), lock) => (object, lock),
+            (Found::Committed(object), lock) => (object, lock),
             (Found::Touched(index), _) => return self.edit_listed::<BLIND>(index, part),
         };
         let birth = Birth::Earlier { len: object.len };
@@ -154,12 +166,13 @@ impl Session<'_> {
             let (pieces, edits) = (self.cx.pieces_used, self.new_pieces(Place::Private)?);
             self.list(lock, object, birth, edits);
             self.charge(range.len() as u64)?;
-            let data = self.copy_piece::<BLIND>(pieces, home, &range)?;
+            let data = self.copy_piece::<BLIND>(pieces, &object, &range)?;
             self.cx.oldest_changed = 0;
             return Ok(slice_from_raw_parts_mut(data, range.len()));
         }
         let (range, granules) = (part.within(&object)?, Granules::of(object.len));
         let mask = granules.mask(&range);
+        let old = self.committed(&object, &range)?;
         self.charge(range.len() as u64)?;
         let data = self.cx.arena.alloc(object.len as usize)?;
         self.list(lock, object, birth, Edits::Copy { data, present: mask, dirty: mask });
@@ -167,15 +180,15 @@ impl Session<'_> {
         let around = granules.around(&range);
         if !BLIND || around != range {
             // SAFETY: both have the object's length, and the copy is new.
-            unsafe { short::copy(home.add(around.start), data.add(around.start), around.len()) };
+            unsafe { short::copy(old.add(around.start), data.add(around.start), around.len()) };
         }
         Ok(slice_from_raw_parts_mut(data.wrapping_add(range.start), range.len()))
     }
 
-    /// The pieces and the range, if `target` is the large object that was listed last, and `part`
+    /// The object, its pieces and the range, if `target` is the large object that was listed last, and `part`
     /// overlaps none of its private edits. Such an edit needs neither a lock nor a lookup.
     #[inline(always)]
-    fn another_piece(&self, target: Target, part: Part) -> Option<(usize, Range<usize>)> {
+    fn another_piece(&self, target: Target, part: Part) -> Option<(Object, usize, Range<usize>)> {
         let last = self.cx.objects.last()?;
         let Edits::Pieces { index, place: Place::Private } = last.edits else { return None };
         let range = part.start..part.end?;
@@ -186,7 +199,7 @@ impl Session<'_> {
             && range.start < range.end
             && range.end as u64 <= last.object.len
             && self.cx.pieces[index].surely_misses(&range);
-        is_plain.then_some((index, range))
+        is_plain.then_some((last.object, index, range))
     }
 
     #[inline(never)]
@@ -199,19 +212,19 @@ impl Session<'_> {
         let granules = Granules::of(object.len);
         let start = match self.cx.objects[index].edits {
             Edits::Copy { data, present, dirty } => {
-                let mask = granules.mask(&range);
+                let (mask, old) = (granules.mask(&range), self.committed(&object, &range)?);
                 if mask & !dirty != 0 {
                     self.charge(range.len() as u64)?;
                 }
                 // SAFETY: both have the object's length, and nothing borrows absent granules.
-                unsafe { fill(data, home, granules, mask & !present) };
+                unsafe { fill(data, old, granules, mask & !present) };
                 self.cx.objects[index].edits =
                     Edits::Copy { data, present: present | mask, dirty: dirty | mask };
                 data.wrapping_add(range.start)
             }
             Edits::InPlace { saved } => {
                 let mask = granules.mask(&range);
-                self.save(&object, granules.ranges(mask & !saved))?;
+                self.save(&object, granules.ranges(mask & !saved), false)?;
                 self.cx.objects[index].edits = Edits::InPlace { saved: saved | mask };
                 home.wrapping_add(range.start)
             }
@@ -235,7 +248,9 @@ impl Session<'_> {
         let in_place = self.cx.undo != Undo::No
             && len >= self.cx.undo_from
             && matches!((birth, object.kind), (Birth::Earlier { .. }, Kind::User | Kind::Body))
-            && self.start_undo()?;
+            && self.engine.versions.is_quiet()
+            && self.start_undo()?
+            && (!object.is_small() || self.leave_whole(&object)?);
         Ok(match (object.is_small(), in_place) {
             (true, false) => Edits::Copy {
                 data: self.cx.arena.alloc(object.len as usize)?,
@@ -249,18 +264,6 @@ impl Session<'_> {
             }
             (false, false) => self.new_pieces(Place::Private)?,
         })
-    }
-
-    /// Private copies are always a correct stand-in, so an UNDO transaction that may not hold
-    /// checkpoints off uses them.
-    fn start_undo(&mut self) -> Result<bool> {
-        if self.cx.undo == Undo::Wanted {
-            // A hold delays the reuse of space, so one that only saves energy is given up for that.
-            let is_harmless = self.cx.undo_from == 0 || !self.engine.may_need_space();
-            let is_held = is_harmless && self.engine.try_hold(self.cx.thread)?;
-            self.cx.undo = if is_held { Undo::Holding } else { Undo::No };
-        }
-        Ok(self.cx.undo == Undo::Holding)
     }
 
     #[inline(always)]
@@ -284,8 +287,7 @@ impl Session<'_> {
         range: &Range<usize>,
     ) -> Result<*mut u8> {
         let (object, birth) = (self.cx.objects[index].object, self.cx.objects[index].birth);
-        let home = self.engine.home.address(object.at);
-        let mut data = home.wrapping_add(range.start);
+        let mut data = self.engine.home.address(object.at).wrapping_add(range.start);
         let overlap = self.cx.pieces[pieces].last_in(range);
         match overlap {
             Some(piece) if holds(&piece, range) => return Ok(piece.clip(range).data),
@@ -302,7 +304,10 @@ impl Session<'_> {
                 let buffer = buffer(&mut self.cx.arena, birth, range)?;
                 data = match BLIND {
                     true => buffer.wrapping_add(range.start % ALIGN),
-                    false => compose(buffer, &self.cx.pieces[pieces], home, range),
+                    false => {
+                        let old = self.committed(&object, range)?;
+                        compose(buffer, &self.cx.pieces[pieces], old, range)
+                    }
                 };
             }
             Place::Undo => {
@@ -310,7 +315,12 @@ impl Session<'_> {
                 self.cx.pieces[pieces].walk(range.clone(), |part, piece| {
                     unsaved.extend(piece.is_none().then_some(part));
                 });
-                self.save(&object, unsaved.into_iter())?;
+                if !self.save(&object, unsaved.into_iter(), true)? {
+                    // A snapshot has begun. The pieces so far stay where they are, at home.
+                    let place = Place::Private;
+                    self.cx.objects[index].edits = Edits::Pieces { index: pieces, place };
+                    return self.edit_large_privately::<BLIND>(index, pieces, range);
+                }
             }
             Place::Unlogged => {}
         }
@@ -318,12 +328,22 @@ impl Session<'_> {
         Ok(data)
     }
 
-    /// Makes a private piece of `range`, which overlaps no other, of the object at `home`.
+    #[cold]
+    fn edit_large_privately<const BLIND: bool>(
+        &mut self,
+        index: usize,
+        pieces: usize,
+        range: &Range<usize>,
+    ) -> Result<*mut u8> {
+        self.edit_large::<BLIND>(index, pieces, Place::Private, range)
+    }
+
+    /// Makes a private piece of `range`, which overlaps no other.
     #[inline(always)]
     fn copy_piece<const BLIND: bool>(
         &mut self,
         pieces: usize,
-        home: *mut u8,
+        object: &Object,
         range: &Range<usize>,
     ) -> Result<*mut u8> {
         let cx = &mut *self.cx;
@@ -331,49 +351,14 @@ impl Session<'_> {
         let data =
             cx.arena.alloc(range.len() + range.start % ALIGN)?.wrapping_add(range.start % ALIGN);
         if !BLIND {
+            let old = self.committed(object, range)?.wrapping_add(range.start);
             // SAFETY: the range is inside the locked object, and the buffer is new.
-            unsafe { short::copy(home.add(range.start), data, range.len()) };
+            unsafe { short::copy(old, data, range.len()) };
         }
         if !range.is_empty() {
             self.cx.pieces[pieces].insert(Piece { start: range.start, end: range.end, data });
         }
         Ok(data)
-    }
-
-    /// Keeps the old bytes of `ranges`, none of which is saved yet. On a direct medium they are
-    /// durable before this returns; on a file the view is private, so memory is enough.
-    fn save(&mut self, object: &Object, ranges: impl Iterator<Item = Range<usize>>) -> Result<()> {
-        let (engine, first) = (self.engine, self.cx.saved.len());
-        let home = &engine.home;
-        let outcome = ranges.into_iter().try_for_each(|range| {
-            self.charge(range.len() as u64)?;
-            let span = (object.at + range.start as u64).span(range.len() as u64);
-            let cx = &mut *self.cx;
-            cx.arena.make_room(&mut cx.saved)?;
-            let data = cx.arena.alloc(range.len())?;
-            // SAFETY: the span is inside the object, which is locked, and the copy is as long.
-            let old = unsafe {
-                data.copy_from_nonoverlapping(home.address(span.at), range.len());
-                home.bytes(span)
-            };
-            if home.is_direct() {
-                self.cx.record.push(Op::Write(span.at, old));
-            } else {
-                home.medium.mark(&mut Default::default(), span.range());
-            }
-            self.cx.saved.push(Saved { span, data });
-            Ok(())
-        });
-        let cx = &mut *self.cx;
-        let outcome = outcome.and_then(|()| {
-            if !cx.record.is_empty() {
-                let after = cx.held.seen.max(cx.undo_stamp.unwrap_or_default());
-                cx.undo_stamp = Some(engine.log_old_image(cx.thread, &mut cx.record, after)?);
-            }
-            Ok(())
-        });
-        cx.record.clear();
-        outcome.inspect_err(|_| cx.saved.truncate(first))
     }
 
     /// Counts `len` more bytes for the record.
@@ -417,16 +402,16 @@ fn holds(piece: &Piece, range: &Range<usize>) -> bool {
     piece.start <= range.start && range.end <= piece.end
 }
 
-/// Copies the granules in `mask` from `home` to `copy`.
+/// Copies the granules in `mask` from `old` to `copy`.
 ///
 /// # Safety
 /// Both have the length of `granules`, and nothing else uses those granules of `copy`.
 #[inline(always)]
-unsafe fn fill(copy: *mut u8, home: *const u8, granules: Granules, mask: u64) {
+unsafe fn fill(copy: *mut u8, old: *const u8, granules: Granules, mask: u64) {
     for range in granules.ranges(mask) {
         // SAFETY: the caller's promise.
         unsafe {
-            copy.add(range.start).copy_from_nonoverlapping(home.add(range.start), range.len())
+            copy.add(range.start).copy_from_nonoverlapping(old.add(range.start), range.len())
         };
     }
 }
@@ -437,12 +422,12 @@ fn buffer(arena: &mut Arena, birth: Birth, range: &Range<usize>) -> Result<*mut 
     if birth == Birth::Extent { arena.alloc_exempt(len) } else { arena.alloc(len) }
 }
 
-/// Fills a new [`buffer`] with `range` of the object at `home`, aligned as it is there.
+/// Fills a new [`buffer`] with `range` of the object whose committed bytes are at `old`.
 #[inline(never)]
-fn compose(buffer: *mut u8, pieces: &Pieces, home: *mut u8, range: &Range<usize>) -> *mut u8 {
+fn compose(buffer: *mut u8, pieces: &Pieces, old: *mut u8, range: &Range<usize>) -> *mut u8 {
     let start = buffer.wrapping_add(range.start % ALIGN);
     pieces.walk(range.clone(), |part, piece| {
-        let from = piece.unwrap_or(home.wrapping_add(part.start));
+        let from = piece.unwrap_or(old.wrapping_add(part.start));
         // SAFETY: the part is inside the range, and its source is a piece or the locked object.
         unsafe { start.add(part.start - range.start).copy_from_nonoverlapping(from, part.len()) };
     });

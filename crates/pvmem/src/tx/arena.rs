@@ -7,6 +7,7 @@ use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 
 use super::MAX_TRANSACTION_SIZE;
 use crate::error::size;
+use crate::view::ALIGN;
 use crate::{Error, ErrorKind, Result, memory};
 
 const BLOCK: usize = 64 << 10;
@@ -18,9 +19,6 @@ const KEPT: usize = 16;
 
 /// A quarter more than the limit, for the lists that go with that many bytes of edits.
 const MOST: usize = MAX_TRANSACTION_SIZE as usize / 4 * 5;
-
-/// Objects are aligned to this, and so are their copies.
-pub(super) const ALIGN: usize = 16;
 
 struct Block {
     start: *mut u8,

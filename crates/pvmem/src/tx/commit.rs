@@ -4,10 +4,11 @@ use super::access::{MAX_TRANSACTION_SIZE, too_large};
 use super::alloc::write_unlogged;
 use super::granules::Granules;
 use super::session::{Birth, Context, Edits, Place, Session, Touched, Undo};
-use crate::engine::{Claim, Engine, Thrift};
+use crate::engine::{Claim, Commit, Engine, Thrift};
 use crate::format::record::{Boundary, Op};
 use crate::format::{Counter, Kind, Offset, PAGE, SLAB, Stamp, Tally};
-use crate::{Durability, Result, sites};
+use crate::snapshot::Outline;
+use crate::{Durability, Result, memory, sites};
 
 /// Lists longer than this, from a huge transaction, are not kept for the next.
 const KEPT: usize = 8192;
@@ -35,11 +36,12 @@ impl Session<'_> {
             && stamp.is_some()
             && cx.durability_for(engine, 0) != Durability::Relaxed
         {
+            engine.note_synced(cx.thread);
             engine.home.medium.check_named()?;
         }
         match stamp {
             Some(_) if engine.needs_upkeep() => engine.upkeep(),
-            None if !cx.read_only => engine.commit_nothing(cx.durability_for(engine, 0))?,
+            None => engine.commit_nothing(cx.durability_for(engine, 0))?,
             _ => {}
         }
         Ok(())
@@ -57,6 +59,24 @@ impl Session<'_> {
             let _ = engine.settle(seen);
         }
     }
+}
+
+#[inline(never)]
+fn outline(engine: &Engine, objects: &[Touched]) -> Result<Outline> {
+    let mut outline = Outline::default();
+    for Touched { object, birth, edits, .. } in objects.iter().filter(|touched| !touched.freed) {
+        let (list, span) = match (birth, edits) {
+            (Birth::Extent, _) => (&mut outline.new, object.pages()),
+            (Birth::OwnSlot, _) => continue,
+            (_, Edits::Copy { .. }) => (&mut outline.small, object.at.span(object.len)),
+            (_, Edits::Pieces { .. }) if engine.unlogged.contains(object.at) => {
+                (&mut outline.unlogged, object.pages())
+            }
+            _ => continue,
+        };
+        memory::push(list, span)?;
+    }
+    Ok(outline)
 }
 
 impl Context {
@@ -207,23 +227,42 @@ impl Context {
         }
         let is_plain =
             self.durability == Durability::Durable && engine.thrift.get() == Thrift::NONE;
+        if let Some(latest) = &mut self.latest {
+            latest.unshare();
+        }
         // SAFETY: the record changes only objects that this transaction has locked for writing,
         // their own allocation words, and slabs that it alone has.
         unsafe {
             match is_plain {
-                true => {
-                    engine.commit(self.thread, &mut self.record, after, self.durability).map(Some)
-                }
+                true => self.commit_record(engine, after, self.durability).map(Some),
                 false => self.commit_sparingly(engine, after),
             }
         }
+    }
+
+    /// # Safety
+    /// The transaction holds the write lock of everything that the record changes.
+    #[inline(always)]
+    pub(super) unsafe fn commit_record(
+        &mut self,
+        engine: &Engine,
+        after: Stamp,
+        durability: Durability,
+    ) -> Result<Stamp> {
+        let Self { thread, ref mut record, ref objects, .. } = *self;
+        let outline = &|| outline(engine, objects);
+        // SAFETY: the caller's promise.
+        unsafe { engine.commit(Commit { thread, record, after, durability, outline }) }
     }
 
     /// Releases everything. `stamp` is that of the last record written.
     #[inline(always)]
     fn end(&mut self, engine: &Engine, stamp: Option<Stamp>, committed: bool) {
         if self.undo == Undo::Holding {
-            self.end_undo(engine, committed);
+            self.end_undo(engine, committed && stamp.is_some());
+        }
+        if self.latest.is_some() {
+            self.latest = None;
         }
         if let Some(stamp) = stamp.filter(|_| self.takes_pages && committed) {
             engine.raise_layout_stamp(stamp);
@@ -243,19 +282,6 @@ impl Context {
         if !self.objects.is_empty() || self.uses_heap || self.doomed.is_some() || self.logged > 0 {
             self.reset();
         }
-    }
-
-    #[inline(never)]
-    fn end_undo(&mut self, engine: &Engine, committed: bool) {
-        let restored = self.saved.iter().filter(|_| !committed).map(|saved| {
-            let (home, len) = (engine.home.address(saved.span.at), saved.span.len as usize);
-            // SAFETY: the span is still locked, and its old bytes are in the arena.
-            unsafe { home.copy_from_nonoverlapping(saved.data, len) };
-            saved.span
-        });
-        engine.end_hold(self.thread, restored);
-        self.saved.clear();
-        self.undo_stamp = None;
     }
 
     /// Gives the heap what a commit freed, or what an abort did not use.
@@ -280,9 +306,7 @@ impl Context {
                 Birth::Earlier { len } if !committed => {
                     let grown = (pages.at + len).round_up(PAGE).to(pages.end());
                     // An edit in place left old images in the log, or private pages, over these.
-                    if matches!(touched.edits, Edits::Pieces { place: Place::Undo, .. })
-                        && grown.len > 0
-                    {
+                    if self.undo == Undo::Holding && grown.len > 0 {
                         engine.retire([grown].into_iter());
                     } else {
                         drop(Claim::resume(engine, grown));

@@ -1,45 +1,67 @@
-//! Transactions: the public types, over a [`Session`] that holds the state.
+//! Transactions: the public types. One that only reads is a snapshot, and one that writes is a
+//! [`Session`], which holds its state.
 
 mod access;
 mod alloc;
 mod arena;
 mod commit;
+mod committed;
 mod granules;
-mod locks;
 mod pieces;
 mod reference;
 mod savings;
 mod session;
+mod snapshot;
+mod undo;
 mod unlogged;
 
 use std::cell::RefCell;
 use std::fmt;
 use std::ops::{Deref, Range, RangeBounds};
+use std::path::Path;
+use std::sync::Arc;
 
 pub use access::MAX_TRANSACTION_SIZE;
 pub(crate) use access::Part;
 pub(crate) use alloc::{Fill, check_size, write_unlogged};
-pub(crate) use locks::Locks;
 pub use reference::RawRef;
 pub(crate) use reference::Target;
 pub(crate) use session::{Context, Mode, Session, forked};
+pub use snapshot::Snapshot;
 pub(crate) use unlogged::Unlogged;
 
 use crate::engine::Engine;
-use crate::format::{Kind, Offset};
+use crate::format::{Kind, Offset, Span};
 use crate::heap::Object;
-use crate::{Result, Store};
+use crate::names::Tail;
+use crate::snapshot::Frame;
+use crate::view::View;
+use crate::{Error, ErrorKind, Result};
+
+/// What transactions use of their store.
+pub(crate) struct Shared {
+    pub engine: Arc<Engine>,
+    /// Appends that a crash left unfinished, and that the open could not finish.
+    pub tails: Vec<Tail>,
+}
 
 /// A transaction, as far as it reads. What it has read cannot change until it ends.
 ///
-/// It stays on the thread that began it, and a thread has one transaction on a store at a time.
+/// It stays on the thread that began it. A [`Snapshot`] is one that need not.
 pub struct ReadTx<'s> {
-    pub(crate) store: &'s Store,
-    context: &'s RefCell<Context>,
+    pub(crate) shared: &'s Shared,
+    source: Source<'s>,
+}
+
+enum Source<'s> {
+    Snapshot(Frame),
+    /// It locks what it uses, and may write.
+    Locks(&'s RefCell<Context>),
 }
 
 /// A transaction that reads and writes. Nothing that it does is visible to others before it
-/// commits, and dropping it aborts it.
+/// commits, and dropping it aborts it. A thread has one on a store at a time, beside any number of
+/// snapshots.
 ///
 /// A call that fails changes nothing, and the transaction can go on. After a
 /// [`Conflict`](crate::ErrorKind::Conflict) every call fails. So it does after a change of several
@@ -48,6 +70,12 @@ pub struct ReadTx<'s> {
 pub struct Tx<'s>(ReadTx<'s>);
 
 impl<'s> ReadTx<'s> {
+    #[inline]
+    pub(crate) fn snapshot(shared: &'s Shared) -> Result<Self> {
+        let frame = shared.engine.versions.begin(&shared.engine.home)?;
+        Ok(Self { shared, source: Source::Snapshot(frame) })
+    }
+
     /// The bytes of `range` in an unnamed object, with this transaction's edits. `..` is all of it.
     #[inline]
     pub fn load(&self, object: RawRef, range: impl RangeBounds<usize>) -> Result<&[u8]> {
@@ -57,7 +85,7 @@ impl<'s> ReadTx<'s> {
     /// The length of an unnamed object.
     #[inline]
     pub fn size_of(&self, object: RawRef) -> Result<usize> {
-        Ok(self.session().object(object.target())?.len as usize)
+        Ok(self.object(object.target())?.len as usize)
     }
 
     /// Hints that `range` of `object` is about to be used. Hinting at several before using the first
@@ -72,8 +100,10 @@ impl<'s> ReadTx<'s> {
         /// More would push out what the hint is for.
         const MOST: usize = 4096;
         let engine = self.engine();
-        engine.home.guess_slot(at);
-        engine.locks.prefetch(at);
+        View::bare(&engine.home).guess_slot(at);
+        if let Source::Locks(_) = self.source {
+            engine.locks.prefetch(at);
+        }
         access::prefetch_lines(
             engine.home.address(at).wrapping_add(range.start),
             range.len().min(MOST),
@@ -87,12 +117,75 @@ impl<'s> ReadTx<'s> {
 
     #[inline]
     pub(crate) fn engine(&self) -> &'s Engine {
-        &self.store.engine
+        &self.shared.engine
     }
 
+    pub(crate) fn path(&self) -> &'s Path {
+        self.engine().home.medium.path()
+    }
+
+    /// Fails in a snapshot.
     #[inline]
-    pub(crate) fn session(&self) -> Session<'s> {
-        Session { engine: self.engine(), cx: self.context.borrow_mut() }
+    pub(crate) fn session(&self) -> Result<Session<'s>> {
+        match self.source {
+            Source::Locks(context) => {
+                Ok(Session { engine: self.engine(), cx: context.borrow_mut() })
+            }
+            Source::Snapshot(_) => Err(self.refusal()),
+        }
+    }
+
+    #[cold]
+    fn refusal(&self) -> Error {
+        match self.engine() {
+            engine if engine.home.medium.is_inherited() => forked(),
+            engine if engine.read_only => Error::of_store(ErrorKind::ReadOnly, "is open read-only"),
+            _ => Error::new(ErrorKind::ReadOnly, "the transaction is read-only"),
+        }
+    }
+
+    /// The whole state that the transaction reads, if it is a snapshot.
+    pub(crate) fn view(&self) -> Option<View<'_>> {
+        match &self.source {
+            Source::Snapshot(frame) => Some(frame.view(&self.engine().home)),
+            Source::Locks(_) => None,
+        }
+    }
+
+    /// The live object that `target` names.
+    #[inline]
+    pub(crate) fn object(&self, target: Target) -> Result<Object> {
+        match &self.source {
+            Source::Snapshot(frame) => self.object_in(frame, target),
+            Source::Locks(_) => self.session()?.object(target),
+        }
+    }
+
+    #[inline(always)]
+    fn object_in(&self, frame: &Frame, target: Target) -> Result<Object> {
+        let home = &self.engine().home;
+        if home.medium.is_inherited() {
+            return Err(forked());
+        }
+        let found = frame.view(home).object_at(target.at)?;
+        found.filter(|object| target.matches(object)).ok_or_else(|| target.missing())
+    }
+
+    /// Pins the first `len` bytes of the extent `target`, if its home holds them and will go on
+    /// doing so.
+    pub(crate) fn try_pin(&self, target: Target, len: u64) -> Result<Option<Span>> {
+        let (engine, span) = (self.engine(), target.at.span(len));
+        let pin = || {
+            let is_at_home = engine.versions.clock().is_settled()
+                || engine.versions.with_latest(|waiting| waiting.last_in(span).is_none());
+            is_at_home.then(|| engine.pins.add(span.at, len)).map(|()| span)
+        };
+        Ok(match self.view() {
+            Some(view) if view.overlay.last_in(span).is_some() => None,
+            // A writer looks for pins once it has the lock.
+            Some(_) => engine.locks.unless_written(span.at, pin).flatten(),
+            None => self.session()?.is_untouched(target)?.then(pin).flatten(),
+        })
     }
 
     #[inline]
@@ -107,19 +200,54 @@ impl<'s> ReadTx<'s> {
     }
 
     fn load_part(&self, target: Target, part: Part) -> Result<*const [u8]> {
-        self.session().load(target, part)
+        match &self.source {
+            Source::Snapshot(frame) => self.load_in(frame, target, part),
+            Source::Locks(_) => self.session()?.load(target, part),
+        }
+    }
+
+    #[inline(always)]
+    fn load_in(&self, frame: &Frame, target: Target, part: Part) -> Result<*const [u8]> {
+        let home = &self.engine().home;
+        part.prefetch(home.address(target.at), View::bare(home).guess_slot(target.at));
+        let object = self.object_in(frame, target)?;
+        let range = part.within(&object)?;
+        // A small object is joined from its versions at most once, whatever ranges are asked for.
+        let whole = if object.is_small() { 0..object.len as usize } else { range.clone() };
+        let span = (object.at + whole.start as u64).span(whole.len() as u64);
+        // SAFETY: the span is inside an object of the frame's state.
+        let bytes = unsafe { frame.bytes(home, span)? };
+        Ok(&raw const bytes[range.start - whole.start..][..range.len()])
     }
 }
 
 impl<'s> Tx<'s> {
     #[inline]
     pub(crate) fn begin(
-        store: &'s Store,
+        shared: &'s Shared,
         context: &'s RefCell<Context>,
         mode: Mode,
     ) -> Result<Self> {
-        Session { engine: &store.engine, cx: context.borrow_mut() }.begin(mode)?;
-        Ok(Self(ReadTx { store, context }))
+        Session { engine: &shared.engine, cx: context.borrow_mut() }.begin(mode)?;
+        Ok(Self(ReadTx { shared, source: Source::Locks(context) }))
+    }
+
+    /// One that refuses every write.
+    #[inline]
+    pub(crate) fn snapshot(shared: &'s Shared) -> Result<Self> {
+        ReadTx::snapshot(shared).map(Self)
+    }
+
+    /// Whether it refuses every write, and so is a snapshot.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.0.source, Source::Snapshot(_))
+    }
+
+    /// Whether the transaction must run again.
+    #[inline]
+    pub(crate) fn has_conflict(&self) -> bool {
+        matches!(self.0.source, Source::Locks(context) if context.borrow().held.is_losing())
     }
 
     /// Makes an unnamed object of `len` zeros, aligned to 16 bytes. It never moves.
@@ -144,7 +272,7 @@ impl<'s> Tx<'s> {
     /// [`edit`](Tx::edit), which waits for the old bytes to be read.
     pub fn overwrite(&mut self, object: RawRef, offset: usize, bytes: &[u8]) -> Result<()> {
         let part = Part::new(offset..offset.saturating_add(bytes.len()));
-        let to = self.session().edit::<true>(object.target(), part)?;
+        let to = self.session()?.edit::<true>(object.target(), part)?;
         // SAFETY: the part is as long as `bytes`, and nothing borrows from the transaction.
         unsafe { crate::short::copy(bytes.as_ptr(), to.cast(), bytes.len()) };
         Ok(())
@@ -152,7 +280,7 @@ impl<'s> Tx<'s> {
 
     /// Frees an unnamed object. Every reference to it is stale from then on.
     pub fn free(&mut self, object: RawRef) -> Result<()> {
-        self.session().free(object.target())
+        self.session()?.free(object.target())
     }
 
     /// Runs the steps of one operation, so that a failure never leaves it half done.
@@ -161,9 +289,12 @@ impl<'s> Tx<'s> {
     /// If it had changed older ones, the transaction can only abort. So allocate first.
     #[inline]
     pub fn atomic<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mark = self.session().mark();
+        if self.is_read_only() {
+            return steps(self);
+        }
+        let mark = self.session()?.mark();
         let outcome = steps(self);
-        self.session().conclude(mark, outcome.as_ref().err());
+        self.session()?.conclude(mark, outcome.as_ref().err());
         outcome
     }
 
@@ -176,7 +307,13 @@ impl<'s> Tx<'s> {
     }
 
     fn finish(&self) -> Result<()> {
-        self.session().commit().map_err(|error| self.store.named(error))
+        let engine = self.engine();
+        let outcome = match self.0.source {
+            Source::Locks(context) => Session { engine, cx: context.borrow_mut() }.commit(),
+            Source::Snapshot(_) if engine.home.medium.is_inherited() => Err(forked()),
+            Source::Snapshot(_) => Ok(()),
+        };
+        outcome.map_err(|error| error.in_store(self.path()))
     }
 
     /// A new object disturbs no borrow, so its content may come from this transaction's loads.
@@ -186,7 +323,7 @@ impl<'s> Tx<'s> {
         len: u64,
         content: &[Fill<'_>],
     ) -> Result<Object> {
-        self.session().create(kind, len, content)
+        self.session()?.create(kind, len, content)
     }
 
     #[inline]
@@ -201,16 +338,21 @@ impl<'s> Tx<'s> {
     }
 
     pub(crate) fn edit_part(&self, target: Target, part: Part) -> Result<*mut [u8]> {
-        self.session().edit::<false>(target, part)
+        self.session()?.edit::<false>(target, part)
     }
 }
 
 impl Drop for ReadTx<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let mut session = self.session();
-        if session.cx.open {
-            session.abort();
+        match &self.source {
+            Source::Snapshot(frame) => self.shared.engine.end_snapshot(frame),
+            Source::Locks(context) => {
+                let mut session = Session { engine: &self.shared.engine, cx: context.borrow_mut() };
+                if session.cx.open {
+                    session.abort();
+                }
+            }
         }
     }
 }
@@ -226,12 +368,12 @@ impl<'s> Deref for Tx<'s> {
 
 impl fmt::Debug for ReadTx<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ReadTx").field("store", &self.store.path()).finish_non_exhaustive()
+        f.debug_struct("ReadTx").field("store", &self.path()).finish_non_exhaustive()
     }
 }
 
 impl fmt::Debug for Tx<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tx").field("store", &self.store.path()).finish_non_exhaustive()
+        f.debug_struct("Tx").field("store", &self.path()).finish_non_exhaustive()
     }
 }

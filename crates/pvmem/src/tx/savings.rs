@@ -6,6 +6,7 @@ use crate::engine::Engine;
 use crate::format::record::Op;
 use crate::format::{Kind, Stamp};
 use crate::log::Log;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::{Durability, Logging, Result, sites};
 
 impl Context {
@@ -63,7 +64,7 @@ impl Context {
             };
             match joined {
                 Some(stamp) => stamp,
-                None => engine.commit(self.thread, &mut self.record, after, durability)?,
+                None => self.commit_record(engine, after, durability)?,
             }
         };
         if is_relaxed {
@@ -72,10 +73,21 @@ impl Context {
         Ok(Some(stamp))
     }
 
+    /// An epoch changes homes in place, so a commit beside a snapshot is durable instead. That closes
+    /// the epoch, at the cost of a checkpoint, so the next commits do not open another.
+    ///
     /// Safety: as [`Context::commit_sparingly`].
     unsafe fn join_epoch(&mut self, engine: &Engine, after: Stamp) -> Result<Option<Stamp>> {
+        const UNRELAXED: u64 = 1024;
+        if engine.unrelaxed.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+            return Ok(None);
+        }
         let room = Log::room_to_join(&self.record, self.slabs.len() + self.full_slabs.len());
         let mut lane = engine.lane_for(self.thread, room, true)?;
+        let Some(_gate) = engine.versions.try_in_place(self.thread) else {
+            engine.unrelaxed.store(UNRELAXED, Relaxed);
+            return Ok(None);
+        };
         if !lane.is_in_epoch() {
             return Ok(None);
         }
@@ -117,7 +129,8 @@ impl Context {
             return Ok(false);
         }
         let lane = engine.lane_for(self.thread, 0, false)?;
-        if !lane.has_retired(engine.locks.stamp(object.at)) {
+        let gate = engine.versions.try_in_place(self.thread);
+        if gate.is_none() || !lane.has_retired(engine.locks.stamp(object.at)) {
             return Ok(false);
         }
         // SAFETY: slots and extents are made of whole words, so all of this one is locked.

@@ -4,7 +4,7 @@ use std::cell::{RefCell, RefMut};
 use std::hash::{BuildHasher, RandomState};
 
 use super::arena::Arena;
-use super::locks::{Conflict, Held, NONE, WriteLock};
+use super::committed::Latest;
 use super::pieces::Pieces;
 use super::reference::Target;
 use crate::engine::{Engine, NewSlab};
@@ -13,6 +13,8 @@ use crate::format::word::Generation;
 use crate::format::{Span, Stamp, Tally};
 use crate::heap::Object;
 use crate::heap::map::Guess;
+use crate::lock::{Conflict, Held, NONE, WriteLock};
+use crate::view::View;
 use crate::{Durability, Error, ErrorKind, Logging, Result};
 
 /// An object that the transaction has locked for writing.
@@ -100,12 +102,13 @@ pub(crate) struct Context {
     pub(super) undo: Undo,
     /// Shorter edits go to private copies, whatever `undo` says.
     pub(super) undo_from: usize,
-    pub(super) read_only: bool,
     /// The transaction may act on what it reads before it ends.
     pub(super) settles_early: bool,
     /// Why the transaction can only abort.
     pub(super) doomed: Option<Error>,
 
+    /// Present once it has met a waiting version.
+    pub(super) latest: Option<Box<Latest>>,
     pub(super) objects: Vec<Touched>,
     pub(super) arena: Arena,
     /// The first `pieces_used` are in use.
@@ -159,7 +162,6 @@ pub(crate) struct Mode {
     pub may_relax: bool,
     pub logging: Logging,
     pub exclusive: bool,
-    pub read_only: bool,
 }
 
 /// The open transaction of a thread, for the length of one call.
@@ -171,7 +173,7 @@ pub(crate) struct Session<'s> {
 /// Where a lookup found an object.
 #[derive(Clone, Copy)]
 pub(super) enum Found {
-    Home(Object),
+    Committed(Object),
     /// In [`Context::objects`].
     Touched(usize),
 }
@@ -187,47 +189,28 @@ impl<'s> Session<'s> {
         if mode.logging == Logging::Undo || engine.thrift.get().frugal {
             cx.plan_undo(engine, mode.logging);
         }
-        cx.read_only = mode.read_only || engine.read_only;
-        cx.settles_early = (mode.read_only || mode.exclusive) && !engine.home.is_direct();
+        cx.settles_early = mode.exclusive && !engine.home.is_direct();
         engine.locks.begin(&mut cx.held, mode.exclusive);
         Ok(())
     }
 
     #[inline(always)]
-    pub(super) fn check_usable(&self) -> Result<()> {
+    pub(crate) fn check_usable(&self) -> Result<()> {
         let is_barred = self.cx.doomed.is_some() | self.engine.home.medium.is_inherited();
         if is_barred { Err(self.refusal()) } else { Ok(()) }
-    }
-
-    #[inline(always)]
-    pub(crate) fn check_writable(&self) -> Result<()> {
-        if self.cx.read_only { Err(self.refusal()) } else { self.check_usable() }
     }
 
     /// Fails unless one more object can be written, and listed in [`Context::objects`].
     #[inline(always)]
     pub(super) fn prepare_to_list(&mut self) -> Result<()> {
-        self.check_writable()?;
+        self.check_usable()?;
         let cx = &mut *self.cx;
         cx.arena.make_room(&mut cx.objects)
     }
 
     #[cold]
     fn refusal(&self) -> Error {
-        match &self.cx.doomed {
-            Some(error) => error.clone(),
-            None if self.engine.home.medium.is_inherited() => forked(),
-            None if self.engine.read_only => {
-                Error::of_store(ErrorKind::ReadOnly, "is open read-only")
-            }
-            None => Error::new(ErrorKind::ReadOnly, "the transaction is read-only"),
-        }
-    }
-
-    /// Whether the transaction must run again.
-    #[inline]
-    pub(crate) fn has_conflict(&self) -> bool {
-        self.cx.held.is_losing()
+        self.cx.doomed.clone().unwrap_or_else(forked)
     }
 
     #[cold]
@@ -262,7 +245,7 @@ impl<'s> Session<'s> {
 
     /// Locks `target` for reading, and finds it.
     pub(super) fn find(&mut self, target: Target) -> Result<Found> {
-        self.find_guessed(target, self.engine.home.guess_slot(target.at))
+        self.find_guessed(target, View::bare(&self.engine.home).guess_slot(target.at))
     }
 
     #[inline(always)]
@@ -280,7 +263,7 @@ impl<'s> Session<'s> {
         let (found, lock) = self.find_to_write(target)?;
         Ok(match found {
             Found::Touched(index) => index,
-            Found::Home(object) => {
+            Found::Committed(object) => {
                 self.list(lock, object, Birth::Earlier { len: object.len }, Edits::None)
             }
         })
@@ -288,7 +271,7 @@ impl<'s> Session<'s> {
 
     #[inline(always)]
     pub(super) fn find_to_write(&mut self, target: Target) -> Result<(Found, WriteLock)> {
-        let guess = self.engine.home.guess_slot(target.at);
+        let guess = View::bare(&self.engine.home).guess_slot(target.at);
         self.prepare_to_list()?;
         match self.engine.locks.write(&mut self.cx.held, target.at) {
             Ok(lock) => Ok((self.identify(target, guess, lock.newest)?, lock)),
@@ -297,7 +280,7 @@ impl<'s> Session<'s> {
     }
 
     #[inline(always)]
-    fn identify(&self, target: Target, guess: Option<Guess>, mut index: u32) -> Result<Found> {
+    fn identify(&mut self, target: Target, guess: Option<Guess>, mut index: u32) -> Result<Found> {
         if self.cx.settles_early {
             self.engine.settle(self.cx.held.seen)?;
         }
@@ -313,12 +296,8 @@ impl<'s> Session<'s> {
             }
             index = touched.older;
         }
-        let home = &self.engine.home;
-        let object = match guess.and_then(|guess| home.confirm(guess)) {
-            Some(object) => object,
-            None => home.object_at(target.at)?.ok_or_else(|| target.missing())?,
-        };
-        if target.matches(&object) { Ok(Found::Home(object)) } else { Err(target.missing()) }
+        let object = self.committed_object(target.at, guess)?;
+        object.filter(|it| target.matches(it)).map(Found::Committed).ok_or_else(|| target.missing())
     }
 
     /// Adds `object`, whose lock is `lock`, to [`Context::objects`].
@@ -353,7 +332,7 @@ impl<'s> Session<'s> {
     #[inline]
     pub(crate) fn object(&mut self, target: Target) -> Result<Object> {
         Ok(match self.find(target)? {
-            Found::Home(object) => object,
+            Found::Committed(object) => object,
             Found::Touched(index) => self.cx.objects[index].object,
         })
     }
@@ -365,7 +344,7 @@ impl<'s> Session<'s> {
 
     /// Whether the transaction has neither made `target` nor locked it for writing.
     pub(crate) fn is_untouched(&mut self, target: Target) -> Result<bool> {
-        Ok(matches!(self.find(target)?, Found::Home(_)))
+        Ok(matches!(self.find(target)?, Found::Committed(_)))
     }
 
     /// Zero for an object that was committed, and one more than its index for a new one.
@@ -383,7 +362,7 @@ impl<'s> Session<'s> {
 
 #[cold]
 fn nested() -> Error {
-    Error::new(ErrorKind::Nested, "this thread already has a transaction open on the store")
+    Error::new(ErrorKind::Nested, "this thread already has a transaction that writes to the store")
         .with_help("use the open transaction, or end it first")
 }
 

@@ -7,20 +7,30 @@ use super::RawRef;
 use crate::format::class::MAX_SMALL;
 use crate::format::{Kind, Offset, PAGE, Span};
 use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use crate::{Durability, Error, ErrorKind, Result, Store, Tx, sites};
 
 /// The start and the end of each such object that this handle has committed and not freed. Their
 /// addresses last no longer than the handle, so nothing about them is stored.
 #[derive(Default)]
-pub(crate) struct Unlogged(Mutex<BTreeMap<Offset, Offset>>);
+pub(crate) struct Unlogged(Mutex<BTreeMap<Offset, Offset>>, AtomicBool);
 
 impl Unlogged {
+    /// Whether this handle has begun to make any.
+    pub(crate) fn may_exist(&self) -> bool {
+        self.1.load(SeqCst)
+    }
+
     pub(super) fn insert(&self, object: Span) {
         self.0.lock().insert(object.at, object.end());
     }
 
     pub(super) fn remove(&self, object: Offset) {
         self.0.lock().remove(&object);
+    }
+
+    pub(super) fn contains(&self, object: Offset) -> bool {
+        self.0.lock().contains_key(&object)
     }
 
     /// Fails unless `span` lies in one of them.
@@ -52,11 +62,12 @@ impl Tx<'_> {
     #[doc(hidden)]
     pub fn alloc_unlogged(&mut self, len: usize) -> Result<(RawRef, *mut u8)> {
         let engine = self.engine();
-        self.session().check_writable()?;
+        self.session()?.check_usable()?;
         super::check_size(len as u64)?;
         if !engine.home.is_direct() {
-            return Err(self.store.named(needs_direct()));
+            return Err(needs_direct().in_store(self.path()));
         }
+        engine.unlogged.1.store(true, SeqCst);
         // A slot is reused at once, while records of its last object may still be in the log.
         let len = (len as u64).max(MAX_SMALL + 1).next_multiple_of(PAGE);
         let claim = engine.reserve(len, PAGE)?;
@@ -64,9 +75,9 @@ impl Tx<'_> {
         medium.prepare(claim.span().range());
         // SAFETY: claimed pages belong to this transaction alone.
         unsafe { medium.write_zeros(sites::UNLOGGED_WRITE, claim.span().range())? };
-        let object = self.session().adopt(claim, Kind::User, len)?;
+        let object = self.session()?.adopt(claim, Kind::User, len)?;
         // An epoch that was rolled back would take the object, and all that is stored in it.
-        let mut session = self.session();
+        let mut session = self.session()?;
         (session.cx.durability, session.cx.may_relax) = (Durability::Durable, false);
         let index = session.cx.objects.len() - 1;
         session.cx.unlogged.push(index);

@@ -65,7 +65,7 @@ impl Tx<'_> {
     /// Checks the size under the write lock, as two readers that both upgrade must conflict.
     #[inline]
     fn lock_whole<T>(&mut self, place: Field<T>) -> Result<()> {
-        check_size(place, self.session().lock_for_writing(place.object.target())?.len as usize)
+        check_size(place, self.session()?.lock_for_writing(place.object.target())?.len as usize)
     }
 }
 

@@ -20,7 +20,7 @@ fn write_forever(orders: &Orders) {
             Step::Abort(..) => transact(&store, &step).unwrap(),
             Step::Sync => store.sync().unwrap(),
             Step::Checkpoint => store.checkpoint().unwrap(),
-            Step::ToggleReader => {}
+            Step::ToggleReader | Step::ToggleSnapshot(_) | Step::ToggleSnapshotMidway(_) => {}
             Step::Frugal(frugal) => store.set_thrift(frugal, None),
             Step::Reopen => store = store.close().map(|()| open()).unwrap(),
         }

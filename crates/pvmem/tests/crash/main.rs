@@ -23,4 +23,5 @@ mod opening;
 mod power_cuts;
 mod public_aid;
 mod savings;
+mod snapshots;
 mod traps;

@@ -72,23 +72,27 @@ impl State {
         }
     }
 
+    /// Reads all that `tx` shows.
+    pub fn seen_by(tx: &ReadTx<'_>) -> Result<Self> {
+        let mut state = Self::default();
+        for name in tx.list("") {
+            let name = String::from_utf8_lossy(name?).into_owned();
+            let bytes = tx.get(&name)?.expect("a listed name exists").to_vec();
+            state.named.insert(name, bytes.into());
+        }
+        for slot in 0..SLOTS {
+            let object = find(tx, slot)?;
+            if !object.is_null() {
+                state.unnamed.insert(slot, tx.load(object, ..)?.to_vec().into());
+            }
+        }
+        Ok(state)
+    }
+
     /// Reads all of `store`, and fails if it counts an object that nothing refers to.
     pub fn of(store: &Store) -> Outcome<Self> {
-        let (state, has_table) = store.read(|tx| {
-            let mut state = Self::default();
-            for name in tx.list("") {
-                let name = String::from_utf8_lossy(name?).into_owned();
-                let bytes = tx.get(&name)?.expect("a listed name exists").to_vec();
-                state.named.insert(name, bytes.into());
-            }
-            for slot in 0..SLOTS {
-                let object = find(tx, slot)?;
-                if !object.is_null() {
-                    state.unnamed.insert(slot, tx.load(object, ..)?.to_vec().into());
-                }
-            }
-            Ok((state, tx.get_raw_root("table")?.is_some()))
-        })?;
+        let (state, has_table) =
+            store.read(|tx| Ok((Self::seen_by(tx)?, tx.get_raw_root("table")?.is_some())))?;
         let stat = store.stat()?;
         let counted = [stat.named_objects, stat.named_bytes, stat.unnamed_objects];
         let named_bytes = state.named.values().map(|bytes| bytes.len()).sum();
@@ -159,7 +163,7 @@ impl Action {
     }
 }
 
-fn find(tx: &ReadTx<'_>, slot: usize) -> Result<RawRef> {
+pub fn find(tx: &ReadTx<'_>, slot: usize) -> Result<RawRef> {
     if slot >= TABLE_SLOTS {
         return Ok(tx.get_raw_root(slot.to_string())?.map_or(RawRef::NULL, |(object, _)| object));
     }

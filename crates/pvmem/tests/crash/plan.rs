@@ -17,6 +17,10 @@ pub enum Step {
     ToggleReader,
     /// Turns the steps that save energy and keep every guarantee on or off.
     Frugal(bool),
+    /// Opens a snapshot, or checks and closes the one of this number.
+    ToggleSnapshot(usize),
+    /// Does so halfway through the next transaction.
+    ToggleSnapshotMidway(usize),
 }
 
 /// Past this many bytes a plan only removes, which keeps images cheap.

@@ -1,4 +1,4 @@
-//! Promises 1 and 2, over seeded workloads.
+//! Promises 1 and 2, over seeded workloads. Every other one runs beside snapshots.
 
 use pvmem::Medium;
 
@@ -6,6 +6,7 @@ use crate::explore::Explorer;
 use crate::model::State;
 use crate::plan::Plan;
 use crate::rig::{MEDIA, number_from_env};
+use crate::snapshots::among_snapshots;
 use crate::traps::close_after_a_delete;
 
 fn survives(medium: Medium) {
@@ -14,7 +15,13 @@ fn survives(medium: Medium) {
     let (mut seed, mut images) = (first, 0);
     while images < wanted {
         let mut explorer = Explorer::new(medium, seed);
-        if let Err(broken) = explorer.workload(&[], Plan::new(seed, State::default()).take(24)) {
+        let plan = Plan::new(seed, State::default()).take(24);
+        let steps = if seed % 2 == 0 {
+            Vec::from_iter(plan)
+        } else {
+            among_snapshots(seed, plan).collect()
+        };
+        if let Err(broken) = explorer.workload(&[], steps) {
             panic!("PVMEM_CRASH_SEED={seed}, on the {medium} medium:\n{broken}");
         }
         assert!(explorer.images >= 100, "seed {seed} gave only {} images", explorer.images);

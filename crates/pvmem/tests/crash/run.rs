@@ -10,6 +10,7 @@ use pvmem_media::sim::{Chain, Cut, Recorder};
 use crate::model::State;
 use crate::plan::Step;
 use crate::rig::{Outcome, sound};
+use crate::snapshots::Snapshots;
 
 /// The states that a crash may leave, oldest first.
 #[derive(Clone)]
@@ -51,6 +52,7 @@ impl Allowed {
 pub struct Run {
     options: Options,
     path: PathBuf,
+    snapshots: Snapshots,
     store: Option<Store>,
     /// The options without the probes.
     plain: Options,
@@ -77,6 +79,7 @@ impl Run {
             options,
             plain,
             path: path.to_owned(),
+            snapshots: Snapshots::default(),
             store: None,
             reader: None,
             recorder,
@@ -119,10 +122,17 @@ impl Run {
     pub fn close(&mut self) -> Result<()> {
         self.store.take().expect("the store is open").close()?;
         self.promise_durable();
-        Ok(())
+        self.snapshots.close_all()
+    }
+
+    /// Runs a step that is a transaction, in a store that holds `before`.
+    fn transact(&mut self, step: &Step, before: &State) -> Result<()> {
+        let store = self.store.as_ref().expect("the store is open");
+        transact_around(store, step, || self.snapshots.toggle_due(store, before))
     }
 
     pub fn step(&mut self, step: &Step) -> Result<()> {
+        let before = self.allowed().states.last().unwrap().clone();
         match step {
             Step::Commit(actions, _, durability) => {
                 self.promise(|allowed| {
@@ -130,14 +140,18 @@ impl Run {
                     actions.iter().for_each(|action| state.apply(action));
                     allowed.states.push(state);
                 });
-                transact(self.store(), step)?;
+                self.transact(step, &before)?;
                 match durability {
                     Durability::Durable => self.promise_durable(),
                     Durability::Relaxed => {}
                     _ => self.promise(|allowed| allowed.returned = allowed.states.len() - 1),
                 }
             }
-            Step::Abort(..) => transact(self.store(), step)?,
+            Step::Abort(..) => self.transact(step, &before)?,
+            Step::ToggleSnapshot(number) => {
+                self.snapshots.toggle(*number, self.store.as_ref().unwrap(), &before)?
+            }
+            Step::ToggleSnapshotMidway(number) => self.snapshots.due = Some(*number),
             Step::Sync => self.store().sync().map(|()| self.promise_durable())?,
             Step::ToggleReader => self
                 .toggle_reader()
@@ -184,6 +198,10 @@ impl Run {
 
 /// Runs a step that is a transaction.
 pub fn transact(store: &Store, step: &Step) -> Result<()> {
+    transact_around(store, step, || Ok(()))
+}
+
+fn transact_around(store: &Store, step: &Step, midway: impl FnOnce() -> Result<()>) -> Result<()> {
     let (actions, options) = match step {
         Step::Commit(actions, logging, durability) => {
             (actions, TxOptions::new().logging(*logging).durability(*durability))
@@ -192,6 +210,9 @@ pub fn transact(store: &Store, step: &Step) -> Result<()> {
         _ => unreachable!("{step:?} is no transaction"),
     };
     let mut tx = store.begin(options)?;
-    actions.iter().try_for_each(|action| action.run(&mut tx))?;
+    let (first, rest) = actions.split_at(actions.len().div_ceil(2));
+    first.iter().try_for_each(|action| action.run(&mut tx))?;
+    midway()?;
+    rest.iter().try_for_each(|action| action.run(&mut tx))?;
     if matches!(step, Step::Commit(..)) { tx.commit() } else { Ok(()) }
 }

@@ -8,5 +8,6 @@ mod energy;
 mod history;
 mod misuse;
 mod model;
+mod snapshots;
 mod support;
 mod threads;

@@ -81,8 +81,8 @@ fn a_nested_transaction_and_a_write_in_a_read_only_one_are_errors() {
     let place = Place::any();
     let store = place.open();
     let outer = store.write(|tx| {
-        assert_fails(store.read(|_| Ok(())), ErrorKind::Nested, "already has a transaction");
-        assert_fails(store.check(), ErrorKind::Nested, "already has a transaction");
+        assert_fails(store.write(|_| Ok(())), ErrorKind::Nested, "already has a transaction");
+        assert_fails(store.compact(), ErrorKind::Nested, "already has a transaction");
         tx.put("outer", "goes on")
     });
     outer.unwrap();

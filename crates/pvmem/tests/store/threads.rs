@@ -1,4 +1,4 @@
-//! Threads: isolation, parallelism, priority, pins and group commit.
+//! Threads: isolation, parallelism, fairness, pins and group commit.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Condvar, Mutex};
@@ -117,7 +117,7 @@ fn threads_that_come_and_go_lose_no_update() {
 }
 
 #[test]
-fn a_large_transaction_among_busy_small_ones_runs_at_most_four_times_and_an_exclusive_one_once() {
+fn a_large_transaction_among_busy_small_ones_does_not_starve_and_an_exclusive_one_runs_once() {
     let place = Place::new(true);
     let (store, done) = (place.open(), AtomicBool::new(false));
     let cells = cells(&store, 300);
@@ -139,8 +139,42 @@ fn a_large_transaction_among_busy_small_ones_runs_at_most_four_times_and_an_excl
         };
         let most = [false, true].map(|exclusive| (0..50).map(|_| runs(exclusive)).max().unwrap());
         done.store(true, SeqCst);
-        assert!(most[0] <= 4 && most[1] == 1, "{most:?}");
+        // Only one of the three that is older can beat it once it waits.
+        assert!(most[0] <= 3 + 3 + 1 && most[1] == 1, "{most:?}");
     });
+}
+
+#[test]
+fn promise_9_a_transaction_that_waits_delays_nobody_who_wants_other_locks() {
+    let place = Place::any();
+    let store = &place.open();
+    let [x, y] = cells(store, 2)[..] else { unreachable!() };
+    // Each thread that it starts has lost often enough to be waiting.
+    let add = |cell, runs: &AtomicU64| {
+        store.write(|tx| {
+            runs.fetch_add(1, SeqCst);
+            add_one(tx, cell)
+        })
+    };
+    let runs = [AtomicU64::new(0), AtomicU64::new(0)];
+    thread::scope(|scope| {
+        let mut long = store.begin(TxOptions::new().exclusive(true)).unwrap();
+        add_one(&mut long, x).unwrap();
+        scope.spawn(|| add(x, &runs[0]).unwrap());
+        wait_until(|| runs[0].load(SeqCst) == 4);
+        let others = scope.spawn(|| {
+            let mut short = store.begin(TxOptions::new()).unwrap();
+            add_one(&mut short, y).unwrap();
+            let waiter = scope.spawn(|| add(y, &runs[1]).unwrap());
+            wait_until(|| runs[1].load(SeqCst) == 4);
+            short.commit().unwrap();
+            waiter.join().unwrap();
+        });
+        others.join().unwrap();
+        long.commit().unwrap();
+    });
+    assert_eq!(store.read(|tx| Ok([number(tx, x)?, number(tx, y)?])).unwrap(), [2, 2]);
+    assert_eq!(runs.map(AtomicU64::into_inner), [4, 4]);
 }
 
 #[test]
@@ -213,16 +247,24 @@ fn a_reader_sees_a_durable_commit_only_after_its_sync_and_a_buffered_one_at_once
         .unwrap();
     assert_eq!(read(), (1, 0));
 
-    let ops = gate.ops.load(SeqCst);
-    gate.set_closed(true);
-    thread::scope(|scope| {
-        scope.spawn(|| store.write(|tx| add_one(tx, cell)).unwrap());
-        wait_until(|| gate.ops.load(SeqCst) == ops + 2);
-        let reader = scope.spawn(read);
-        thread::sleep(std::time::Duration::from_millis(30));
-        gate.set_closed(false);
-        assert_eq!(reader.join().unwrap(), (2, 1));
-    });
+    // The commit goes home at once, is edited there at once, or becomes a version.
+    for (before, logging, is_read) in
+        [(1, Logging::Wal, false), (2, Logging::Undo, false), (3, Logging::Wal, true)]
+    {
+        let (ops, _old) = (gate.ops.load(SeqCst), is_read.then(|| store.snapshot().unwrap()));
+        gate.set_closed(true);
+        let during = thread::scope(|scope| {
+            let options = TxOptions::new().logging(logging);
+            let store = &store;
+            scope.spawn(move || store.write_with(options, |tx| add_one(tx, cell)).unwrap());
+            wait_until(|| gate.ops.load(SeqCst) == ops + 2);
+            let during = store.snapshot().unwrap();
+            gate.set_closed(false);
+            during
+        });
+        assert_eq!((number(&during, cell).unwrap(), read()), (before, (before + 1, before)));
+        drop((during, _old));
+    }
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn writers_of_different_keys_commit_while_another_is_open() -> Result<()> {
         tx.commit()
     };
     // They run in turn but end together: a thread that inherited another's lost conflicts would
-    // gain priority, and wait for `open`.
+    // wait for `open`.
     let (end, (done, results)) = (Barrier::new(17), mpsc::channel());
     let mut results = thread::scope(|scope| {
         let results = Vec::from_iter((0..16).map(|n| {

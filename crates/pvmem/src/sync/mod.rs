@@ -1,15 +1,18 @@
 //! The synchronization primitives of the engine. In this crate's unit tests they are shuttle's,
 //! which explores their interleavings, so a store can only be opened there under shuttle.
 
+mod spin;
+
 use std::sync::PoisonError;
 use std::time::Duration;
 
 pub(crate) use primitives::sync::{MutexGuard, atomic};
-pub(crate) use primitives::thread::yield_now;
+pub(crate) use primitives::thread::{sleep, yield_now};
 #[cfg(not(test))]
 pub(crate) use pvmem_media::PerThread;
 #[cfg(test)]
 use shuttle as primitives;
+pub(crate) use spin::{Guard as SpinGuard, SpinLock};
 #[cfg(not(test))]
 use std as primitives;
 

@@ -1,88 +1,14 @@
-//! Committing a record.
+//! Making commits durable, and the part of the log in edits in place.
 
 use pvmem_media::Ticket;
 
 use super::Engine;
 use crate::format::record::Record;
 use crate::format::{Span, Stamp};
-use crate::log::{Lane, LaneGuard, Placed};
 use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::{Durability, Result, sites};
 
 impl Engine {
-    /// The lane of `thread`, with room for `len` bytes. It is in an epoch only if `relaxed`, and
-    /// then unless a transaction is editing in place.
-    #[inline(always)]
-    pub(crate) fn lane_for(&self, thread: usize, len: u64, relaxed: bool) -> Result<LaneGuard<'_>> {
-        self.home.medium.healthy()?;
-        let mut lane = self.log.lane(thread);
-        if lane.is_in_epoch() == relaxed && self.log.provide(&mut lane, len) {
-            return Ok(lane);
-        }
-        drop(lane);
-        self.make_room(thread, len, relaxed)
-    }
-
-    /// Logs `record` and applies it. On a direct medium it is then durable; on a file it is once
-    /// [`Engine::settle`] returns. The result is the stamp for the locks that the caller releases.
-    ///
-    /// # Safety
-    /// The caller holds the write lock of everything that `record` changes.
-    #[inline(always)]
-    pub(crate) unsafe fn commit(
-        &self,
-        thread: usize,
-        record: &mut Record,
-        after: Stamp,
-        durability: Durability,
-    ) -> Result<Stamp> {
-        let home = &self.home;
-        let mut lane = self.lane_for(thread, record.padded_len(), false)?;
-        lane.prepare_marks(home, record)?;
-        let frugal = self.thrift.get().frugal && home.is_direct();
-        let most = if frugal { self.tuning.listed_lines() } else { self.tuning.early_flush };
-        if lane.dirty.count() >= most {
-            lane.flush_early(home);
-        }
-        if frugal {
-            self.track_lines(&mut lane, record);
-        }
-        self.log.confirm_others(&mut lane, record);
-        let appended = lane.append(home, record, after)?;
-        if durability == Durability::Buffered && !home.is_direct() {
-            home.medium.spill()?;
-        }
-        if frugal {
-            self.announce_once(&mut lane, record);
-        } else {
-            lane.announce::<false>(home, record);
-        }
-        let ordered = appended.order(home, sites::COMMIT_BARRIER)?;
-        // SAFETY: the caller's promise.
-        let Placed { stamp, ticket } = unsafe { lane.apply(home, record, ordered) };
-        if home.is_direct() {
-            return Ok(stamp);
-        }
-        if durability == Durability::Durable {
-            self.promised.store(ticket.0, Release);
-        }
-        if home.medium.private_bytes() > self.tuning.private_bytes.max(home.length().0 / 256) {
-            self.request_upkeep();
-        }
-        // A file has one lane, so its locks need not order records. They carry the write instead.
-        Ok(Stamp(ticket.0))
-    }
-
-    #[inline(never)]
-    fn track_lines(&self, lane: &mut Lane, record: &Record) {
-        lane.track_lines(self.tuning.tracked_lines, record);
-    }
-
-    #[inline(never)]
-    fn announce_once(&self, lane: &mut Lane, record: &Record) {
-        lane.announce::<true>(&self.home, record);
-    }
-
     /// Waits until the commits up to `seen` are as durable as they asked to be. On a file a commit
     /// gives its locks up before its sync, so that threads can share one, and nobody may rely on
     /// what it wrote before this returns.

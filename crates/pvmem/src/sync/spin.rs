@@ -1,4 +1,4 @@
-//! A mutex whose unlock is a plain store.
+//! A mutex that spins before it sleeps, and whose unlock is a plain store.
 //!
 //! A read-modify-write after a fence stalls until the fence is done. With plain stores the thread
 //! goes on meanwhile, and its next transaction's cache misses overlap the wait. The price is that an
@@ -7,12 +7,12 @@
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 
-use crate::sync::atomic::AtomicBool;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{Condvar, Mutex, NAP, SPINS, yield_now};
+use super::atomic::AtomicBool;
+use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use super::{Condvar, Mutex, NAP, SPINS, yield_now};
 
 #[derive(Default)]
-pub(super) struct LaneLock<T> {
+pub(crate) struct SpinLock<T> {
     locked: AtomicBool,
     has_sleepers: AtomicBool,
     value: UnsafeCell<T>,
@@ -21,28 +21,34 @@ pub(super) struct LaneLock<T> {
 }
 
 // SAFETY: the value is reached only through a guard, of which there is one at a time.
-unsafe impl<T: Send> Sync for LaneLock<T> {}
+unsafe impl<T: Send> Sync for SpinLock<T> {}
 
-pub(crate) struct Guard<'a, T>(&'a LaneLock<T>);
+pub(crate) struct Guard<'a, T>(&'a SpinLock<T>);
 
-impl<T> LaneLock<T> {
+impl<T> SpinLock<T> {
+    /// Taking the lock is sequentially consistent with [`SpinLock::is_locked`].
     #[inline(always)]
-    pub(super) fn lock(&self) -> Guard<'_, T> {
-        if self.locked.swap(true, Acquire) {
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        if self.locked.swap(true, SeqCst) {
             self.wait();
         }
         Guard(self)
     }
 
-    pub(super) fn try_lock(&self) -> Option<Guard<'_, T>> {
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         (!self.locked.swap(true, Acquire)).then(|| Guard(self))
+    }
+
+    #[inline]
+    pub(crate) fn is_locked(&self) -> bool {
+        self.locked.load(SeqCst)
     }
 
     #[cold]
     fn wait(&self) {
         const YIELDS: u32 = if cfg!(test) { 1 } else { 8 };
         let mut tries = 0u32;
-        while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
+        while self.locked.load(Relaxed) || self.locked.swap(true, SeqCst) {
             tries = tries.saturating_add(1);
             if tries <= SPINS {
                 std::hint::spin_loop();

@@ -1,0 +1,240 @@
+//! The locks under which writers change homes in place, and the old bytes that they leave there for a
+//! snapshot that begins too early to see the change.
+
+use crossbeam_utils::CachePadded;
+use pvmem_media::Ticket;
+
+use crate::format::Span;
+use crate::format::record::{Op, Record};
+use crate::home::Home;
+use crate::sync::atomic::Ordering::{Release, SeqCst};
+use crate::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::sync::{SpinGuard, SpinLock};
+use crate::view::Piece;
+use crate::{Result, memory};
+
+const GATES: usize = 16;
+
+pub(super) struct Gates {
+    gates: Box<[CachePadded<Gate>]>,
+    /// How many of them have ever been locked.
+    used: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Gate {
+    old: SpinLock<OldBytes>,
+    has_old: AtomicBool,
+}
+
+#[derive(Default)]
+struct OldBytes {
+    uncommitted: Vec<Uncommitted>,
+    unsynced: Vec<Unsynced>,
+}
+
+/// What an open transaction of the thread `owner` has edited in place.
+struct Uncommitted {
+    owner: usize,
+    span: Span,
+    bytes: *const u8,
+}
+
+// SAFETY: the bytes are only read, under the gate's lock, and their owner takes that to remove them.
+unsafe impl Send for Uncommitted {}
+
+/// What a commit to a file has overwritten, until the write `needs` is durable.
+struct Unsynced {
+    ticket: Ticket,
+    needs: Ticket,
+    /// Its writes hold old bytes, of which the first count. It also lists the pages that were freed.
+    old: Record,
+}
+
+/// Copies of what the gates hold.
+#[derive(Default)]
+pub(super) struct Collected {
+    /// In the order of the commits.
+    pub unsynced: Vec<Overwritten>,
+    pub uncommitted: Vec<(usize, Piece)>,
+}
+
+pub(super) struct Overwritten {
+    ticket: Ticket,
+    pub needs: Ticket,
+    pub pieces: Vec<Piece>,
+    pub freed: Vec<Span>,
+}
+
+/// A locked gate. One from [`Versions::try_in_place`](super::Versions::try_in_place) proves that no
+/// snapshot is open, and that none begins before it is dropped.
+pub(crate) struct InPlace<'a> {
+    gate: &'a Gate,
+    old: SpinGuard<'a, OldBytes>,
+    owner: usize,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self { gates: (0..GATES).map(|_| CachePadded::default()).collect(), used: 0.into() }
+    }
+}
+
+impl Gates {
+    #[inline(always)]
+    pub(super) fn lock(&self, thread: usize) -> InPlace<'_> {
+        let index = thread % GATES;
+        if index >= self.used.load(SeqCst) {
+            self.used.fetch_max(index + 1, SeqCst);
+        }
+        let gate = &*self.gates[index];
+        InPlace { gate, old: gate.old.lock(), owner: thread }
+    }
+
+    #[inline]
+    fn used(&self) -> impl Iterator<Item = &Gate> {
+        self.gates[..self.used.load(SeqCst)].iter().map(|gate| &**gate)
+    }
+
+    /// Whether no change in place is under way, and none has left old bytes.
+    #[inline]
+    pub(super) fn are_clear(&self) -> bool {
+        self.used().all(|gate| !gate.old.is_locked() && !gate.has_old.load(SeqCst))
+    }
+
+    /// Waits for the changes in place that are under way.
+    pub(super) fn wait(&self) {
+        self.used().filter(|gate| gate.old.is_locked()).for_each(|gate| drop(gate.old.lock()));
+    }
+
+    /// Gives `take` the old bytes that still matter, if there are any, and then empties the gates.
+    #[inline]
+    pub(super) fn collect(&self, synced: Ticket, take: impl FnOnce(Collected)) -> Result<()> {
+        let full = self.used().filter(|gate| gate.has_old.load(SeqCst));
+        let mut full: Vec<_> =
+            full.map(|gate| InPlace { gate, old: gate.old.lock(), owner: 0 }).collect();
+        let (mut collected, mut meter) = (Collected::default(), memory::Meter::default());
+        full.iter().try_for_each(|gate| gate.old.copy_to(&mut collected, synced, &mut meter))?;
+        if !(collected.unsynced.is_empty() && collected.uncommitted.is_empty()) {
+            collected.unsynced.sort_unstable_by_key(|commit| commit.ticket);
+            take(collected);
+        }
+        for gate in &mut full {
+            *gate.old = OldBytes::default();
+            gate.show();
+        }
+        Ok(())
+    }
+}
+
+impl OldBytes {
+    fn copy_to(&self, to: &mut Collected, synced: Ticket, meter: &mut memory::Meter) -> Result<()> {
+        let mut copy = |at, bytes: &[u8]| {
+            meter.add(bytes.len() + super::PIECE_OVERHEAD).map(|()| Piece::copy_of(at, bytes))
+        };
+        for &Unsynced { ticket, needs, ref old } in
+            self.unsynced.iter().filter(|it| it.needs > synced)
+        {
+            let mut commit = Overwritten { ticket, needs, pieces: Vec::new(), freed: Vec::new() };
+            for op in old.pending() {
+                match op {
+                    Op::Write(at, bytes) => memory::push(&mut commit.pieces, copy(at, bytes)?)?,
+                    Op::Retire(span) => memory::push(&mut commit.freed, span)?,
+                    _ => {}
+                }
+            }
+            to.unsynced.push(commit);
+        }
+        for edit in &self.uncommitted {
+            for (at, part) in edit.parts() {
+                memory::push(&mut to.uncommitted, (edit.owner, copy(at, part)?))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Uncommitted {
+    /// Its bytes, in parts that are small enough to allocate without asking.
+    fn parts(&self) -> impl Iterator<Item = (crate::format::Offset, &[u8])> {
+        const PART: usize = 1 << 15;
+        // SAFETY: the owner keeps the bytes until it has removed this from its gate.
+        let bytes = unsafe { std::slice::from_raw_parts(self.bytes, self.span.len as usize) };
+        self.span.range().step_by(PART).map(crate::format::Offset).zip(bytes.chunks(PART))
+    }
+}
+
+impl InPlace<'_> {
+    fn show(&self) {
+        let has_old = !(self.old.uncommitted.is_empty() && self.old.unsynced.is_empty());
+        self.gate.has_old.store(has_old, Release);
+    }
+
+    /// Leaves the old bytes of `span`, which the thread's transaction is about to edit in place.
+    ///
+    /// # Safety
+    /// `bytes` is as long, and stays as it is until the transaction has committed, or has called
+    /// [`Versions::abort_edits`](super::Versions::abort_edits).
+    pub(crate) unsafe fn leave_edit(&mut self, span: Span, bytes: *const u8) -> Result<()> {
+        memory::push(&mut self.old.uncommitted, Uncommitted { owner: self.owner, span, bytes })?;
+        self.show();
+        Ok(())
+    }
+
+    /// Removes what [`InPlace::leave_edit`] left, once the edits are committed or undone.
+    #[inline(always)]
+    pub(crate) fn end_edits(&mut self) {
+        if !self.old.uncommitted.is_empty() {
+            self.remove_edits();
+        }
+    }
+
+    #[inline(never)]
+    fn remove_edits(&mut self) {
+        let (owner, edits) = (self.owner, &mut self.old.uncommitted);
+        edits.retain(|edit| edit.owner != owner);
+        edits.shrink_to(1024);
+        self.show();
+    }
+
+    /// The bytes that a commit of `record` replaces, with those of the thread's edits in place.
+    /// `is_new` tells the spans that no snapshot can reach before that commit.
+    ///
+    /// # Safety
+    /// The caller holds the write lock of everything that `record` changes.
+    pub(crate) unsafe fn old_bytes(
+        &self,
+        home: &Home,
+        record: &Record,
+        is_new: impl Fn(Span) -> bool,
+    ) -> Result<Record> {
+        let mut old = Record::default();
+        let edits = self.old.uncommitted.iter().filter(|edit| edit.owner == self.owner);
+        edits.flat_map(Uncommitted::parts).for_each(|(at, bytes)| old.push(Op::Write(at, bytes)));
+        for op in record.pending() {
+            match op {
+                Op::Retire(_) => old.push(op),
+                op => home.targets(op, |span| {
+                    if !is_new(span) {
+                        // SAFETY: the caller's promise.
+                        old.push(Op::Write(span.at, unsafe { home.bytes(span) }));
+                    }
+                }),
+            }
+        }
+        old.finish().map(|()| old)
+    }
+
+    /// Leaves the [old bytes](InPlace::old_bytes) of the commit whose write is `ticket`, which
+    /// snapshots must not see before the write `needs` is durable.
+    pub(crate) fn leave_commit(&mut self, old: Record, ticket: Ticket, needs: Ticket) {
+        self.old.unsynced.push(Unsynced { ticket, needs, old });
+        self.show();
+    }
+
+    /// Drops the old bytes of the commits that are durable.
+    pub(crate) fn forget_synced(&mut self, synced: Ticket) {
+        self.old.unsynced.retain(|commit| commit.needs > synced);
+        self.show();
+    }
+}
