@@ -26,8 +26,7 @@ const SIDES: [Side; 5] = [
         name: "pVM: the daemon lends",
         set_up: "nvdimm pvmem; start_daemon >/dev/null; eventually 'lent > 0'",
         runner: REVERT,
-        tear_down: "stop_daemon; start_daemon 'keep = 0' 'idle = \"1ms\"' >/dev/null
-                    eventually 'lent == 0'; stop_daemon",
+        tear_down: "stop_daemon; eventually 'lent == 0'",
     },
     Side { name: "pVM: nvmmap", set_up: "nvdimm pvmem", runner: REVERT, tear_down: "" },
     Side {
