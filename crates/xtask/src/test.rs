@@ -114,8 +114,6 @@ fn every_package(sh: &Shell, args: &[&str]) -> Result<()> {
 }
 
 fn tests(sh: &Shell) -> Result<()> {
-    // A plain `cargo test` recovers fewer.
-    let _images = sh.push_env("PVMEM_CRASH_IMAGES", "50000");
     every_package(sh, &[])
 }
 
@@ -135,6 +133,9 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
     needs::components(sh)?;
     let mut times = vec![("packages", start.elapsed(), "ok")];
     let mut failed = Vec::new();
+    if args.full {
+        sh.set_var("PVMEM_CRASH_IMAGES", "50000");
+    }
 
     let mut steps = Command::new("nice");
     steps.arg(std::env::current_exe()?).arg("test").args(ASIDE);

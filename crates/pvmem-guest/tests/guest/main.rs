@@ -37,7 +37,7 @@ const SCENARIOS: &[Scenario] = &[
     ("store::full_size_ten_kills_lose_no_commit_and_leak_no_page", BOTH, kills::ten_kills),
     ("harness::failures_are_reported", &["6.1"], harness::failures_are_reported),
     (
-        "ports::libpmemobj_and_leveldb_survive_a_reboot",
+        "ports::full_size_libpmemobj_and_leveldb_survive_a_reboot",
         &["6.1"],
         ports::libpmemobj_and_leveldb_survive_a_reboot,
     ),
@@ -52,8 +52,12 @@ const SCENARIOS: &[Scenario] = &[
     ("host::full_size_fast_memory_goes_to_the_busy_guest", BOTH, sharing::with_a_new_guest),
 ];
 
+/// One that applies to several kernels runs on the older ones only under `--ignored`, unless it is
+/// this one. All of CI would not fit in its time.
+const ON_EVERY_KERNEL: &str = "module::passes_its_tests_and_survives_a_kill";
+
 fn trial(
-    version: &'static str,
+    (version, versions): (&'static str, &[&str]),
     name: &str,
     test: impl FnOnce(&Kernel) -> Result<()> + Send + 'static,
 ) -> Trial {
@@ -65,7 +69,8 @@ fn trial(
         eprintln!("{:>6.1} s  {label}", start.elapsed().as_secs_f64());
         outcome.map_err(|error| format!("{error:#}").into())
     };
-    Trial::test(full_name, run).with_ignored_flag(name.contains("full_size"))
+    let is_repeat = versions.last() != Some(&version) && name != ON_EVERY_KERNEL;
+    Trial::test(full_name, run).with_ignored_flag(is_repeat || name.contains("full_size"))
 }
 
 fn main() -> Result<std::process::ExitCode> {
@@ -77,9 +82,10 @@ fn main() -> Result<std::process::ExitCode> {
         |trial: &Trial| !args.list && !args.is_filtered_out(trial) && !args.is_ignored(trial);
     let mut trials = Vec::new();
     for script in scripts::all()? {
-        for version in script.kernels() {
+        let versions = script.kernels();
+        for &version in &versions {
             let own = script.clone();
-            let trial = trial(version, &script.name, move |kernel| own.run(kernel));
+            let trial = trial((version, &versions), &script.name, move |kernel| own.run(kernel));
             // A guest caches the host's files, so all are built before any boots. If this fails,
             // the test tries again and reports why.
             if will_run(&trial) {
@@ -89,7 +95,7 @@ fn main() -> Result<std::process::ExitCode> {
         }
     }
     for &(name, versions, test) in SCENARIOS {
-        trials.extend(versions.iter().map(|version| trial(version, name, test)));
+        trials.extend(versions.iter().map(|&version| trial((version, versions), name, test)));
     }
     let conclusion = libtest_mimic::run(&args, trials);
     scripts::stop_idle_guests();
