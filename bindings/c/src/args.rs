@@ -129,19 +129,19 @@ impl Place<c_char> {
 /// # Safety
 /// It is `repr(C)`, starts with a `usize`, and holds only numbers and this module's pointers, with
 /// no padding.
-pub unsafe trait Growing: Default {
+pub unsafe trait Extensible: Default {
     /// Its name in the header.
     const NAME: &str;
     /// Its size in the first release that had it.
     const FIRST_SIZE: usize;
 }
 
-/// A pointer to a [`Growing`] struct from any version of the header.
+/// A pointer to a [`Extensible`] struct from any version of the header.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Versioned<T>(*mut T);
 
-impl<T: Growing> Versioned<T> {
+impl<T: Extensible> Versioned<T> {
     /// No struct will grow this far, so a larger size was never initialized.
     const LARGEST: usize = 4096;
 

@@ -1,13 +1,10 @@
-//! Error codes, and the boundary at which errors and panics become codes.
+//! Error codes and messages.
 
 use std::any::Any;
 use std::ffi::{CStr, CString, c_int};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use pvmem::__shared::{Uncancellable, quoted};
+pub use pvmem::__shared::quoted;
 use pvmem::ErrorKind;
-
-use crate::thread::Thread;
 
 macro_rules! codes {
     ($($variant:ident = $value:literal $name:literal,)*) => {
@@ -88,6 +85,11 @@ impl Error {
         Code::NotFound.because(format!("there is no object named {}", quoted(name)))
     }
 
+    pub fn inherited() -> Self {
+        Code::Forked
+            .because("the handle was made before a fork; a child must open the store itself")
+    }
+
     #[cold]
     pub fn from_panic(panic: Box<dyn Any + Send>) -> Self {
         let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -135,28 +137,4 @@ pub fn c_string(text: impl Into<Vec<u8>>) -> CString {
     let mut text = text.into();
     text.retain(|&byte| byte != 0);
     CString::new(text).unwrap_or_default()
-}
-
-/// Runs the body of an exported function, which is then no cancellation point.
-pub fn boundary(body: impl FnOnce() -> Result<()>) -> c_int {
-    let _uncancellable = Uncancellable::begin();
-    fast_boundary(body)
-}
-
-/// As [`boundary`], for the calls of a transaction, which cannot afford to disable cancellation. The
-/// engine does that around their rare system calls, and `body` must around any of its own.
-#[inline(always)]
-pub fn fast_boundary(body: impl FnOnce() -> Result<()>) -> c_int {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => 0,
-        Ok(Err(error)) => report(error),
-        Err(panic) => report(Error::from_panic(panic)),
-    }
-}
-
-#[cold]
-fn report(error: Error) -> c_int {
-    let code = error.code() as c_int;
-    Thread::current().last_error.replace(Some(error));
-    code
 }

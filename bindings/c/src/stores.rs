@@ -1,19 +1,20 @@
 //! The table of open stores.
 //!
-//! A thread *enters* a store by writing its handle in one of its own slots and then finding the
-//! handle still in the table. Closing takes the handle out of the table and then looks at every
-//! slot. One of the two sees the other, so a store is never freed under a thread, and a transaction
-//! needs no lock and no shared counter.
+//! Hazard pointers protect them. A thread writes a store's handle in a [`Hazard`] of its own, and then
+//! finds the handle still in the table. Closing takes the handle out of the table, and then looks at
+//! every hazard. One of the two sees the other, so a store is never freed under a thread, and a
+//! transaction needs no lock and no shared counter.
 
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
+use crate::args;
 use crate::error::{Code, Error, Result};
 use crate::handle::StoreHandle;
-use crate::thread::{Slot, THREADS};
-use crate::{args, fork, lock, nv};
+use crate::mutex::lock;
+use crate::working_copy::Copies;
 
 /// The most stores that a process can have open.
 const CAPACITY: usize = 4096;
@@ -23,7 +24,7 @@ const INHERITED: u64 = 1;
 /// What a `pvmem *` stands for.
 pub struct Store {
     /// Declared first because they pin objects of the engine.
-    pub copies: Mutex<nv::Copies>,
+    pub copies: Mutex<Copies>,
     pub engine: pvmem::Store,
     pub debug: bool,
 }
@@ -33,7 +34,8 @@ struct Entry {
     store: AtomicPtr<Store>,
 }
 
-/// Changed only with [`THREADS`] locked.
+/// Held to change the table.
+pub static TABLE_LOCK: Mutex<()> = Mutex::new(());
 static TABLE: [Entry; CAPACITY] =
     [const { Entry { handle: AtomicU64::new(0), store: AtomicPtr::new(null_mut()) } }; CAPACITY];
 
@@ -44,8 +46,7 @@ fn entry(handle: StoreHandle) -> &'static Entry {
 
 pub fn insert(store: Store) -> Result<StoreHandle> {
     static OPENED: AtomicU64 = AtomicU64::new(1);
-    fork::watch();
-    let _table = lock(&THREADS);
+    let _table = lock(&TABLE_LOCK);
     let index = TABLE.iter().position(|entry| entry.store.load(Relaxed).is_null());
     let index = index.ok_or_else(|| {
         Code::TooLarge.because(format!("a process can have at most {CAPACITY} stores open"))
@@ -56,37 +57,60 @@ pub fn insert(store: Store) -> Result<StoreHandle> {
     Ok(StoreHandle(handle))
 }
 
-pub fn remove(handle: StoreHandle) -> Result<Box<Store>> {
-    let threads = lock(&THREADS);
+/// Takes a store out of the table, unless it is in use.
+///
+/// # Safety
+/// `is_protected` says whether any [`Hazard`] of the process protects `handle`.
+pub unsafe fn remove(
+    handle: StoreHandle,
+    is_protected: impl FnOnce() -> bool,
+) -> Result<Box<Store>> {
+    let _table = lock(&TABLE_LOCK);
     verify(handle)?;
     let entry = entry(handle);
     entry.handle.store(0, SeqCst);
-    if threads.use_store(handle) {
+    if is_protected() {
         entry.handle.store(handle.0, Release);
         return Err(Code::Busy.because(
             "the store still has a transaction or a call in progress; end it, then close the store",
         ));
     }
-    // SAFETY: it came from `Box::into_raw`, no thread is in it, and none can enter.
+    // SAFETY: it came from `Box::into_raw`, no hazard protects it, and none can begin to.
     Ok(unsafe { Box::from_raw(entry.store.swap(null_mut(), Relaxed)) })
 }
 
+/// The handle of a store that its thread is using, or 0.
+#[derive(Default)]
+pub struct Hazard(AtomicU64);
+
+impl Hazard {
+    /// For its own thread to ask.
+    #[inline(always)]
+    pub fn is_clear(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+
+    pub fn protects(&self, store: StoreHandle) -> bool {
+        self.0.load(SeqCst) == store.0
+    }
+}
+
 /// Keeps a store open for as long as it lives.
-pub struct Entered {
-    slot: &'static Slot,
+pub struct StoreGuard {
+    hazard: &'static Hazard,
     store: &'static Store,
 }
 
-impl Entered {
+impl StoreGuard {
     #[inline(always)]
-    pub fn new(handle: StoreHandle, slot: &'static Slot) -> Result<Self> {
+    pub fn new(handle: StoreHandle, hazard: &'static Hazard) -> Result<Self> {
         let entry = entry(handle);
-        slot.store.store(handle.0, SeqCst);
+        hazard.0.store(handle.0, SeqCst);
         if handle.0 == 0 || handle.0 & INHERITED != 0 || entry.handle.load(SeqCst) != handle.0 {
-            after_any_close(handle).inspect_err(|_| slot.store.store(0, Release))?;
+            after_any_close(handle).inspect_err(|_| hazard.0.store(0, Release))?;
         }
-        // SAFETY: the entry has this handle's store, and the slot now keeps it there.
-        Ok(Self { slot, store: unsafe { &*entry.store.load(Relaxed) } })
+        // SAFETY: the entry has this handle's store, and the hazard now keeps it there.
+        Ok(Self { hazard, store: unsafe { &*entry.store.load(Relaxed) } })
     }
 
     #[inline(always)]
@@ -102,17 +126,17 @@ impl Entered {
     }
 }
 
-impl Drop for Entered {
+impl Drop for StoreGuard {
     #[inline(always)]
     fn drop(&mut self) {
-        self.slot.store.store(0, Release);
+        self.hazard.0.store(0, Release);
     }
 }
 
 /// A close that is about to be refused hides the handle for a moment.
 #[cold]
 fn after_any_close(handle: StoreHandle) -> Result<()> {
-    let _table = lock(&THREADS);
+    let _table = lock(&TABLE_LOCK);
     verify(handle)
 }
 
@@ -124,18 +148,14 @@ fn verify(handle: StoreHandle) -> Result<()> {
         Err(Code::Handle
             .because("the store is not open: it was closed, or is not a store's handle"))
     } else if found & INHERITED != 0 {
-        Err(inherited())
+        Err(Error::inherited())
     } else {
         Ok(())
     }
 }
 
-pub fn inherited() -> Error {
-    Code::Forked.because("the handle was made before a fork; a child must open the store itself")
-}
-
 /// Makes every open store unusable, in a forked child.
-pub fn disown() {
+pub fn mark_inherited() {
     for entry in TABLE.iter().filter(|entry| entry.handle.load(Relaxed) != 0) {
         entry.handle.fetch_or(INHERITED, Relaxed);
     }

@@ -8,39 +8,39 @@ use pvmem::{RawRef, Tx, TxOptions};
 
 use crate::debug::Guards;
 use crate::error::Result;
-use crate::nv::Undo;
-use crate::stores::{Entered, Store};
+use crate::stores::{Store, StoreGuard};
+use crate::working_copy::Undo;
 
 /// What a `pvmem_tx *` stands for. The fields drop in order: working copies are put back while the
-/// engine still holds its locks, and the store is left last.
+/// engine still holds its locks, and the store is released last.
 pub struct Transaction {
     undo: Option<Box<Undo>>,
     guards: Option<Box<Guards>>,
     pub engine: Tx<'static>,
-    entered: Entered,
+    store_guard: StoreGuard,
     /// Covers the address of every byte that [`Transaction::get`] has handed out.
-    gotten: Range<usize>,
+    borrowed: Range<usize>,
 }
 
 impl Transaction {
     #[inline(always)]
-    pub fn begin(entered: Entered, options: TxOptions) -> Result<Self> {
-        // SAFETY: `engine` drops before `entered`.
-        let store = unsafe { entered.unbounded() };
+    pub fn begin(store_guard: StoreGuard, options: TxOptions) -> Result<Self> {
+        // SAFETY: `engine` drops before `store_guard`.
+        let store = unsafe { store_guard.unbounded() };
         let engine = store.engine.begin(options)?;
-        let (guards, gotten) =
+        let (guards, borrowed) =
             (store.debug.then(Box::default), Range { start: usize::MAX, end: 0 });
-        Ok(Self { undo: None, guards, engine, entered, gotten })
+        Ok(Self { undo: None, guards, engine, store_guard, borrowed })
     }
 
     pub fn store(&self) -> &Store {
-        self.entered.store()
+        self.store_guard.store()
     }
 
     /// Where changes to the set of working copies are made, so that an abort undoes them.
     pub fn undo(&mut self) -> &mut Undo {
-        // SAFETY: `undo` drops before `entered`.
-        let store = unsafe { self.entered.unbounded() };
+        // SAFETY: `undo` drops before `store_guard`.
+        let store = unsafe { self.store_guard.unbounded() };
         self.undo.get_or_insert_with(|| Box::new(Undo::new(&store.copies)))
     }
 
@@ -56,15 +56,15 @@ impl Transaction {
             return Ok(Some(guards.get(name, bytes)?));
         }
         let Range { start, end } = bytes.as_ptr_range();
-        self.gotten = self.gotten.start.min(start.addr())..self.gotten.end.max(end.addr());
+        self.borrowed = self.borrowed.start.min(start.addr())..self.borrowed.end.max(end.addr());
         Ok(Some(bytes))
     }
 
     /// `data`, copied if it may be a named object's. C can pass an object its own bytes, which
     /// Rust cannot, so the engine does not expect a write to overlap its source.
     #[inline]
-    pub fn detach<'a>(&self, data: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        let may_overlap = self.gotten.contains(&data.as_ptr().addr());
+    pub fn unalias<'a>(&self, data: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        let may_overlap = self.borrowed.contains(&data.as_ptr().addr());
         Ok(if may_overlap { pvmem::__shared::concat(&[data])?.into() } else { data.into() })
     }
 
@@ -93,19 +93,19 @@ impl Transaction {
         range: Range<usize>,
         data: *const u8,
     ) -> Result<()> {
-        let (mut apart, len) = (MaybeUninit::<[u8; 256]>::uninit(), range.len());
+        let (mut bounce, len) = (MaybeUninit::<[u8; 256]>::uninit(), range.len());
         // SAFETY: the caller's promise, and each destination has `len` bytes.
         unsafe {
-            if self.guards.is_some() || len > size_of_val(&apart) {
+            if self.guards.is_some() || len > size_of_val(&bounce) {
                 self.edit(object, range)?.as_mut_ptr().copy_from(data, len);
                 return Ok(());
             }
-            let apart = apart.as_mut_ptr().cast::<u8>();
-            apart.copy_from_nonoverlapping(data, len);
+            let bounce = bounce.as_mut_ptr().cast::<u8>();
+            bounce.copy_from_nonoverlapping(data, len);
             Ok(self.engine.overwrite(
                 object,
                 range.start,
-                std::slice::from_raw_parts(apart, len),
+                std::slice::from_raw_parts(bounce, len),
             )?)
         }
     }
@@ -122,19 +122,19 @@ impl Transaction {
     #[inline(always)]
     pub fn commit(self) -> Result<()> {
         if self.guards.is_some() || self.undo.is_some() {
-            return self.commit_with_additions();
+            return self.commit_slow();
         }
         Ok(self.engine.commit()?)
     }
 
     #[inline(never)]
-    fn commit_with_additions(mut self) -> Result<()> {
+    fn commit_slow(mut self) -> Result<()> {
         if let Some(guards) = self.guards.take() {
             guards.finish(Some(&mut self.engine))?;
         }
         self.engine.commit()?;
         if let Some(undo) = self.undo.take() {
-            undo.keep();
+            undo.commit();
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 
 use crate::error::name_of;
-use crate::thread::Thread;
+use crate::last_error;
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_version() -> *const c_char {
@@ -12,12 +12,12 @@ extern "C" fn pvmem_version() -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_errmsg() -> *const c_char {
-    Thread::current().last_error.borrow().as_ref().map_or(c"", |error| error.message()).as_ptr()
+    last_error::with(|error| error.message().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_errcode() -> c_int {
-    Thread::current().last_error.borrow().as_ref().map_or(0, |error| error.code() as c_int)
+    last_error::with(|error| error.code() as c_int).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

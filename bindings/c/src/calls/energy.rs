@@ -4,9 +4,10 @@ use std::ffi::{c_int, c_uint};
 
 use pvmem::energy::{self, Costs, Level, Meter, Reason};
 
-use crate::args::{Growing, Text, Versioned};
+use crate::args::{Extensible, Text, Versioned};
 use crate::error::{Code, Result};
-use crate::handle::{StoreHandle, with_store};
+use crate::handle::StoreHandle;
+use crate::lookup::with_store;
 
 /// Each at the index that the header gives it.
 const METERS: [Meter; 5] = [Meter::None, Meter::Auto, Meter::Rapl, Meter::Battery, Meter::Model];
@@ -44,7 +45,7 @@ pub struct Policy {
 }
 
 // SAFETY: see the definition.
-unsafe impl Growing for Policy {
+unsafe impl Extensible for Policy {
     const NAME: &str = "pvmem_energy_policy";
     const FIRST_SIZE: usize = 80;
 }
@@ -91,7 +92,7 @@ struct Status {
 }
 
 // SAFETY: see the definition.
-unsafe impl Growing for Status {
+unsafe impl Extensible for Status {
     const NAME: &str = "pvmem_energy_status";
     const FIRST_SIZE: usize = 216;
 }

@@ -5,7 +5,8 @@ use std::ffi::c_int;
 use super::named::Metadata;
 use crate::args::{Out, Text, Versioned};
 use crate::error::{Code, quoted};
-use crate::handle::{TxHandle, with_tx};
+use crate::handle::TxHandle;
+use crate::lookup::with_tx;
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_set_protected(tx: TxHandle, name: Text, on: c_int) -> c_int {

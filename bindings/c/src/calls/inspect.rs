@@ -6,9 +6,10 @@ use std::ptr::null;
 use pvmem::{Medium, Problem};
 
 use super::store::NO_LIMIT;
-use crate::args::{Growing, Versioned};
+use crate::args::{Extensible, Versioned};
 use crate::error::{Code, c_string};
-use crate::handle::{StoreHandle, with_store};
+use crate::handle::StoreHandle;
+use crate::lookup::with_store;
 
 #[derive(Default)]
 #[repr(C)]
@@ -30,7 +31,7 @@ struct Stats {
 }
 
 // SAFETY: see the definition.
-unsafe impl Growing for Stats {
+unsafe impl Extensible for Stats {
     const NAME: &str = "pvmem_stats";
     const FIRST_SIZE: usize = 88;
 }
@@ -71,7 +72,7 @@ pub type ProblemFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_c
 ///
 /// # Safety
 /// `context` is the one that C passed with `each`.
-pub unsafe fn tell(problems: &[Problem], each: Option<ProblemFn>, context: *mut c_void) {
+pub unsafe fn report_problems(problems: &[Problem], each: Option<ProblemFn>, context: *mut c_void) {
     let Some(each) = each else { return };
     for problem in problems {
         let (name, message) = (problem.name().map(c_string), c_string(problem.to_string()));
@@ -90,7 +91,7 @@ unsafe extern "C" fn pvmem_check(
     with_store(store, |store| {
         let problems = store.engine.check()?.problems;
         // SAFETY: `context` came with `each`.
-        unsafe { tell(&problems, each, context) };
+        unsafe { report_problems(&problems, each, context) };
         let path = store.engine.path().display();
         Err(Code::Damaged.because(match &problems[..] {
             [] => return Ok(()),

@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_int};
 
 use crate::args::{Out, Text};
 use crate::error::{Code, Result};
-use crate::handle::{TxHandle, with_tx};
+use crate::handle::TxHandle;
+use crate::lookup::with_tx;
 
 /// The first of `names`, which are in order, that is greater than `after`.
 fn first_after<'a>(

@@ -1,14 +1,14 @@
 //! The exported functions, a file for each group. The header documents them.
 
 mod about;
-mod care;
 mod energy;
 mod history;
 mod inspect;
 mod list;
+mod maintenance;
 mod named;
 mod nv;
-pub mod pin;
+mod pin;
 mod region;
 mod root;
 mod store;

@@ -3,9 +3,10 @@
 use std::ffi::c_int;
 use std::time::UNIX_EPOCH;
 
-use crate::args::{Data, Growing, Out, Text, Versioned};
+use crate::args::{Data, Extensible, Out, Text, Versioned};
 use crate::error::Error;
-use crate::handle::{TxHandle, with_tx};
+use crate::handle::TxHandle;
+use crate::lookup::with_tx;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pvmem_put(tx: TxHandle, name: Text, data: Data, len: usize) -> c_int {
@@ -14,7 +15,7 @@ unsafe extern "C" fn pvmem_put(tx: TxHandle, name: Text, data: Data, len: usize)
     with_tx(tx, |tx| {
         // SAFETY: `len` came with `data`.
         let data = unsafe { data.get(len)? };
-        let data = if len <= PUT_IN_PLACE { tx.detach(data)? } else { data.into() };
+        let data = if len <= PUT_IN_PLACE { tx.unalias(data)? } else { data.into() };
         Ok(tx.engine.put(name.get("name")?, data)?)
     })
 }
@@ -35,7 +36,7 @@ unsafe extern "C" fn pvmem_write_at(
 ) -> c_int {
     with_tx(tx, |tx| {
         // SAFETY: `len` came with `data`.
-        let data = tx.detach(unsafe { data.get(len)? })?;
+        let data = tx.unalias(unsafe { data.get(len)? })?;
         Ok(tx.engine.write_at(name.get("name")?, off, data)?)
     })
 }
@@ -83,7 +84,7 @@ pub struct Metadata {
 }
 
 // SAFETY: see the definition.
-unsafe impl Growing for Metadata {
+unsafe impl Extensible for Metadata {
     const NAME: &str = "pvmem_metadata";
     const FIRST_SIZE: usize = 48;
 }

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use pvmem::{RawRef, TxOptions};
 
 use crate::args::{Out, Text, range};
-use crate::error::{Code, Result, boundary};
-use crate::handle::{self, StoreHandle, with_store};
-use crate::nv::Memory;
-use crate::stores::Entered;
-use crate::thread::Thread;
-use crate::{lock, nv};
+use crate::boundary::boundary;
+use crate::error::{Code, Result};
+use crate::handle::StoreHandle;
+use crate::lookup::{slots, with_store};
+use crate::mutex::lock;
+use crate::nv;
+use crate::working_copy::Memory;
 
 /// The body of a call that returns a working copy.
-fn hand_out(len: Option<Out<usize>>, body: impl FnOnce() -> Result<Arc<Memory>>) -> *mut c_void {
+fn return_copy(len: Option<Out<usize>>, body: impl FnOnce() -> Result<Arc<Memory>>) -> *mut c_void {
     let mut start = null_mut();
     boundary(|| {
         let memory = body()?;
@@ -30,10 +31,10 @@ fn hand_out(len: Option<Out<usize>>, body: impl FnOnce() -> Result<Arc<Memory>>)
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmalloc(store: StoreHandle, name: Text, len: usize) -> *mut c_void {
-    hand_out(None, || match name.or_null() {
+    return_copy(None, || match name.or_null() {
         Some(name) => nv::run(store, TxOptions::new(), |tx| nv::create_named(tx, name, len)),
-        None => handle::join(store, |tx| nv::create_unnamed(tx, len)).unwrap_or_else(|| {
-            Entered::new(store, Thread::current().free_slot())?;
+        None => slots().join(store, |tx| nv::create_unnamed(tx, len)).unwrap_or_else(|| {
+            slots().guard(store)?;
             Err(Code::Invalid.because(
                 "an unnamed object needs a transaction, or a crash could leave it with no link; \
                  call pvmem_begin first",
@@ -44,12 +45,12 @@ extern "C" fn nvmalloc(store: StoreHandle, name: Text, len: usize) -> *mut c_voi
 
 #[unsafe(no_mangle)]
 extern "C" fn nvread(store: StoreHandle, name: Text, len: Out<usize>) -> *mut c_void {
-    hand_out(Some(len), || nv::fill(store, |tx| nv::read(tx, name.get("name")?)))
+    return_copy(Some(len), || nv::fill(store, |tx| nv::read(tx, name.get("name")?)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvfollow(store: StoreHandle, link: u64, len: Out<usize>) -> *mut c_void {
-    hand_out(Some(len), || nv::fill(store, |tx| nv::follow(tx, RawRef::from_bits(link))))
+    return_copy(Some(len), || nv::fill(store, |tx| nv::follow(tx, RawRef::from_bits(link))))
 }
 
 #[unsafe(no_mangle)]

@@ -7,7 +7,8 @@ use std::os::fd::IntoRawFd;
 use pvmem::RegionOptions;
 
 use crate::args::{self, Out, Text};
-use crate::error::{Code, Error, Result, boundary};
+use crate::boundary::boundary;
+use crate::error::{Code, Error, Result};
 use crate::flags::{CREATE_NEW, NO_CREATE, READ_ONLY};
 
 const PERSIST: c_uint = 0x1000;

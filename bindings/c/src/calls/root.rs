@@ -6,7 +6,8 @@ use pvmem::RawRef;
 
 use crate::args::{Out, Text};
 use crate::error::{Code, Error, quoted};
-use crate::handle::{TxHandle, with_tx};
+use crate::handle::TxHandle;
+use crate::lookup::with_tx;
 
 fn no_root(name: &[u8]) -> Error {
     Code::NotFound.because(format!("there is no root named {}", quoted(name)))

@@ -4,12 +4,14 @@ use std::ffi::{c_int, c_uint};
 use std::time::Duration;
 
 use super::energy;
-use crate::args::{Growing, Out, Text, Versioned};
-use crate::error::{Result, boundary};
+use crate::args::{Extensible, Out, Text, Versioned};
+use crate::boundary::boundary;
+use crate::debug;
+use crate::error::Result;
 use crate::flags::{CREATE_NEW, FORCE_PMEM, Flags, NO_CREATE, READ_ONLY};
-use crate::handle::{StoreHandle, with_store};
+use crate::handle::StoreHandle;
+use crate::lookup::{insert_store, remove_store, with_store};
 use crate::stores::Store;
-use crate::{debug, stores};
 
 pub const NO_LIMIT: u64 = u64::MAX;
 
@@ -27,7 +29,7 @@ struct Options {
 }
 
 // SAFETY: see the definition.
-unsafe impl Growing for Options {
+unsafe impl Extensible for Options {
     const NAME: &str = "pvmem_options";
     const FIRST_SIZE: usize = 48;
 }
@@ -74,7 +76,7 @@ extern "C" fn pvmem_open(path: Text, options: Versioned<Options>, out: Out<Store
     boundary(|| {
         let out = out.get("out")?;
         let (path, options) = (path.path("path")?, options.read()?);
-        out.set(stores::insert(Store {
+        out.set(insert_store(Store {
             engine: options.for_engine()?.open(path)?,
             copies: Default::default(),
             debug: debug::is_requested(),
@@ -86,7 +88,7 @@ extern "C" fn pvmem_open(path: Text, options: Versioned<Options>, out: Out<Store
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_close(store: StoreHandle) -> c_int {
     boundary(|| {
-        let Store { copies, engine, debug, .. } = *stores::remove(store)?;
+        let Store { copies, engine, debug, .. } = *remove_store(store)?;
         drop(copies);
         engine.close()?;
         if debug { debug::check_all() } else { Ok(()) }

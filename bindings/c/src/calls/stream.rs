@@ -3,11 +3,12 @@
 use std::ffi::{c_int, c_void};
 use std::io::{self, Read};
 
+use pvmem::__shared::Uncancellable;
 use pvmem::{Error, ErrorKind};
 
 use crate::args::{Text, null};
-use crate::error::Uncancellable;
-use crate::handle::{TxHandle, with_tx};
+use crate::handle::TxHandle;
+use crate::lookup::with_tx;
 
 type ReadFn = unsafe extern "C" fn(*mut c_void, *mut u8, usize) -> isize;
 

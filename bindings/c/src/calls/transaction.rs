@@ -5,9 +5,11 @@ use std::ffi::{c_int, c_uint};
 use pvmem::TxOptions;
 
 use crate::args::Out;
-use crate::error::{Result, fast_boundary};
+use crate::boundary::fast_boundary;
+use crate::error::Result;
 use crate::flags::{EXCLUSIVE, Flags, READ_ONLY};
-use crate::handle::{self, StoreHandle, TxHandle};
+use crate::handle::{StoreHandle, TxHandle};
+use crate::lookup::slots;
 
 fn options(flags: c_uint) -> Result<TxOptions> {
     let flags = Flags::new(flags, READ_ONLY | EXCLUSIVE)?;
@@ -20,19 +22,20 @@ fn options(flags: c_uint) -> Result<TxOptions> {
 extern "C" fn pvmem_begin(store: StoreHandle, flags: c_uint, out: Out<TxHandle>) -> c_int {
     fast_boundary(|| {
         let out = out.get("out")?;
-        out.set(handle::begin(store, if flags == 0 { TxOptions::new() } else { options(flags)? })?);
+        let options = if flags == 0 { TxOptions::new() } else { options(flags)? };
+        out.set(slots().begin(store, options)?);
         Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_commit(tx: TxHandle) -> c_int {
-    fast_boundary(|| handle::commit(tx))
+    fast_boundary(|| slots().commit(tx))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_abort(tx: TxHandle) {
     if !tx.is_null() {
-        fast_boundary(|| handle::abort(tx));
+        fast_boundary(|| slots().abort(tx));
     }
 }

@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 
 use crate::args::Out;
-use crate::handle::{StoreHandle, TxHandle, with_store_fast, with_tx};
+use crate::handle::{StoreHandle, TxHandle};
+use crate::lookup::{with_store_fast, with_tx};
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_alloc_unlogged(

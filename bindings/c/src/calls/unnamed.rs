@@ -5,7 +5,8 @@ use std::ffi::c_int;
 use pvmem::RawRef;
 
 use crate::args::{Data, Out, range};
-use crate::handle::{TxHandle, with_tx};
+use crate::handle::TxHandle;
+use crate::lookup::with_tx;
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_alloc(tx: TxHandle, len: usize, out: Out<u64>, zeroed: Out<*mut u8>) -> c_int {

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::ops::Range;
 
-use pvmem::__shared::{concat, reserve};
+use pvmem::__shared::{Uncancellable, concat, reserve};
 use pvmem::RawRef;
 
-use crate::error::{Code, Result, Uncancellable, quoted};
+use crate::error::{Code, Result, quoted};
 
 /// Fills the guards. It is no ASCII character, and no byte of a small number of either sign.
 const FILL: u8 = 0xDB;

@@ -24,7 +24,8 @@ pub fn is_requested() -> bool {
 /// The copies that one transaction has handed out.
 #[derive(Default)]
 pub struct Guards {
-    /// Live edits, by object and offset. They never overlap, since a later edit kills an earlier.
+    /// Live edits, by object and offset. They never overlap, since a later edit invalidates an
+    /// earlier.
     edits: BTreeMap<(u64, usize), Guarded>,
     /// Copies that must not change.
     frozen: Vec<Guarded>,
@@ -50,12 +51,12 @@ impl Guards {
         if range.is_empty() {
             return Ok(self.keep(copy));
         }
-        self.kill(object, &range);
+        self.invalidate(object, &range);
         Ok(self.edits.entry((object.to_bits(), offset)).or_insert(copy).bytes_mut())
     }
 
     pub fn freed(&mut self, object: RawRef) {
-        self.kill(object, &(0..usize::MAX));
+        self.invalidate(object, &(0..usize::MAX));
     }
 
     /// Reports any stray store, or else passes the edits to a transaction that is to commit.
@@ -87,7 +88,7 @@ impl Guards {
         self.overlapping(object, range).try_for_each(|copy| apply(tx, object, copy))
     }
 
-    fn kill(&mut self, object: RawRef, range: &Range<usize>) {
+    fn invalidate(&mut self, object: RawRef, range: &Range<usize>) {
         let offsets: Vec<_> = self.overlapping(object, range).map(|c| c.range().start).collect();
         for offset in offsets {
             if let Some(mut copy) = self.edits.remove(&(object.to_bits(), offset)) {

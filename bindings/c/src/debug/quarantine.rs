@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, Once};
 
 use super::guarded::{Guarded, check};
-use crate::error::{Error, Result, boundary};
-use crate::lock;
+use crate::boundary::boundary;
+use crate::error::{Error, Result};
+use crate::mutex::lock;
 
 /// The memory that is kept, besides the latest batch.
 const BUDGET: usize = 64 << 20;
@@ -26,7 +27,7 @@ pub struct Quarantine {
 }
 
 impl Quarantine {
-    pub fn disown(&mut self) {
+    pub fn mark_inherited(&mut self) {
         self.inherited = self.batches.len();
         self.unreported = None;
     }

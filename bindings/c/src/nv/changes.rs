@@ -5,10 +5,9 @@ use std::ops::Range;
 use pvmem::__shared::concat;
 use pvmem::{MAX_TRANSACTION_SIZE, RawRef};
 
-use super::base::{Base, Changes};
-use super::{Memory, WorkingCopy};
 use crate::error::{Code, Error, Result, quoted};
 use crate::transaction::Transaction;
+use crate::working_copy::{Base, Changes, Memory, WorkingCopy};
 
 fn same_length(name: &[u8], stored: Option<u64>, memory: &Memory) -> Result<()> {
     let (stored, len) = (stored.ok_or_else(|| Error::no_object(name))?, memory.len());
@@ -83,7 +82,7 @@ pub fn commit_named(
         return replace(tx, name, copy, range);
     }
 
-    let advance = copy.base.advance(memory, &runs)?;
+    let update = copy.base.update(memory, &runs)?;
     if keeps_versions && runs.len() > 1 {
         // Each write would be kept as a version, half done, and would push a real one out.
         let mut merged = concat(&[current])?;
@@ -104,7 +103,7 @@ pub fn commit_named(
             })
         })?;
     }
-    tx.undo().add(advance);
+    tx.undo().add(update);
     Ok(())
 }
 
@@ -115,12 +114,12 @@ pub fn commit_unnamed(
     range: Range<usize>,
 ) -> Result<()> {
     let runs = copy.base.changes(&copy.memory, range.start, tx.load(link, range)?)?.runs;
-    let advance = copy.base.advance(&copy.memory, &runs)?;
+    let update = copy.base.update(&copy.memory, &runs)?;
     // Declaring every run before changing any means that a failure changes nothing.
     runs.iter().try_for_each(|run| tx.edit(link, run.clone()).map(drop))?;
     for run in runs {
         tx.edit(link, run.clone())?.copy_from_slice(copy.memory.bytes(run));
     }
-    tx.undo().add(advance);
+    tx.undo().add(update);
     Ok(())
 }

@@ -1,9 +1,6 @@
-//! Working copies: the model of the pVM paper, on top of transactions.
+//! The pVM paper's calls on working copies, on top of transactions.
 
-mod base;
 mod changes;
-mod copies;
-mod memory;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,14 +8,11 @@ use std::sync::Arc;
 use pvmem::{Durability, RawRef, TxOptions};
 
 use crate::error::{Code, Error, Result, quoted};
-use crate::handle::{self, StoreHandle};
-use crate::lock;
-use crate::stores::Entered;
-use crate::thread::Thread;
+use crate::handle::StoreHandle;
+use crate::lookup::slots;
+use crate::mutex::lock;
 use crate::transaction::Transaction;
-pub use copies::{Copies, Undo};
-use copies::{Object, WorkingCopy};
-pub use memory::Memory;
+use crate::working_copy::{Copies, Memory, Object, WorkingCopy};
 
 /// Runs `body` in this thread's transaction, or else in one of its own, until it has no conflict.
 pub fn run<T>(
@@ -26,7 +20,7 @@ pub fn run<T>(
     options: TxOptions,
     mut body: impl FnMut(&mut Transaction) -> Result<T>,
 ) -> Result<T> {
-    handle::join(store, &mut body).unwrap_or_else(|| run_alone(store, options, body))
+    slots().join(store, &mut body).unwrap_or_else(|| run_alone(store, options, body))
 }
 
 /// As [`run`], for a `body` that fills a working copy. All threads share that, so it gets the latest
@@ -37,7 +31,7 @@ pub fn fill<T>(
 ) -> Result<T> {
     // Being relaxed, the transaction syncs no earlier commit.
     let options = TxOptions::new().durability(Durability::Relaxed);
-    handle::join_writer(store, &mut body).unwrap_or_else(|| run_alone(store, options, body))
+    slots().join_writer(store, &mut body).unwrap_or_else(|| run_alone(store, options, body))
 }
 
 fn run_alone<T>(
@@ -46,8 +40,7 @@ fn run_alone<T>(
     mut body: impl FnMut(&mut Transaction) -> Result<T>,
 ) -> Result<T> {
     loop {
-        let entered = Entered::new(store, Thread::current().free_slot())?;
-        let result = Transaction::begin(entered, options).and_then(|mut tx| {
+        let result = Transaction::begin(slots().guard(store)?, options).and_then(|mut tx| {
             let value = body(&mut tx)?;
             tx.commit().map(|()| value)
         });
@@ -62,7 +55,7 @@ fn find(tx: &Transaction, address: usize) -> Result<WorkingCopy> {
 }
 
 /// Fails if `name` is an object's, or is about to be.
-fn claim(tx: &Transaction, name: &[u8]) -> Result<Object> {
+fn unused_name(tx: &Transaction, name: &[u8]) -> Result<Object> {
     let object = Object::Named(name.into());
     let owner = if tx.engine.metadata(name)?.is_some() {
         "an object"
@@ -75,7 +68,7 @@ fn claim(tx: &Transaction, name: &[u8]) -> Result<Object> {
 }
 
 pub fn create_named(tx: &mut Transaction, name: &[u8], len: usize) -> Result<Arc<Memory>> {
-    let object = claim(tx, name)?;
+    let object = unused_name(tx, name)?;
     let copy = WorkingCopy::new(object, [Memory::zeroed(len)?, Memory::zeroed(0)?], false);
     tx.undo().set(copy.clone());
     Ok(copy.memory)
@@ -96,13 +89,13 @@ pub fn read(tx: &mut Transaction, name: &[u8]) -> Result<Arc<Memory>> {
         return Ok(copy.memory);
     }
     let pinned = Arc::new(tx.engine.pin(name)?.ok_or_else(|| Error::no_object(name))?);
-    Ok(adopt(tx, object, [Memory::of_pinned(&pinned)?, Memory::of_pinned(&pinned)?]))
+    Ok(register(tx, object, [Memory::of_pinned(&pinned)?, Memory::of_pinned(&pinned)?]))
 }
 
-fn adopt(tx: &mut Transaction, object: Object, twice: [Memory; 2]) -> Arc<Memory> {
+fn register(tx: &mut Transaction, object: Object, twice: [Memory; 2]) -> Arc<Memory> {
     let copy = WorkingCopy::new(object, twice, true);
     tx.undo().note_filled(copy.base.clone());
-    lock(&tx.store().copies).adopt(copy)
+    lock(&tx.store().copies).get_or_insert(copy)
 }
 
 pub fn follow(tx: &mut Transaction, link: RawRef) -> Result<Arc<Memory>> {
@@ -112,7 +105,7 @@ pub fn follow(tx: &mut Transaction, link: RawRef) -> Result<Arc<Memory>> {
     }
     let bytes = tx.load(link, 0..len)?;
     let twice = [Memory::copy_of(bytes)?, Memory::copy_of(bytes)?];
-    Ok(adopt(tx, object, twice))
+    Ok(register(tx, object, twice))
 }
 
 /// Commits what the program has changed in `range` of a working copy, or else in all of it.
@@ -174,7 +167,7 @@ pub fn rename(tx: &mut Transaction, address: usize, to: &[u8]) -> Result<()> {
         return Err(Code::Invalid.because("an unnamed object cannot be renamed"));
     };
     if **from != *to {
-        let object = claim(tx, to)?;
+        let object = unused_name(tx, to)?;
         if copy.stored {
             tx.engine.rename_new(from, to)?;
         }

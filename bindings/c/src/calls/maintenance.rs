@@ -2,10 +2,11 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::inspect::{ProblemFn, tell};
+use super::inspect::{ProblemFn, report_problems};
 use crate::args::Text;
-use crate::error::boundary;
-use crate::handle::{StoreHandle, with_store};
+use crate::boundary::boundary;
+use crate::handle::StoreHandle;
+use crate::lookup::with_store;
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_backup(store: StoreHandle, to: Text) -> c_int {
@@ -22,7 +23,7 @@ unsafe extern "C" fn pvmem_salvage(
     boundary(|| {
         let report = pvmem::salvage(from.path("from")?, to.path("to")?)?;
         // SAFETY: `context` came with `each`.
-        unsafe { tell(&report.problems, each, context) };
+        unsafe { report_problems(&report.problems, each, context) };
         Ok(())
     })
 }

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use pvmem::RawRef;
 
-use super::Memory;
-use super::base::{Advance, Base};
+use super::base::{Base, BaseUpdate};
+use super::memory::Memory;
+use crate::args;
 use crate::error::{Code, Result};
-use crate::{args, lock};
+use crate::mutex::lock;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Object {
@@ -54,7 +55,7 @@ impl Copies {
     }
 
     /// Makes `copy` the working copy of its object, unless another thread was quicker.
-    pub fn adopt(&mut self, copy: WorkingCopy) -> Arc<Memory> {
+    pub fn get_or_insert(&mut self, copy: WorkingCopy) -> Arc<Memory> {
         if let Some(earlier) = self.of(&copy.object) {
             return earlier.memory.clone();
         }
@@ -87,7 +88,7 @@ impl Copies {
 pub struct Undo {
     copies: &'static Mutex<Copies>,
     steps: Vec<Step>,
-    advances: Vec<Advance>,
+    updates: Vec<BaseUpdate>,
     /// Those that took their bytes from this transaction.
     bases: Vec<Arc<Base>>,
 }
@@ -101,15 +102,15 @@ struct Step {
 
 impl Undo {
     pub fn new(copies: &'static Mutex<Copies>) -> Self {
-        Self { copies, steps: Vec::new(), advances: Vec::new(), bases: Vec::new() }
+        Self { copies, steps: Vec::new(), updates: Vec::new(), bases: Vec::new() }
     }
 
     pub fn note_filled(&mut self, base: Arc<Base>) {
         self.bases.push(base);
     }
 
-    pub fn add(&mut self, advance: Advance) {
-        self.advances.push(advance);
+    pub fn add(&mut self, update: BaseUpdate) {
+        self.updates.push(update);
     }
 
     pub fn set(&mut self, copy: WorkingCopy) {
@@ -123,17 +124,17 @@ impl Undo {
         self.steps.push(Step { address, before, after: None });
     }
 
-    pub fn keep(mut self) {
+    pub fn commit(mut self) {
         self.steps.clear();
         self.bases.clear();
-        self.advances.drain(..).for_each(Advance::keep);
+        self.updates.drain(..).for_each(BaseUpdate::commit);
     }
 }
 
 impl Drop for Undo {
     fn drop(&mut self) {
-        self.advances.drain(..).rev().for_each(drop);
-        self.bases.iter().for_each(|base| base.doubt());
+        self.updates.drain(..).rev().for_each(drop);
+        self.bases.iter().for_each(|base| base.mark_dirty_read());
         while let Some(Step { address, before, after }) = self.steps.pop() {
             let mut copies = lock(self.copies);
             // A copy that was released since the step stays released.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pvmem::__shared::{concat, push};
 
-use super::Memory;
+use super::memory::Memory;
 use crate::error::{Code, Result};
 
 /// Changes are found in blocks of this size: a finer run would cost more to log than it saves.
@@ -21,7 +21,7 @@ pub struct Base {
     /// A commit has been refused as stale since the last revert.
     was_refused: AtomicBool,
     /// It was read in a transaction that aborted, so it may hold bytes that were never stored.
-    is_doubtful: AtomicBool,
+    is_dirty_read: AtomicBool,
 }
 
 /// What the program has changed in a range of its copy.
@@ -50,7 +50,7 @@ fn parts(range: Range<usize>, unit: usize) -> impl Iterator<Item = Range<usize>>
 
 impl Base {
     pub fn new(bytes: Memory) -> Arc<Self> {
-        Arc::new(Self { bytes, was_refused: false.into(), is_doubtful: false.into() })
+        Arc::new(Self { bytes, was_refused: false.into(), is_dirty_read: false.into() })
     }
 
     /// Compares `copy` and `stored`, which is the object's bytes from `start` on, with this.
@@ -64,7 +64,7 @@ impl Base {
         for block in parts(start..start + stored.len(), BLOCK) {
             let has_theirs = is_theirs(&block);
             changes.has_others |= has_theirs;
-            if has_theirs && self.is_doubtful.load(Relaxed) {
+            if has_theirs && self.is_dirty_read.load(Relaxed) {
                 return Err(Code::Stale.because(format!(
                     "this working copy was read in a transaction that aborted, and its object has \
                      other bytes in {block:?}; call nvrevert, and make the change again"
@@ -88,25 +88,25 @@ impl Base {
     }
 
     /// Takes the bytes of `runs` from `copy`, ahead of their commit.
-    pub fn advance(self: &Arc<Self>, copy: &Memory, runs: &[Range<usize>]) -> Result<Advance> {
-        let mut advance = Advance { base: self.clone(), before: Vec::new() };
+    pub fn update(self: &Arc<Self>, copy: &Memory, runs: &[Range<usize>]) -> Result<BaseUpdate> {
+        let mut update = BaseUpdate { base: self.clone(), before: Vec::new() };
         for run in runs {
-            push(&mut advance.before, (run.start, concat(&[self.bytes.bytes(run.clone())])?))?;
+            push(&mut update.before, (run.start, concat(&[self.bytes.bytes(run.clone())])?))?;
             self.bytes.write(run.start, copy.bytes(run.clone()));
         }
-        Ok(advance)
+        Ok(update)
     }
 
     /// Starts again from `stored`.
     pub fn reset(&self, stored: &[u8]) {
         self.bytes.assign(0, stored);
         self.was_refused.store(false, Relaxed);
-        self.is_doubtful.store(false, Relaxed);
+        self.is_dirty_read.store(false, Relaxed);
     }
 
     /// Notes that the transaction that filled it has aborted.
-    pub fn doubt(&self) {
-        self.is_doubtful.store(true, Relaxed);
+    pub fn mark_dirty_read(&self) {
+        self.is_dirty_read.store(true, Relaxed);
     }
 
     /// Notes that a commit was refused as stale, and says whether that is news.
@@ -116,18 +116,18 @@ impl Base {
 }
 
 /// A change to a base whose commit may yet fail. Dropping it undoes the change.
-pub struct Advance {
+pub struct BaseUpdate {
     base: Arc<Base>,
     before: Vec<(usize, Vec<u8>)>,
 }
 
-impl Advance {
-    pub fn keep(mut self) {
+impl BaseUpdate {
+    pub fn commit(mut self) {
         self.before.clear();
     }
 }
 
-impl Drop for Advance {
+impl Drop for BaseUpdate {
     fn drop(&mut self) {
         self.before.iter().for_each(|(start, bytes)| self.base.bytes.write(*start, bytes));
     }
