@@ -129,7 +129,7 @@ typedef struct pvmem_options {
 #define PVMEM_OPTIONS_INIT {sizeof(pvmem_options), 0, 0, 0, 0, 0, NULL, 0}
 /* clang-format on */
 
-/* Opens a store, creating it if it is absent. After a crash, see dropped_at_open below. */
+/* Opens a store, creating it if it is absent. After a crash, see the end of pvmem_stats. */
 int pvmem_open(const char *path, const pvmem_options *or_null, pvmem **out);
 
 /*
@@ -172,10 +172,16 @@ typedef struct pvmem_stats {
      */
     uint32_t dropped_records; /* by the last recovery that left any out */
     uint32_t dropped_at_open; /* by this handle's open */
+    /*
+     * 1 if the NVDIMM under the store had reported an unsafe shutdown, which can lose commits that
+     * had returned. The open has then checked the store and found it sound, which says nothing of
+     * the bytes of unnamed objects. Only PVMEM_MEDIUM_KERNEL can tell.
+     */
+    uint64_t was_suspect;
 } pvmem_stats;
 
 /* clang-format off */
-#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Counts what has been committed to a store. */

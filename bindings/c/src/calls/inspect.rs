@@ -28,6 +28,7 @@ struct Stats {
     max_size: u64,
     dropped_records: u32,
     dropped_at_open: u32,
+    was_suspect: u64,
 }
 
 // SAFETY: see the definition.
@@ -61,6 +62,7 @@ extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
                 max_size: stat.max_size.unwrap_or(NO_LIMIT),
                 dropped_records: stat.dropped_records,
                 dropped_at_open: store.engine.dropped_at_open(),
+                was_suspect: store.engine.was_suspect().into(),
             })
         })
     })

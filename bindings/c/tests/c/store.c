@@ -163,6 +163,17 @@ TEST(stat_counts_objects_and_a_checkpoint_returns_freed_space) {
     CHECK(stats().unnamed_objects == 0 && stats().disk_bytes + (1 << 19) < before.disk_bytes);
 }
 
+TEST(stat_fills_was_suspect_only_for_a_header_that_has_it) {
+    pvmem_stats result = PVMEM_STATS_INIT;
+    result.was_suspect = 7;
+    result.struct_size = offsetof(pvmem_stats, was_suspect);
+    OK(pvmem_stat(store, &result));
+    CHECK(result.max_size == PVMEM_NO_LIMIT && result.was_suspect == 7);
+    result.struct_size = sizeof result;
+    OK(pvmem_stat(store, &result));
+    CHECK(result.was_suspect == 0);
+}
+
 TEST(structs_from_a_later_header_work_unless_they_ask_for_more) {
     struct {
         pvmem_options known;
