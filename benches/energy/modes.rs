@@ -1,7 +1,5 @@
 //! The paper's figure 9: each workload under each way of keeping it.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use pvmem::Medium;
 use pvmem::energy::{Level, Meter, Usage};
@@ -11,7 +9,7 @@ use super::script::Keys;
 use super::side::{Flushed, Side, Stored};
 use super::work::Work;
 use super::{MEASURES, Setting, measures, shares};
-use crate::harness::{Report, Table, Target, Unit, turns};
+use crate::harness::{Report, Table, Target, Unit, cpu_time, turns};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Mode {
@@ -119,10 +117,10 @@ fn race(
             Mode::Eap => Box::new(governed.pop().expect("each round has one")),
         };
         work.load(&mut *side)?;
-        let (before, start) = (side.usage()?, cpu_time());
+        let (before, start) = (side.usage()?, cpu_time(std::process::id())?);
         work.round(&mut *side)?;
         let mut usage = side.usage()? - before;
-        usage.cpu = cpu_time() - start;
+        usage.cpu = cpu_time(std::process::id())? - start;
         work.verify(&mut *side).map(|()| usage)
     };
 
@@ -140,12 +138,4 @@ fn race(
         }
     }
     Ok(usages)
-}
-
-/// Of the whole process, so a store's own thread counts.
-fn cpu_time() -> Duration {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call writes only to `now`.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut now) };
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }

@@ -1,6 +1,8 @@
-//! What the figures were measured on.
+//! What the figures were measured on, and its clock of CPU time.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use xshell::cmd;
 
 use super::Unit;
@@ -27,4 +29,16 @@ impl Host {
             software: format!("{kernel}, {rustc}"),
         })
     }
+}
+
+/// How long all of a process's threads have run, with those that have ended.
+pub fn cpu_time(process: u32) -> Result<Duration> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call only writes to the variable that it is given.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(process.cast_signed(), &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    ensure!(is_read, "cannot read the CPU time of process {process}");
+    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }

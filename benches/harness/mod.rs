@@ -22,7 +22,7 @@ use pvmem_guest::{Kernel, Machine};
 
 pub use self::chart::Curves;
 pub use self::figure::{Figure, Target, Unit, quantile};
-pub use self::machine::Host;
+pub use self::machine::{Host, cpu_time};
 pub use self::place::{Place, Places};
 pub use self::report::Report;
 pub use self::table::Table;

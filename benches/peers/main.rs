@@ -7,7 +7,7 @@ use anyhow::Result;
 use heed::types::Bytes;
 use heed::{CommitOrAbort, Env, EnvFlags, EnvOpenOptions};
 use pvmem_workload::data::sum;
-use pvmem_workload::pairs::{Change, Key, Pairs, digest};
+use pvmem_workload::pairs::{Change, Key, Pairs, digest, serve};
 use pvmem_workload::{Side, total};
 use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 
@@ -23,9 +23,9 @@ fn main() -> Result<()> {
     }
     let side = Side::new(&words)?;
     match &*side.program {
-        "redb" => side.serve_pairs(Redb::open(&side.path)?),
-        "fjall" => side.serve_pairs(Fjall::open(&side.path)?),
-        lmdb => side.serve_pairs(Lmdb::open(&side.path, lmdb != "lmdb-nosync")?),
+        "redb" => serve(&side, Redb::open(&side.path)?),
+        "fjall" => serve(&side, Fjall::open(&side.path)?),
+        lmdb => serve(&side, Lmdb::open(&side.path, lmdb != "lmdb-nosync")?),
     }
 }
 

@@ -15,17 +15,17 @@ use anyhow::{Result, ensure};
 
 use self::headline::Headline;
 use self::race::Race;
+use self::row::BASELINES;
 use self::worker::{CRATES, PEERS};
 use crate::harness::programs::{Programs, shell};
 use crate::harness::{Bench, Places, Report};
 
-const OTHERS: [&str; 8] =
-    ["pvmem", "pvmem-c", "pvmem-small", "pvmem-1-thread", "libpmemobj", "floor", "cp", "dd"];
+const OTHERS: [&str; 7] = ["pvmem", "pvmem-c", "pvmem-small", "libpmemobj", "floor", "cp", "dd"];
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Run only this side. May be repeated
-    #[arg(long, conflicts_with = "publish", value_parser = [&OTHERS[..], &CRATES].concat())]
+    #[arg(long, conflicts_with = "publish", value_parser = [&OTHERS[..], &BASELINES.map(|it| it.0), &CRATES].concat())]
     side: Vec<String>,
     /// Run only pVM's sides
     #[arg(long, conflicts_with_all = ["side", "publish"])]
@@ -33,7 +33,7 @@ pub struct Args {
     /// Add pVM as it is in this commit, as one more side
     #[arg(long, value_name = "COMMIT", conflicts_with = "publish")]
     against: Option<String>,
-    /// How long the slowest side takes in a round [default: 0.1, and 0.5 on a file]
+    /// How long the slowest side takes in a round [default: the row's choice, from 0.1 to 0.5]
     #[arg(long)]
     seconds: Option<f64>,
 }

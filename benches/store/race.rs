@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::Args;
 use super::headline::Headline;
-use super::row::{FLOOR, OURS, Row};
+use super::row::{BASELINES, Clock, FLOOR, OURS, Row};
 use super::worker::{Shape, Worker};
 use crate::harness::programs::Programs;
 use crate::harness::{Bench, Figure, Place, Report, Unit, quantile, turns};
@@ -32,14 +32,11 @@ pub struct Race<'a> {
 }
 
 /// What a side's turn cost.
-#[derive(Clone, Default)]
 struct Turn {
     times: Vec<f64>,
     /// The nanoseconds of opening before it, and of settling after it.
     around: f64,
     written: f64,
-    /// It refused a transaction this large, and the times are of smaller ones.
-    in_parts: bool,
 }
 
 /// A side's name, and its turns.
@@ -70,6 +67,11 @@ impl Race<'_> {
         Ok(())
     }
 
+    /// For work that an earlier commit's side may not know, or would never finish.
+    pub fn leave_out_other_commit(&mut self) {
+        self.trees = &self.trees[..1];
+    }
+
     /// Ends the sides, and deletes their stores.
     pub fn clear(&mut self) -> Result<()> {
         self.workers.clear();
@@ -82,52 +84,64 @@ impl Race<'_> {
         self.bench.wants_row(self.name, verb)
     }
 
-    /// Runs a verb on every side, off the clock.
-    pub fn run(&mut self, verb: &'static str, ops: u64) -> Result<()> {
-        self.round(&Row::new(verb, ""), ops, "all").map(drop)
+    /// The numbers of a verb's next `count` operations.
+    fn next(&mut self, verb: &'static str, count: u64) -> Range<u64> {
+        let done = self.done.entry(verb).or_default();
+        *done += count;
+        *done - count..*done
     }
 
-    /// Gives every side the next `count` operations. One that lacks the verb sits out.
-    fn round(&mut self, row: &Row, count: u64, timing: &str) -> Result<Vec<Option<Turn>>> {
-        let done = self.done.entry(row.verb).or_default();
-        let ops: Range<u64> = *done..*done + count;
-        (*done, self.rounds) = (ops.end, self.rounds + 1);
-        let (mut results, mut answers) = (vec![None; self.workers.len()], Vec::new());
-        for index in turns([self.rounds], 0..results.len()) {
+    /// Runs a verb off the clock, and so on all the sides at once.
+    pub fn run(&mut self, verb: &'static str, count: u64) -> Result<()> {
+        let ops = self.next(verb, count);
+        let run = |worker: &mut Worker| {
+            let sum = worker.call(verb, ops.clone())?;
+            worker.hook("settle")?;
+            worker.rest()?;
+            Ok(worker.data.map(|data| (data, sum, worker.name.clone())))
+        };
+        let answers = std::thread::scope(|scope| {
+            let workers = self.workers.iter_mut().filter(|worker| worker.knows(verb));
+            let threads: Vec<_> = workers.map(|worker| scope.spawn(|| run(worker))).collect();
+            let answers = threads.into_iter().map(|it| it.join().expect("asking does not panic"));
+            answers.filter_map(Result::transpose).collect::<Result<_>>()
+        });
+        agree(verb, answers?)
+    }
+
+    /// Gives every side the next `count` operations. One that lacks the verb sits out, and one that
+    /// refuses them leaves the contest.
+    fn round(&mut self, row: &Row, count: u64, timing: &str) -> Result<Vec<(String, Turn)>> {
+        let ops = self.next(row.verb, count);
+        self.rounds += 1;
+        let (mut results, mut answers, mut refusers) = (Vec::new(), Vec::new(), Vec::new());
+        for index in turns([self.rounds], 0..self.workers.len()) {
             let worker = &mut self.workers[index];
             if !worker.knows(row.verb) {
                 continue;
             }
-            let opening = row.restart.map(|it| it(worker).map(|()| worker.opening)).transpose()?;
-            if row.verb != "digest" {
-                worker.hook("prepare")?;
+            let name = worker.name.clone();
+            if let Some((sum, turn)) = take_turn(worker, row, ops.clone(), timing)? {
+                answers.extend(worker.data.map(|data| (data, sum, name.clone())));
+                results.push((name, turn));
+            } else {
+                self.report.table(self.table).text(&row.title, &name, "refused as too large");
+                refusers.push(name);
             }
-            let before = worker.io("write_bytes")?;
-            let how = format!("{} {timing} {}", row.threads.min(worker.most_threads), row.beside);
-            let (mut sum, mut times) = worker.ask(row.verb, ops.clone(), &how)?;
-            let in_parts = times.is_empty();
-            if in_parts {
-                worker.peak = None;
-                (sum, times) = worker.ask(&format!("{}-in-parts", row.verb), ops.clone(), &how)?;
-            }
-            let written = worker.io("write_bytes")? - before;
-            let around = opening.unwrap_or(0.0) + worker.hook("settle")?;
-            worker.rest()?;
-            results[index] = Some(Turn { times, around, written, in_parts });
-            answers.extend(worker.data.map(|data| (data, sum, worker.name.clone())));
         }
+        self.workers.retain(|worker| !refusers.contains(&worker.name));
         agree(row.verb, answers).map(|()| results)
     }
 
     /// Warms the sides up, and finds how many operations take the slowest a round's time.
     fn calibrate(&mut self, row: &Row) -> Result<u64> {
-        let usual = if self.place.direct { 0.1 } else { 0.5 };
+        let usual = row.seconds.unwrap_or(if self.place.direct { 0.1 } else { 0.5 });
         let (goal, mut ops) = (1e9 * self.args.seconds.unwrap_or(usual), 4 * row.threads);
         // A verb's first call may have something to set up.
         self.round(row, 1, "all")?;
         loop {
-            let turns = self.round(row, ops, "all")?.into_iter().flatten();
-            let growth = goal / turns.map(|turn| turn.times[0]).reduce(f64::max).unwrap_or(goal);
+            let turns = self.round(row, ops, "all")?.into_iter();
+            let growth = goal / turns.map(|it| it.1.times[0]).reduce(f64::max).unwrap_or(goal);
             if self.bench.tiny || growth < 5.0 {
                 return Ok(self.bench.size(((ops as f64 * growth) as u64).max(4), 32));
             }
@@ -143,8 +157,9 @@ impl Race<'_> {
         let ops = row.ops.map_or_else(|| self.calibrate(row), Ok)?;
         let mut sides: Vec<_> = self.workers.iter().map(|it| (it.name.clone(), vec![])).collect();
         for _ in 0..if row.ops.is_some() { row.rounds } else { self.bench.rounds(row.rounds) } {
-            let turns = self.round(row, ops, timing)?;
-            sides.iter_mut().zip(turns).for_each(|(side, turn)| side.1.extend(turn));
+            for (name, turn) in self.round(row, ops, timing)? {
+                sides.iter_mut().find(|side| side.0 == name).expect("it entered").1.push(turn);
+            }
         }
         sides.retain(|side| !side.1.is_empty());
         Ok((sides, ops as f64))
@@ -154,13 +169,7 @@ impl Race<'_> {
     pub fn time(&mut self, row: Row) -> Result<()> {
         let (sides, ops) = self.measure(&row, "all")?;
         let time = |turn: &Turn| (turn.times[0] + turn.around) / ops / row.items as f64;
-        let (refusers, sides): (Vec<_>, _) = sides.into_iter().partition(|it| it.1[0].in_parts);
-        for (side, _) in &refusers {
-            self.report.table(self.table).text(&row.title, side, "refused as too large");
-        }
         self.show(&row, &figures(&sides, Unit::Nanoseconds, time));
-        let instead = Row::new(row.verb, format!("{}, 100,000 at a time instead", row.verb));
-        self.show(&instead, &figures(&refusers, Unit::Nanoseconds, time));
         if row.syncs {
             let written = figures(&sides, Unit::Bytes, |turn| turn.written / ops);
             check_syncs(&written)?;
@@ -181,13 +190,22 @@ impl Race<'_> {
         Ok(())
     }
 
-    /// Adds a round to a row of some count of bytes, of which fewer are better. NaN is no count.
+    /// Adds a round to a row of some count of bytes, of which fewer are better.
     pub fn bytes(&mut self, row: Row, count: impl Fn(&mut Worker) -> Result<f64>) -> Result<()> {
         if self.wants(row.verb) {
             let each = |it: &mut Worker| Ok((it.name.clone(), Unit::Bytes.of(count(it)?)));
-            let mut figures = self.workers.iter_mut().map(each).collect::<Result<Vec<_>>>()?;
-            figures.retain(|(_, figure)| !figure.median().is_nan());
+            let figures = self.workers.iter_mut().map(each).collect::<Result<Vec<_>>>()?;
             self.show(&row, &figures);
+        }
+        Ok(())
+    }
+
+    /// Adds a row with no ratio. The figure's own target is judged for our side only.
+    pub fn each(&mut self, title: &str, of: impl Fn(&mut Worker) -> Result<Figure>) -> Result<()> {
+        for worker in &mut self.workers {
+            let mut figure = of(worker)?;
+            figure.target.take_if(|_| worker.name != OURS[0].0);
+            self.report.table(self.table).add(title, &worker.name, figure);
         }
         Ok(())
     }
@@ -206,6 +224,33 @@ impl Race<'_> {
         data.sort();
         if data.windows(2).any(|pair| pair[0] == pair[1]) { self.run("digest", 1) } else { Ok(()) }
     }
+}
+
+/// The sum of what the side read and what that cost, unless it refuses.
+fn take_turn(
+    worker: &mut Worker,
+    row: &Row,
+    ops: Range<u64>,
+    timing: &str,
+) -> Result<Option<(u64, Turn)>> {
+    let opening = row.restart.map(|it| it(worker).map(|()| worker.opening)).transpose()?;
+    worker.hook("prepare")?;
+    let baseline = BASELINES.iter().find(|it| it.0 == worker.name);
+    let (threads, beside) = baseline.map_or((row.threads, row.beside), |it| (it.1, "-"));
+    let (written, cpu) = (worker.io("write_bytes")?, worker.cpu_time()?);
+    let (sum, times) = worker.ask(row.verb, ops, &format!("{threads} {timing} {beside}"))?;
+    if times.is_empty() {
+        return Ok(None);
+    }
+    let written = worker.io("write_bytes")? - written;
+    let around = opening.unwrap_or(0.0) + worker.hook("settle")?;
+    let (times, around) = match row.clock {
+        Clock::Whole => (times, around),
+        Clock::Operations => (times, 0.0),
+        Clock::Cpu => (vec![worker.cpu_time()? - cpu], 0.0),
+    };
+    worker.rest()?;
+    Ok(Some((sum, Turn { times, around, written })))
 }
 
 fn figures(sides: &[Turns], unit: Unit, of: impl Fn(&Turn) -> f64) -> Vec<(String, Figure)> {

@@ -10,6 +10,20 @@ pub const OURS: [(&str, &str); 2] = [("pvmem", "Ratio"), ("pvmem-c", "Ratio in C
 /// It keeps no tree in order, and has targets of its own, so it has a column of its own.
 pub const FJALL: (&str, &str) = ("fjall", "Ratio to fjall");
 pub const FLOOR: &str = "floor";
+/// Sides that are pVM doing a row's work on this many threads, with nothing beside them.
+pub const BASELINES: [(&str, u64); 3] =
+    [("pvmem-alone", 1), ("pvmem-1-thread", 1), ("pvmem-2-threads", 2)];
+
+/// What a turn is charged with.
+#[derive(Clone, Copy)]
+pub enum Clock {
+    /// The time of its operations, of any opening before them, and of the checkpoint after them.
+    Whole,
+    /// That of its operations only, since the checkpoint is of what another thread wrote.
+    Operations,
+    /// The CPU time of all its threads, until the end of the checkpoint.
+    Cpu,
+}
 
 /// Fill in what differs from [`Row::new`].
 #[derive(Clone)]
@@ -21,7 +35,10 @@ pub struct Row {
     pub table: Option<&'static str>,
     /// The operations in each round. Without it they fill the round's time.
     pub ops: Option<u64>,
+    /// The round's time. Without it that is 0.1 on the direct medium, and 0.5 on a file.
+    pub seconds: Option<f64>,
     pub rounds: u64,
+    pub clock: Clock,
     /// The items that one operation handles. The time is for one item.
     pub items: u64,
     pub threads: u64,
@@ -46,7 +63,9 @@ impl Row {
             title: title.into(),
             table: None,
             ops: None,
+            seconds: None,
             rounds: 5,
+            clock: Clock::Whole,
             items: 1,
             threads: 1,
             beside: "-",
@@ -64,6 +83,11 @@ impl Row {
 
     pub fn headline(self, line: &'static str) -> Self {
         Self { headline: Some(line), ..self }
+    }
+
+    /// It waits for no disk, so its rounds can be as short as those on the direct medium.
+    pub fn cached(self) -> Self {
+        Self { seconds: Some(0.1), ..self }
     }
 
     /// One round of one operation.

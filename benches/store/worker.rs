@@ -10,8 +10,8 @@
 //! | `VERB FIRST END 1 each -` | the same, timing each | `SUM NANOSECONDS...` |
 //!
 //! `SUM` adds up what the operations read. A side that refuses a transaction as too large gives no
-//! time, and is asked for `VERB-in-parts`. `BESIDE` is `-`, or a verb that another thread repeats
-//! meanwhile. `benches/workload` and `c/worker.c` are the other end.
+//! time. `BESIDE` is `-`, or a verb that another thread repeats meanwhile. `benches/workload` and
+//! `c/worker.c` are the other end.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
@@ -26,8 +26,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{Advice, fadvise};
 use walkdir::WalkDir;
 
-use crate::harness::Place;
 use crate::harness::programs::Programs;
+use crate::harness::{Place, cpu_time};
 
 /// The peers that are crates, and their package.
 pub const CRATES: [&str; 3] = ["lmdb", "redb", "fjall"];
@@ -46,7 +46,6 @@ pub struct Worker {
     pub name: String,
     /// Workers with the same one must give the same answers.
     pub data: Option<u64>,
-    pub most_threads: u64,
     /// The nanoseconds that its last start took.
     pub opening: f64,
     /// While there is one, it is raised to the most anonymous memory that a call is seen to use.
@@ -127,8 +126,17 @@ impl Worker {
     ) -> Result<Self> {
         let mut command = command(tree, program, place, path, shape)?;
         let ((child, answers), path, verbs) = (spawn(&mut command)?, path.into(), Vec::new());
-        let (data, most_threads, opening, peak) = (None, u64::MAX, 0.0, None);
-        Ok(Self { name, data, most_threads, opening, peak, path, verbs, command, child, answers })
+        Ok(Self {
+            name,
+            data: None,
+            opening: 0.0,
+            peak: None,
+            path,
+            verbs,
+            command,
+            child,
+            answers,
+        })
     }
 
     /// The first word of its next line, and the others.
@@ -171,7 +179,9 @@ impl Worker {
 
     /// Runs a verb on one thread, and returns its sum.
     pub fn call(&mut self, verb: &str, ops: Range<u64>) -> Result<u64> {
-        Ok(self.ask(verb, ops, "1 all -")?.0)
+        let (sum, times) = self.ask(verb, ops, "1 all -")?;
+        ensure!(!times.is_empty(), "{} refused to {verb}", self.name);
+        Ok(sum)
     }
 
     /// Runs a verb once, if it has it, and returns the time.
@@ -195,6 +205,11 @@ impl Worker {
     /// Its `read_bytes` or `write_bytes` since it started, which count block devices only.
     pub fn io(&self, name: &str) -> Result<f64> {
         counter(self.child.id(), "io", name)
+    }
+
+    /// The nanoseconds that its threads have run.
+    pub fn cpu_time(&self) -> Result<f64> {
+        Ok(cpu_time(self.child.id())?.as_nanos() as f64)
     }
 
     pub fn bytes_on_disk(&mut self) -> Result<f64> {

@@ -48,7 +48,7 @@ impl Results {
 #[test]
 fn every_row_of_the_store_runs() {
     let results = bench("--tiny --no-crates").unwrap();
-    results.has(94, &["headline", "edits"]);
+    results.has(104, &["headline", "edits"]);
     assert!(results.printed.contains("**emulated**"));
     for figure in results.figures.iter().filter(|it| it["unit"] == "nanoseconds") {
         assert!(figure["median"].as_f64().unwrap() > 0.0, "{figure}");
@@ -110,7 +110,7 @@ fn bad_arguments_are_refused_by_name() {
 #[test]
 #[ignore = "it builds LMDB, redb and fjall"]
 fn full_size_every_peer_agrees_with_us() {
-    bench("--tiny").unwrap().has(129, &[]);
+    bench("--tiny").unwrap().has(167, &[]);
     bench("energy puts --tiny").unwrap().has(2, &[]);
 }
 

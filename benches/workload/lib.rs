@@ -9,6 +9,7 @@ pub mod pairs;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -79,7 +80,9 @@ impl Side {
             let outcome = match (timing, find(beside.to_owned())) {
                 ("each", _) => ops.into_iter().try_for_each(|op| time(&|| verb(op))),
                 (_, None) => time(&|| on_threads(verb, &ops, threads)),
-                (_, Some(other)) => meanwhile(other, || time(&|| on_threads(verb, &ops, threads))),
+                (_, Some(other)) => {
+                    meanwhile(other, ops.start, || time(&|| on_threads(verb, &ops, threads)))
+                }
             };
             match outcome {
                 Err(error) if error.downcast_ref() == Some(&REFUSED) => eprintln!("{error:#}"),
@@ -99,9 +102,15 @@ pub fn total<T, E>(
     items.into_iter().try_fold(0, |sum: u64, item| Ok(sum.wrapping_add(run(item)?)))
 }
 
-/// The operations are dealt out in turn.
+/// The operations are dealt out in turn, to threads that start together.
 fn on_threads(verb: Verb<'_>, ops: &std::ops::Range<u64>, threads: usize) -> Result<u64> {
-    let share = |thread| total(ops.clone().skip(thread).step_by(threads), verb);
+    let start = &Barrier::new(threads);
+    let share = |thread| {
+        if threads > 1 {
+            start.wait();
+        }
+        total(ops.clone().skip(thread).step_by(threads), verb)
+    };
     std::thread::scope(|scope| {
         let others: Vec<_> =
             (1..threads).map(|thread| scope.spawn(move || share(thread))).collect();
@@ -110,11 +119,13 @@ fn on_threads(verb: Verb<'_>, ops: &std::ops::Range<u64>, threads: usize) -> Res
     })
 }
 
-/// Does `work` once another thread is well into repeating `verb`.
-fn meanwhile(verb: Verb<'_>, work: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Does `work` once another thread is well into repeating `verb`. Its operations are numbered after
+/// the `first` of the work's, so that no round writes what an earlier one did.
+fn meanwhile(verb: Verb<'_>, first: u64, work: impl FnOnce() -> Result<()>) -> Result<()> {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let other = scope.spawn(|| total((0..).take_while(|_| !is_over.load(Relaxed)), verb));
+        let other = scope
+            .spawn(|| total(((first + 1) << 32..).take_while(|_| !is_over.load(Relaxed)), verb));
         std::thread::sleep(Duration::from_millis(20));
         let outcome = work();
         is_over.store(true, Relaxed);

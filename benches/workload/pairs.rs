@@ -1,4 +1,7 @@
 //! `count` keys with values of `size` bytes, loaded `batch` at a time, in any store that holds pairs.
+//!
+//! Keys are 24 bytes in the styles `random` and `sorted`, and 8 in `short`. In `scattered` and
+//! `ascending` they are names of 16 digits.
 
 use std::iter::once;
 use std::ops::{Deref, Range};
@@ -6,8 +9,8 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 
+use crate::Side;
 use crate::data::{Zipf, hex, mix, pick, sum};
-use crate::{Side, total};
 
 /// Some bytes, and how many of them count.
 #[derive(Clone, Copy)]
@@ -20,9 +23,10 @@ impl Key {
         Self(bytes, 16)
     }
 
-    fn random(id: u64) -> Self {
-        let words = [id, !id, id ^ 1 << 63].map(|word| mix(word).to_le_bytes());
-        Self(std::array::from_fn(|i| words[i / 8][i % 8]), 24)
+    /// It begins with `first`, and the rest looks random.
+    fn binary(first: [u8; 8], id: u64, len: usize) -> Self {
+        let words = [first, mix(!id).to_le_bytes(), mix(id ^ 1 << 63).to_le_bytes()];
+        Self(std::array::from_fn(|i| words[i / 8][i % 8]), len)
     }
 }
 
@@ -64,17 +68,15 @@ pub fn digest(key: &[u8], value: &[u8]) -> u64 {
     mix(sum(key).rotate_left(32) ^ sum(value))
 }
 
-impl Side {
-    /// Serves every verb on pairs.
-    pub fn serve_pairs(&self, pairs: impl Pairs) -> Result<()> {
-        serve(self, pairs)
-    }
-}
-
-fn serve(side @ &Side { count, size, batch, .. }: &Side, pairs: impl Pairs) -> Result<()> {
-    let (is_random, is_ascending) = (side.style == "random", side.style == "ascending");
+/// Serves every verb on pairs.
+pub fn serve(side @ &Side { count, size, batch, .. }: &Side, pairs: impl Pairs) -> Result<()> {
+    let [is_random, is_short, is_sorted, is_ascending] =
+        ["random", "short", "sorted", "ascending"].map(|style| side.style == style);
     let key = |id| match id {
-        _ if is_random => Key::random(id),
+        _ if is_random => Key::binary(mix(id).to_le_bytes(), id, 24),
+        _ if is_short => Key::binary(mix(id).to_le_bytes(), id, 8),
+        // A new key follows all the old ones.
+        _ if is_sorted => Key::binary(id.to_be_bytes(), id, 24),
         // A new name lies between two old ones.
         _ if is_ascending => Key::name(if id < count { 2 * id } else { 2 * pick(id, count) + 1 }),
         _ => Key::name(mix(id)),
@@ -82,8 +84,6 @@ fn serve(side @ &Side { count, size, batch, .. }: &Side, pairs: impl Pairs) -> R
     let value = |id| &side.noise[pick(id, 1 << 20) as usize..][..size];
     let pair = |id| (key(id), Some(value(id)));
     let put = |ids: Range<u64>| pairs.write(ids.map(pair)).map(|()| 0);
-    let remove = |ids: Range<u64>| pairs.write(ids.map(|id| (key(2 * id), None))).map(|()| 0);
-    let parts = |end: u64| (0..end).step_by(100_000).map(move |at| at..end.min(at + 100_000));
     let get = |id| {
         let sum = pairs.get(once(key(id)))?;
         ensure!(sum != 0, "pair {id} is missing");
@@ -109,9 +109,7 @@ fn serve(side @ &Side { count, size, batch, .. }: &Side, pairs: impl Pairs) -> R
         ("load", &|op| put(count.min(op * batch)..count.min((op + 1) * batch))),
         ("put", &|op| set(single + op, op)),
         ("batch", &|op| put(batched + 1000 * op..batched + 1000 * (op + 1))),
-        ("remove", &|_| remove(0..count / 2)),
-        ("load-in-parts", &|_| total(parts(count), put)),
-        ("remove-in-parts", &|_| total(parts(count / 2), remove)),
+        ("remove", &|_| pairs.write((0..count / 2).map(|id| (key(2 * id), None))).map(|()| 0)),
         ("get", &|op| get(pick(op, count))),
         ("get-200", &|op| pairs.get((0..200).map(|i| key(pick(!(200 * op + i), count))))),
         ("scan-10", &|op| pairs.scan(&key(pick(op, count)), 10)),

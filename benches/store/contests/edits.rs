@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::{Contest, on_direct, on_file};
+use super::{Contest, THREADS, on_direct, on_file};
 use crate::harness::{Figure, Report, Target};
 use crate::store::race::Race;
-use crate::store::row::{OURS, Row};
+use crate::store::row::{Clock, OURS, Row};
 use crate::store::worker::Shape;
 
 const PLAIN: &str = "Edits through the plain calls (direct)";
@@ -13,6 +13,7 @@ const PREFETCH: &str = "Edits with `prefetch` (direct)";
 const OVERWRITE: &str = "Writes with `prefetch` and `overwrite`, which read nothing (direct)";
 const LINES: &str = "Whole cache lines, among 64 MiB of them (direct)";
 const TAIL: &str = "Latency of editing one object of 64 B (direct)";
+const CONTENTION: &str = "CPU for each transaction, when 64 threads edit one object (direct)";
 
 /// The bytes of an object, and the objects in a transaction.
 const SHAPES: [(u64, u64); 10] = [
@@ -49,7 +50,8 @@ pub fn all() -> Vec<Contest> {
         }));
     }
     all.push(on_direct("tail", TAIL, tail));
-    all.push(on_direct("two-threads", super::scale::THREADS, two_threads));
+    all.push(on_direct("two-threads", THREADS, two_threads));
+    all.push(on_direct("contention", CONTENTION, contention));
     all.push(on_file("one-range", "An edit on a file", one_range));
     all
 }
@@ -96,7 +98,20 @@ fn two_threads(race: &mut Race<'_>) -> Result<()> {
     race.enter(line_shape(race, "objects", 1), &[SIDES[0], ("pvmem-1-thread", "objects")])?;
     race.run("digest", 1)?;
     let row = Row::new("edit-halves", "two threads edit disjoint objects (direct)").target(1.9);
-    super::scale::beside_one_thread(race, Row { threads: 2, rounds: 15, ..row })
+    race.time(Row { threads: 2, rounds: 15, ..row })
+}
+
+/// The sides' digests agree only if no update was lost.
+fn contention(race: &mut Race<'_>) -> Result<()> {
+    race.leave_out_other_commit();
+    let shape = Shape { count: 1, ..line_shape(race, "objects", 1) };
+    race.enter(shape, &[SIDES[0], ("pvmem-2-threads", "objects")])?;
+    for (verb, title) in [("contend", "ordinary"), ("exclusive", "exclusive")] {
+        // A thread's share must outlast its time slice, or the threads just run one by one.
+        let row = Row { seconds: Some(0.5), rounds: 3, ..Row::new(verb, title).target(0.334) };
+        race.time(Row { threads: 64, clock: Clock::Cpu, ..row })?;
+    }
+    Ok(())
 }
 
 fn one_range(race: &mut Race<'_>) -> Result<()> {

@@ -2,14 +2,18 @@
 
 mod edits;
 mod files;
-mod pairs;
+mod names;
+mod ordered;
 mod scale;
+mod snapshots;
 mod structures;
 
 use anyhow::Result;
 
 pub use self::edits::sum_up;
 use super::race::Race;
+
+const THREADS: &str = "Threads, beside one";
 
 /// It sets its sides up once, and gives one row or a few.
 pub struct Contest {
@@ -38,6 +42,14 @@ fn on_direct(
 }
 
 pub fn all() -> Vec<Contest> {
-    let all = [edits::all(), structures::all(), pairs::all(), files::all(), scale::all()];
+    let all = [
+        edits::all(),
+        structures::all(),
+        ordered::all(),
+        names::all(),
+        snapshots::all(),
+        files::all(),
+        scale::all(),
+    ];
     all.into_iter().flatten().collect()
 }

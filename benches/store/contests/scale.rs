@@ -2,14 +2,13 @@
 
 use anyhow::{Result, ensure};
 
-use super::pairs::{self, names};
+use super::names::{names, sides};
 use super::{Contest, on_direct, on_file};
 use crate::harness::{Target, Unit};
 use crate::store::race::Race;
 use crate::store::row::Row;
 use crate::store::worker::{Shape, Worker};
 
-pub const THREADS: &str = "Threads, beside one";
 const LARGE: &str = "10 million objects, beside a smaller store";
 const SPACE: &str = "Space";
 
@@ -20,16 +19,7 @@ pub fn all() -> Vec<Contest> {
         on_file("open-and-memory", LARGE, open_and_memory),
         on_direct("churn", SPACE, churn),
         on_file("empty", SPACE, empty),
-        on_file("ordered-5m", "An ordered map of 5 million pairs (file)", |it| {
-            pairs::ordered(it, 5, 1)
-        }),
     ]
-}
-
-pub fn beside_one_thread(race: &mut Race<'_>, row: Row) -> Result<()> {
-    let single = race.workers.iter_mut().filter(|worker| worker.name == "pvmem-1-thread");
-    single.for_each(|worker| worker.most_threads = 1);
-    race.time(row)
 }
 
 /// Enters a large store, and one that is `times` smaller.
@@ -69,12 +59,10 @@ fn open_and_memory(race: &mut Race<'_>) -> Result<()> {
     let count = load(race, 100, Some(0.0))?;
     race.run("verify", count / 10)?;
     race.run("replace", count / 500)?;
-    for worker in &mut race.workers {
+    race.each("peak memory, beside 100,000 (file)", |worker| {
         let limit = f64::from(64 << 20) + worker.bytes_on_disk()? / 100.0;
-        let target = (worker.name == "pvmem").then_some(Target::Below(limit));
-        let peak = worker.peak.take().map(|peak| Unit::Bytes.of(peak).aiming(target));
-        race.report.table(LARGE).add("peak memory, beside 100,000 (file)", &worker.name, peak);
-    }
+        Ok(Unit::Bytes.of(worker.peak.take().unwrap_or_default()).aiming(Target::Below(limit)))
+    })?;
     let crash = |worker: &mut Worker| {
         worker.call("mark", 1..201)?;
         worker.kill_and_restart()
@@ -91,12 +79,12 @@ fn churn(race: &mut Race<'_>) -> Result<()> {
     race.enter(shape, &[("pvmem", "links"), ("libpmemobj", "pmemobj/links.c")])?;
     let title =
         format!("live at the first \"full\", in {} (direct)", Unit::Bytes.show(size as f64));
-    for mut worker in race.workers.drain(..) {
-        let live = Unit::Share.of(live_when_full(&mut worker, size, largest, pace)? / size as f64);
-        let target = (worker.name == "pvmem").then_some(Target::AtLeast(0.9));
-        race.report.table(SPACE).add(&title, &worker.name, live.aiming(target));
-    }
-    Ok(())
+    race.each(&title, |worker| {
+        let live = live_when_full(worker, size, largest, pace)?;
+        Ok(Unit::Share.of(live / size as f64).aiming(Target::AtLeast(0.9)))
+    })?;
+    // They filled at different points, so they hold different blobs.
+    race.clear()
 }
 
 /// Replaces random blobs, of log-uniform sizes, under a ceiling on the live bytes. The ceiling
@@ -129,11 +117,8 @@ fn live_when_full(worker: &mut Worker, most: u64, largest: f64, pace: u64) -> Re
 }
 
 fn empty(race: &mut Race<'_>) -> Result<()> {
-    pairs::enter(race, "names", names(0, 0))?;
-    for worker in &mut race.workers {
-        let target = (worker.name == "pvmem").then_some(Target::Below(f64::from(1 << 20)));
-        let size = Unit::Bytes.of(worker.bytes_on_disk()?).aiming(target);
-        race.report.table(SPACE).add("an empty store on disk (file)", &worker.name, size);
-    }
-    Ok(())
+    race.enter(names(0, 0), &sides("names"))?;
+    race.each("an empty store on disk (file)", |worker| {
+        Ok(Unit::Bytes.of(worker.bytes_on_disk()?).aiming(Target::Below(f64::from(1 << 20))))
+    })
 }

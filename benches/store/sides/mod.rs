@@ -12,6 +12,7 @@ use std::os::unix::fs::FileExt;
 use anyhow::Result;
 use pvmem::{Durability, Options, Store};
 use pvmem_workload::Side;
+use pvmem_workload::pairs::serve;
 
 use self::pairs::{Names, Ordered};
 use crate::harness::Place;
@@ -23,11 +24,11 @@ pub fn run(words: &[OsString]) -> Result<()> {
         "links" => links::run(side),
         "hash" => maps::hash(side),
         "btree" => maps::btree(side),
-        "names" => side.serve_pairs(Names(open(side, Options::new())?)),
+        "names" => serve(side, Names(open(side, Options::new())?)),
         "names-relaxed" => {
-            side.serve_pairs(Names(open(side, Options::new().durability(Durability::Relaxed))?))
+            serve(side, Names(open(side, Options::new().durability(Durability::Relaxed))?))
         }
-        "ordered" => side.serve_pairs(Ordered::new(open(side, Options::new())?)?),
+        "ordered" => serve(side, Ordered::new(open(side, Options::new())?)?),
         "sync" => sync_floor(side),
         _ => copy::run(side),
     }

@@ -1,8 +1,10 @@
 //! `count` objects of `size` bytes, of which a transaction changes `batch`. In the style `ranges`
 //! they are ranges of one object.
 
-use anyhow::Result;
-use pvmem::{Logging, Options, RawRef, Tx, TxOptions};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Result, ensure};
+use pvmem::{Durability, Logging, Options, RawRef, ReadTx, Tx, TxOptions};
 use pvmem_workload::data::{mix, noise, pick, sum};
 use pvmem_workload::{Side, total};
 
@@ -44,6 +46,25 @@ pub fn run(side @ &Side { count, size, batch, .. }: &Side) -> Result<()> {
         let bytes = &source[8 * (op % 64) as usize..][..size];
         total(chosen(op), |(object, range)| tx.overwrite(object, range.start, bytes).map(|()| 0))
     };
+    let digest = |tx: &ReadTx<'_>, index| {
+        let (object, range) = locate(index);
+        tx.load(object, range).map(|bytes| mix(mix(index) ^ sum(bytes)))
+    };
+    // Returns the most bytes on disk. A file logs each commit but does not sync it, as ten million
+    // syncs take half an hour.
+    let commit_beside = |old: &ReadTx<'_>, commits: u64| {
+        let durability = if side.direct { Durability::Durable } else { Durability::Buffered };
+        let view = || total(0..count, |index| digest(old, index));
+        let (before, mut blocks) = (view()?, 0);
+        for left in (0..commits).rev() {
+            store.write_with(TxOptions::new().durability(durability), |tx| edit(tx, left))?;
+            if left % 1024 == 0 {
+                blocks = side.path.metadata()?.blocks().max(blocks);
+            }
+        }
+        ensure!(view()? == before, "the snapshot changed");
+        Ok(512 * blocks)
+    };
     let undo = TxOptions::new().logging(Logging::Undo);
     side.serve(&[
         ("edit", &|op| Ok(store.write(|tx| edit(tx, op))?)),
@@ -60,12 +81,12 @@ pub fn run(side @ &Side { count, size, batch, .. }: &Side) -> Result<()> {
             let (object, range) = locate(op % 2 * (count / 2) + pick(op, count / 2));
             Ok(store.write(|tx| Ok(bump(tx.edit(object, range.clone())?, op)))?)
         }),
+        // What these read depends on the order of the threads, so it is no part of the answer.
+        ("contend", &|op| Ok(store.write(|tx| edit(tx, op)).map(|_| 0)?)),
+        ("exclusive", &|op| Ok(store.exclusive(|tx| edit(tx, op)).map(|_| 0)?)),
+        // The operation's number is how many commits the snapshot is held through.
+        ("hold", &|commits| store.read(|old| Ok(commit_beside(old, commits)))?),
         ("settle", &|_| settle(&store)),
-        ("digest", &|_| {
-            total(0..count, |index| {
-                let (object, range) = locate(index);
-                Ok(store.read(|tx| Ok(mix(mix(index) ^ sum(tx.load(object, range.clone())?))))?)
-            })
-        }),
+        ("digest", &|_| Ok(total(0..count, |index| store.read(|tx| digest(tx, index)))?)),
     ])
 }
