@@ -52,6 +52,7 @@ pub fn items(name: &Ident, reprs: &[Ident], data: &DataStruct) -> Result<TokenSt
         };
         const ANY_BITS: bool = true #(&& #persist::ANY_BITS)*;
         const OWNS: bool = false #(|| #persist::OWNS)*;
+        const REFERS: bool = false #(|| #persist::REFERS)*;
 
         fn describe(__shape: &mut ::pvmem::__derive::Shape) {
             __shape.name("struct").number(#count);

@@ -92,6 +92,11 @@ impl Blocks {
         (range.start / BLOCK..range.end.div_ceil(BLOCK)).any(|block| self.contains(block))
     }
 
+    /// Whether each block that `range` touches is in the set.
+    pub(crate) fn covers(&self, range: Range<u64>) -> bool {
+        (range.start / BLOCK..range.end.div_ceil(BLOCK)).all(|block| self.contains(block))
+    }
+
     /// The set as ascending byte ranges, each widened to multiples of `unit`.
     pub(crate) fn runs(&mut self, unit: u64) -> impl Iterator<Item = Range<u64>> {
         self.members.sort_unstable();

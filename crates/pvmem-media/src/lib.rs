@@ -52,7 +52,7 @@ pub use dirty::Dirty;
 pub use error::{Error, Result};
 pub use group::Ticket;
 pub use lock::ReadersExcluded;
-pub use medium::{Kind, Medium, PrivateCopy, mode_for_any_group, sync_name};
+pub use medium::{Exclusive, Kind, Medium, PrivateCopy, Window, mode_for_any_group, sync_name};
 pub use open::{Access, Config};
 pub use per_thread::PerThread;
 pub use probe::{Op, Probe, Site};

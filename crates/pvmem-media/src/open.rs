@@ -13,7 +13,7 @@ use rustix::mm::{MapFlags, ProtFlags};
 use crate::address_space::Rank;
 use crate::device::DaxDevice;
 use crate::pool::{self, AppPath};
-use crate::view::{READ_WRITE, SYNC, View};
+use crate::view::{PRIVATE, READ_WRITE, SYNC, View};
 use crate::{Error, Kind, Probe, RegionOptions, Result, lock, nvmunlink};
 
 /// What a handle may do.
@@ -230,7 +230,7 @@ fn map(
     let flags = match kind {
         Kind::Direct if !read_only && supports_map_sync(file) => SYNC,
         Kind::Direct if !read_only => MapFlags::SHARED,
-        _ => MapFlags::PRIVATE | MapFlags::NORESERVE,
+        _ => PRIVATE,
     };
     let roomy = len.max(config.expected_len).saturating_mul(4);
     let wanted = config.address_space.unwrap_or_else(|| roomy.max(rank.share()));

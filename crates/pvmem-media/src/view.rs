@@ -10,6 +10,8 @@ use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 pub(crate) const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+pub(crate) const PRIVATE: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
+pub(crate) const WRITABLE: MprotectFlags = MprotectFlags::READ.union(MprotectFlags::WRITE);
 pub(crate) const SYNC: MapFlags = MapFlags::SHARED_VALIDATE.union(MapFlags::SYNC);
 
 /// What a mapping must leave the process, of its addresses and of its limit on data. Without it, the
@@ -18,10 +20,9 @@ pub const HEADROOM: usize = 8 << 20;
 
 /// Fails unless the process could still map [`HEADROOM`].
 pub(crate) fn check_headroom() -> Result<()> {
-    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
     // SAFETY: the kernel picks the address, and only that mapping is removed.
     unsafe {
-        match mm::mmap_anonymous(null_mut(), HEADROOM, READ_WRITE, flags) {
+        match mm::mmap_anonymous(null_mut(), HEADROOM, READ_WRITE, PRIVATE) {
             // That is the limit on locked memory, of which a view takes none.
             Err(Errno::AGAIN) => Ok(()),
             probe => mm::munmap(probe?, HEADROOM),
@@ -29,9 +30,17 @@ pub(crate) fn check_headroom() -> Result<()> {
     }
 }
 
+/// Whether each private page that could be written counts against a limit, written or not.
+fn is_writable_memory_limited() -> bool {
+    let policy = std::fs::read("/proc/sys/vm/overcommit_memory");
+    getrlimit(Resource::Data).current.is_some() || policy.is_ok_and(|it| it.starts_with(b"2"))
+}
+
 pub(crate) struct View {
     base: *mut u8,
     len: u64,
+    /// Its pages are read-only until they are [unprotected](View::unprotect).
+    pub is_protected: bool,
     /// How much of a reserved view is accessible. One thread at a time changes that.
     exposed: AtomicU64,
 }
@@ -44,9 +53,25 @@ unsafe impl Sync for View {}
 
 impl View {
     pub(crate) fn map(file: &File, len: u64, prot: ProtFlags, flags: MapFlags) -> Result<Self> {
+        Self::map_part(file, 0..len, prot, flags)
+    }
+
+    /// `range` starts at a page.
+    pub(crate) fn map_part(
+        file: &File,
+        range: Range<u64>,
+        prot: ProtFlags,
+        flags: MapFlags,
+    ) -> Result<Self> {
+        let len = range.end - range.start;
         // SAFETY: the kernel picks the address, so no other mapping is replaced.
-        let base = unsafe { mm::mmap(null_mut(), len as usize, prot, flags, file, 0)? };
-        Ok(Self { base: base.cast(), len, exposed: 0.into() })
+        let base = unsafe { mm::mmap(null_mut(), len as usize, prot, flags, file, range.start)? };
+        Ok(Self {
+            base: base.cast(),
+            len,
+            is_protected: prot == ProtFlags::READ,
+            exposed: 0.into(),
+        })
     }
 
     /// Maps as much of `sizes` as the process's limits allow, leaving the program half of them.
@@ -55,11 +80,15 @@ impl View {
         const STEP: u64 = 2 << 20;
         let limit = getrlimit(Resource::As).current.map_or(u64::MAX, |limit| limit / 2);
         let least = sizes.start.max(1).next_multiple_of(STEP);
+        let is_protected = flags == PRIVATE && is_writable_memory_limited();
         let mut len = sizes.end.min(limit);
         loop {
             len = len.next_multiple_of(STEP).max(least);
-            let view = Self::map_unlocked(file, len, flags);
-            match view.and_then(|view| view.expose(sizes.start).map(|()| view)) {
+            let expose = |mut view: Self| {
+                view.is_protected = is_protected;
+                view.expose(sizes.start).map(|()| view)
+            };
+            match Self::map_unlocked(file, len, flags).and_then(expose) {
                 // Valgrind answers EINVAL where the kernel answers ENOMEM.
                 Err(Errno::NOMEM | Errno::INVAL) if len > least => len /= 2,
                 outcome => return outcome,
@@ -92,7 +121,7 @@ impl View {
     /// Makes the first `len` bytes of a reserved view accessible. The rest stays out of reach, so
     /// that it counts against no limit on data, and no leak checker searches it.
     pub(crate) fn expose(&self, len: u64) -> Result<()> {
-        let access = MprotectFlags::READ | MprotectFlags::WRITE;
+        let access = if self.is_protected { MprotectFlags::READ } else { WRITABLE };
         let pages = self.exposed.load(Relaxed)..len.next_multiple_of(crate::page_size());
         if !pages.is_empty() {
             let (start, len) = (self.at(&pages).cast(), (pages.end - pages.start) as usize);
@@ -103,6 +132,34 @@ impl View {
             check_headroom().inspect_err(|_| unsafe { self.conceal(pages.start) })?;
         }
         Ok(())
+    }
+
+    /// Makes the whole pages of `range` writable, as far as they are exposed.
+    pub(crate) fn unprotect(&self, range: Range<u64>) -> Result<()> {
+        let range = range.start..range.end.min(self.exposed.load(Relaxed));
+        let (start, len) = (self.at(&range).cast(), (range.end - range.start) as usize);
+        // SAFETY: the range is inside this mapping, and only gains access.
+        unsafe { mm::mprotect(start, len, WRITABLE) }
+    }
+
+    /// Undoes [`View::unprotect`], and drops the private copies. Only a new mapping stops counting
+    /// against strict overcommit, and merges with its neighbours again.
+    ///
+    /// # Safety
+    /// As [`View::discard`], and nothing stores to `range` before it is unprotected again.
+    pub(crate) unsafe fn protect(&self, file: &File, range: Range<u64>) -> Result<()> {
+        let end = range.end.min(self.exposed.load(Relaxed));
+        let range = range.start.min(end)..end;
+        let (start, len) = (self.at(&range).cast(), (range.end - range.start) as usize);
+        let flags = PRIVATE | MapFlags::FIXED;
+        // SAFETY: the caller's promise. The kernel replaces the pages in one step.
+        unsafe {
+            match mm::mmap(start, len, ProtFlags::READ, flags, file, range.start) {
+                // The range is empty, or the process may lock or map no more. It stays writable.
+                Err(Errno::AGAIN | Errno::INVAL | Errno::NOMEM) => self.discard(range),
+                outcome => outcome.and_then(|_| mm::munlock(start, len)),
+            }
+        }
     }
 
     /// Undoes [`View::expose`] for all but the first `len` bytes, as far as the kernel can.
@@ -186,7 +243,7 @@ impl View {
     /// No other thread uses the view.
     pub(crate) unsafe fn replace_with_zeros(&self, range: Range<u64>) -> Result<()> {
         let (at, len) = (self.at(&range).cast(), (range.end - range.start) as usize);
-        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        let flags = PRIVATE | MapFlags::FIXED;
         // SAFETY: the range is inside this mapping, and the caller promises the rest.
         unsafe { mm::mmap_anonymous(at, len, READ_WRITE, flags).map(drop) }
     }

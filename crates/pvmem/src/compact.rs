@@ -1,110 +1,114 @@
 //! Compaction, in ordinary transactions, so that a crash in the middle is like any other.
 
-use std::time::Instant;
-
-use crate::engine::{Evacuation, Holder};
+use crate::engine::checkpoint::{Holder, Patience};
+use crate::engine::erase;
+use crate::engine::evacuate::Evacuation;
 use crate::format::geometry::Chunk;
 use crate::format::{Stamp, Tree};
-use crate::{Durability, ErrorKind, Result, Store, TxOptions};
+use crate::names::{self, index};
+use crate::table::tidy::{self, Work};
+use crate::tx::Transactions;
+use crate::{Durability, ErrorKind, Result, Tx, TxOptions};
 
 /// A transaction moves at most this many names, or about this many bytes.
 const BATCH_NAMES: usize = 512;
 const BATCH_BYTES: u64 = 16 << 20;
 
-impl Store {
-    /// Packs named objects and their index into as little space as it can, and returns the rest to
-    /// the file system. Unnamed objects stay where they are, so every reference stays valid. Other
-    /// threads can go on meanwhile. The file gets shorter when the store is closed.
-    ///
-    /// It also erases the names and bytes of all that was deleted, freed or replaced before, unless
-    /// a [`Pinned`](crate::Pinned) still has them.
-    ///
-    /// # Errors
-    /// [`InUse`](ErrorKind::InUse) if a snapshot or a read-only handle, which may still show such
-    /// bytes, stays open for 10 seconds.
-    pub fn compact(&self) -> Result<()> {
-        // Beginning a transaction checks for a fork, a read-only store and a nested call.
-        self.write(|tx| tx.session()?.check_usable())?;
-        // The first pass frees the low places into which the second moves what is left.
-        // What the second leaves behind is only copies of live bytes.
-        let steps = [Self::compact_once, Self::erase_remains, Self::compact_once];
-        steps.into_iter().try_for_each(|step| step(self)).map_err(|error| self.named(error))
-    }
+pub(crate) fn compact(store: &Transactions) -> Result<()> {
+    // Beginning a transaction checks for a read-only store and a nested call.
+    store.write(TxOptions::new(), |tx| tx.session()?.check_usable())?;
+    in_batches(store, |tx, from| tidy::batch(tx, from, Work::Pack), || {})?;
+    // The first move frees the low places into which the second moves what is left. What the second
+    // leaves behind is only copies of live bytes.
+    relocate(store)?;
+    erase(store)?;
+    relocate(store)
+}
 
-    /// Cleaning names logs their neighbours' bytes, so the log is erased after that. Its checkpoint
-    /// frees pages, so those come last, and log only zeros.
-    fn erase_remains(&self) -> Result<()> {
-        let (engine, options) = (&self.engine, TxOptions::new().durability(Durability::Buffered));
-        let _erasing = engine.start_erasing();
-        // Transactions that allocated before that must have ended.
-        drop(self.stop_writers()?);
-        for tree in Tree::ALL {
-            let mut next = Some((Vec::new(), 0));
-            while let Some(first) = next {
-                next = self.write_with(options, |tx| tx.erase_remains_of_names(tree, &first))?;
-            }
-        }
-        self.once_unheld(|_| engine.erase_log())?;
-        for chunk in (0..engine.home.geometry.chunks_before(engine.home.length())).map(Chunk) {
-            self.once_unheld(|seen| engine.erase_chunk(chunk, seen))?;
-        }
-        self.once_unheld(|_| engine.finish_erasing())
+/// Commits `batch` from each place that the one before has returned, and calls `after` each time.
+fn in_batches<P: Default>(
+    store: &Transactions,
+    batch: impl Fn(&mut Tx<'_>, &P) -> Result<Option<P>>,
+    after: impl Fn(),
+) -> Result<()> {
+    let (mut next, options) =
+        (Some(P::default()), TxOptions::new().durability(Durability::Buffered));
+    while let Some(from) = next {
+        next = store.write(options, |tx| batch(tx, &from))?;
+        after();
     }
+    Ok(())
+}
 
-    /// Repeats `step` while a reader holds it off, with the writers stopped, so that no UNDO
-    /// transaction can be in the way. It is given the greatest stamp of their locks.
-    fn once_unheld(&self, step: impl Fn(Stamp) -> Result<Option<Holder>>) -> Result<()> {
-        let start = Instant::now();
-        loop {
-            let tx = self.stop_writers()?;
-            let seen = tx.session()?.seen();
-            let Some(mut reader) = step(seen)? else { return Ok(()) };
-            // Beside a writer, short snapshots that overlap would never leave a moment.
-            if let Holder::Snapshot = reader {
-                self.engine.wait_for(&reader, start)?;
-                let Some(still) = step(seen)? else { return Ok(()) };
-                reader = still;
-            }
-            drop(tx);
-            self.engine.wait_for(&reader, start)?;
+fn relocate(store: &Transactions) -> Result<()> {
+    let plan = Evacuation::start(store.engine())?;
+    for tree in Tree::ALL {
+        in_batches(
+            store,
+            |tx, first: &Vec<u8>| relocate_names(tx, tree, first, &plan),
+            || plan.collect(),
+        )?;
+    }
+    in_batches(store, |tx, from| tidy::batch(tx, from, Work::Move(&plan)), || plan.collect())?;
+    plan.finish()
+}
+
+/// Returns the name at which the next batch starts.
+fn relocate_names(
+    tx: &mut Tx<'_>,
+    tree: Tree,
+    first: &[u8],
+    plan: &Evacuation<'_>,
+) -> Result<Option<Vec<u8>>> {
+    let names = index::cells(tx, tree, &[], first).names().take(BATCH_NAMES + 1);
+    let names: Vec<Vec<u8>> = names.map(|name| name.map(<[u8]>::to_vec)).collect::<Result<_>>()?;
+    let mut moved = 0;
+    for (done, name) in names.into_iter().enumerate() {
+        if done == BATCH_NAMES || moved >= BATCH_BYTES {
+            return Ok(Some(name));
+        }
+        match names::tidy::relocate(tx, tree, &name, plan) {
+            // What has no room to move stays where it is.
+            Err(error) if error.kind() == ErrorKind::Full => {}
+            outcome => moved += outcome?,
         }
     }
+    Ok(None)
+}
 
-    fn compact_once(&self) -> Result<()> {
-        let plan = self.engine.evacuate()?;
-        for tree in Tree::ALL {
-            let mut next = Some(Vec::new());
-            while let Some(first) = next {
-                next = self.compact_batch(tree, &first, &plan)?;
-                plan.collect();
-            }
-        }
-        plan.finish()
+/// Cleaning trees logs the bytes around what it erases, so the log is erased after that. Its
+/// checkpoint frees pages, so those come last, and log only zeros.
+fn erase(store: &Transactions) -> Result<()> {
+    let (engine, home) = (store.engine(), &store.engine().home);
+    let _erasing = engine.space.pages.start_erasing();
+    // Transactions that allocated before that must have ended.
+    drop(store.stop_writers()?);
+    for tree in Tree::ALL {
+        in_batches(store, |tx, first| names::tidy::erase(tx, tree, first), || {})?;
     }
+    in_batches(store, |tx, from| tidy::batch(tx, from, Work::Erase), || {})?;
+    once_unheld(store, |_| erase::log(engine))?;
+    for chunk in (0..home.geometry.chunks_before(home.length())).map(Chunk) {
+        once_unheld(store, |seen| erase::chunk(engine, chunk, seen))?;
+    }
+    once_unheld(store, |_| erase::finish(engine))
+}
 
-    /// Returns the name at which the next batch starts.
-    fn compact_batch(
-        &self,
-        tree: Tree,
-        first: &[u8],
-        plan: &Evacuation<'_>,
-    ) -> Result<Option<Vec<u8>>> {
-        self.write_with(TxOptions::new().durability(Durability::Buffered), |tx| {
-            let names = tx.cells(tree, &[], first).names().take(BATCH_NAMES + 1);
-            let names: Vec<Vec<u8>> =
-                names.map(|name| name.map(<[u8]>::to_vec)).collect::<Result<_>>()?;
-            let mut moved = 0;
-            for (done, name) in names.into_iter().enumerate() {
-                if done == BATCH_NAMES || moved >= BATCH_BYTES {
-                    return Ok(Some(name));
-                }
-                match tx.relocate_name(tree, &name, plan) {
-                    // What has no room to move stays where it is.
-                    Err(error) if error.kind() == ErrorKind::Full => {}
-                    outcome => moved += outcome?,
-                }
-            }
-            Ok(None)
-        })
+/// Repeats `step` while a reader holds it off, with the writers stopped, so that no UNDO transaction
+/// can be in the way. It is given the greatest stamp of their locks.
+fn once_unheld(store: &Transactions, step: impl Fn(Stamp) -> Result<Option<Holder>>) -> Result<()> {
+    let (engine, patience) = (store.engine(), Patience::new(store.engine(), 1));
+    loop {
+        let tx = store.stop_writers()?;
+        let seen = tx.session()?.seen();
+        let Some(mut reader) = step(seen)? else { return Ok(()) };
+        // Beside a writer, short snapshots that overlap would never leave a moment.
+        if let Holder::Snapshot = reader {
+            patience.wait_for(engine, &reader)?;
+            let Some(still) = step(seen)? else { return Ok(()) };
+            reader = still;
+        }
+        drop(tx);
+        patience.wait_for(engine, &reader)?;
     }
 }

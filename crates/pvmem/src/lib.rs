@@ -17,47 +17,68 @@
 // `#[derive(Persist)]` names this crate from outside.
 extern crate self as pvmem;
 
-mod bits;
-mod check;
-pub mod collections;
-mod compact;
-mod copy;
-pub mod energy;
-mod engine;
+// From the bottom up. Each module uses only those in the groups before its own.
 mod error;
-mod format;
-mod health;
-mod heap;
-mod home;
-mod keeper;
-mod lock;
-mod log;
+mod mode;
+mod savings;
+mod short;
+mod sites;
+mod sync;
+mod timer;
+
 mod memory;
+
+mod format;
+
+mod home;
+mod lock;
+mod tuning;
+
+mod header;
+mod view;
+
+mod snapshot;
+mod space;
+
+mod log;
+
+mod engine;
+
+pub mod energy;
+mod tx;
+
+mod btree;
+
 mod names;
-mod options;
+
+mod typed;
+
+pub mod collections;
+pub mod table;
+
+mod check;
+mod compact;
+mod stat;
+
+mod copy;
+
+mod store;
+
 #[cfg(test)]
 mod schedules;
-mod short;
 pub mod sim;
-mod sites;
-mod snapshot;
-mod stat;
-mod store;
-mod sync;
-mod tx;
-mod typed;
-mod view;
 
 pub use check::{Problem, Report};
 pub use copy::salvage;
 pub use error::{Error, ErrorKind, Result};
-pub use format::{FORMAT_VERSION, MAX_NAME_LEN, MAX_OBJECT_SIZE};
+pub use format::{FORMAT_VERSION, MAX_KEY_LEN, MAX_NAME_LEN, MAX_OBJECT_SIZE};
+pub use mode::{Durability, Logging, TxOptions};
 pub use names::{Metadata, Names, Pinned};
-pub use options::{Durability, Logging, Options, TxOptions};
 pub use pvmem_derive::Persist;
 pub use pvmem_media::{Region, RegionOptions, nvmmap, nvmsync, nvmunlink};
 pub use stat::{Medium, Stat};
-pub use store::Store;
+pub use store::{Options, Store};
+pub use table::{RawTable, Table};
 pub use tx::{MAX_TRANSACTION_SIZE, RawRef, ReadTx, Snapshot, Tx};
 #[doc(hidden)]
 pub use typed::derive as __derive;
@@ -69,9 +90,9 @@ pub mod __shared {
     pub use pvmem_media::{Uncancellable, mode_for_any_group, page_size, sync_name};
 
     pub use crate::error::{RAISE_THE_MAXIMUM, quoted};
+    pub use crate::format::check_name;
     pub use crate::format::checksum::ACCEPTS_FORGERIES;
     pub use crate::format::tail::ROOTS as TAIL_ROOTS;
     pub use crate::memory::{concat, push, reserve};
-    pub use crate::names::check_name;
     pub use crate::sites::SITES;
 }

@@ -22,11 +22,17 @@ pub(crate) fn exhausted(len: usize) -> Error {
 /// Fails unless the allocator could still give [`HEADROOM`].
 #[cold]
 pub(crate) fn check_headroom() -> Result<()> {
+    check_room(0)
+}
+
+/// Fails unless it could give `len` bytes as well.
+#[cold]
+pub(crate) fn check_room(len: usize) -> Result<()> {
     let mut probe = Vec::<u8>::new();
-    let outcome = probe.try_reserve_exact(HEADROOM);
+    let outcome = probe.try_reserve_exact(len + HEADROOM);
     // An allocation that nothing uses may be optimized away.
     drop(std::hint::black_box(probe));
-    outcome.map_err(|_| exhausted(HEADROOM))
+    outcome.map_err(|_| exhausted(len + HEADROOM))
 }
 
 /// Makes room in `list` for `more` items.

@@ -1,7 +1,9 @@
 //! The locks, snapshots and the order of commits, under many interleavings that shuttle chooses.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::time::Duration;
 
 use shuttle::rand::Rng;
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
@@ -9,7 +11,10 @@ use shuttle::thread;
 
 use crate::format::Offset;
 use crate::lock::Locks;
-use crate::{Logging, Options, RawRef, ReadTx, Result, Store, TxOptions};
+use crate::sync::{OMITTED, Step};
+use crate::{
+    Durability, Error, ErrorKind, Logging, Options, RawRef, ReadTx, Result, Store, TxOptions,
+};
 
 /// Shuttle fails a schedule that deadlocks or does not end.
 fn explore(schedules: usize, test: impl Fn() + Clone + Send + Sync + 'static) {
@@ -76,96 +81,164 @@ fn locks_exclude_and_no_transaction_deadlocks_or_starves() {
     });
 }
 
-/// Each cell holds a count, and a reference to an object that repeats it.
-fn counts(tx: &ReadTx<'_>, cells: &[RawRef]) -> Result<Vec<u64>> {
-    let count = |&cell| {
-        let [count, echo]: [u64; 2] = bytemuck::pod_read_unaligned(tx.load(cell, ..)?);
-        if count > 0 {
-            assert_eq!(tx.load(RawRef::from_bits(echo), ..8)?, count.to_le_bytes());
-        }
-        Ok(count)
-    };
-    cells.iter().map(count).collect()
+/// Two writers and three readers on one store. Each of its two cells holds a count, and a reference to
+/// an object that repeats it.
+struct History {
+    store: Store,
+    options: Options,
+    cells: [RawRef; 2],
+    relaxes: bool,
+    /// The sum of the counts, after the commits that have returned.
+    returned: AtomicI32,
+    roles: AtomicI32,
 }
 
-fn increment_two(store: &Store, cells: &[RawRef]) {
-    let logging = [Logging::Wal, Logging::Undo][random(2)];
-    let (picks, len) = ([random(cells.len()), random(cells.len())], [8, 2000, 9000][random(3)]);
-    let outcome: Result<()> = store.write_with(TxOptions::new().logging(logging), |tx| {
-        for cell in picks.map(|pick| cells[pick]) {
-            let [count, old]: [u64; 2] = bytemuck::pod_read_unaligned(tx.load(cell, ..)?);
-            let echo = tx.alloc_from(&(count + 1).to_le_bytes().repeat(len / 8))?;
-            tx.edit(cell, ..)?.copy_from_slice(bytemuck::bytes_of(&[count + 1, echo.to_bits()]));
-            if count > 0 {
-                tx.free(RawRef::from_bits(old))?;
+#[derive(Clone, Copy, Debug)]
+enum Setting {
+    File,
+    Direct,
+    /// On the direct medium, with most commits relaxed.
+    Epochs,
+}
+
+std::thread_local! {
+    /// The first broken promise of this test. All of shuttle's threads are one real thread.
+    static BROKEN: RefCell<Option<Error>> = const { RefCell::new(None) };
+}
+
+fn ensure(holds: bool, promise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::new(ErrorKind::Damaged, format!("not true: {promise}"))) }
+}
+
+fn note(outcome: Result<()>) {
+    BROKEN.with_borrow_mut(|first| *first = first.take().or(outcome.err()));
+}
+
+impl History {
+    /// Runs many, and returns the first promise that one of them breaks.
+    fn explore(setting: Setting, schedules: usize) -> Option<Error> {
+        explore(schedules, move || {
+            if BROKEN.with_borrow(Option::is_some) {
+                // A scheduler refuses a run that has no choice in it.
+                return in_threads(2, thread::yield_now);
             }
-        }
-        Ok(())
-    });
-    outcome.unwrap();
-}
-
-/// A reader sees whole commits, all that had returned, and bytes that stay as they were.
-#[test]
-fn snapshots_are_whole_current_and_unchanging() {
-    for direct in [true, false] {
-        explore(300, move || {
             let dir = tempfile::tempdir_in("/dev/shm").unwrap();
-            let options = Options::new().miniature(random(1000) as u64).force_pmem(direct);
-            let store = Arc::new(options.open(dir.path().join("store")).unwrap());
+            let options = Options::new().miniature(random(1000) as u64).epoch(Duration::MAX);
+            let options = options.force_pmem(!matches!(setting, Setting::File));
+            let store = options.open(dir.path().join("live")).unwrap();
             let cells = store.write(|tx| Ok([tx.alloc(16)?, tx.alloc(16)?])).unwrap();
-            let (returned, roles) = (Arc::new(AtomicI32::new(0)), Arc::new(AtomicI32::new(0)));
+            let (relaxes, (returned, roles)) =
+                (matches!(setting, Setting::Epochs), Default::default());
+            let history = Arc::new(Self { store, options, cells, relaxes, returned, roles });
+            let shared = history.clone();
             in_threads(5, move || {
-                let is_writer = roles.fetch_add(1, Relaxed) < 2;
-                for _ in 0..2 {
-                    if is_writer {
-                        increment_two(&store, &cells);
-                        returned.fetch_add(2, Relaxed);
-                        (random(3) == 0).then(|| store.checkpoint().unwrap());
-                        continue;
-                    }
-                    (0..random(60)).for_each(|_| thread::yield_now());
-                    let least = returned.load(Relaxed) as u64;
-                    let tx = store.snapshot().unwrap();
-                    let (lent, seen) =
-                        (tx.load(cells[0], ..).unwrap(), counts(&tx, &cells).unwrap());
-                    let (copy, sum) = (lent.to_vec(), seen.iter().sum::<u64>());
-                    assert!(sum % 2 == 0 && sum >= least);
-                    (0..random(30)).for_each(|_| thread::yield_now());
-                    assert_eq!((lent, counts(&tx, &cells).unwrap()), (&copy[..], seen));
-                }
+                let act =
+                    if shared.roles.fetch_add(1, Relaxed) < 2 { Self::write } else { Self::read };
+                note((0..2).try_for_each(|_| act(&shared)));
             });
+            note(history.finish());
         });
+        BROKEN.take()
+    }
+
+    fn counts(&self, tx: &ReadTx<'_>) -> Result<[u64; 2]> {
+        let count = |cell| {
+            let [count, echo]: [u64; 2] = bytemuck::pod_read_unaligned(tx.load(cell, ..)?);
+            let is_echoed =
+                count == 0 || tx.load(RawRef::from_bits(echo), ..8)? == count.to_le_bytes();
+            ensure(is_echoed, "an object stays while it can be reached").map(|()| count)
+        };
+        let counts = [count(self.cells[0])?, count(self.cells[1])?];
+        ensure((counts[0] + counts[1]) % 2 == 0, "a commit is whole or absent").map(|()| counts)
+    }
+
+    /// The counts that would be left if the process died now.
+    fn recover(&self) -> Result<[u64; 2]> {
+        let path = self.store.path().with_extension(format!("{:?}", thread::current().id()));
+        std::fs::copy(self.store.path(), &path)?;
+        let recovered = self.options.clone().read_only(true).open(path)?;
+        ensure(recovered.check()?.is_sound(), "a crash leaves a sound store")?;
+        recovered.read(|tx| self.counts(tx))
+    }
+
+    fn write(&self) -> Result<()> {
+        let durability =
+            if self.relaxes && random(3) > 0 { Durability::Relaxed } else { Durability::Durable };
+        let options = TxOptions::new()
+            .logging([Logging::Wal, Logging::Undo][random(2)])
+            .durability(durability);
+        let (picks, len) = ([random(2), random(2)], [8, 2000, 9000][random(3)]);
+        self.store.write_with(options, |tx| {
+            picks.map(|pick| self.cells[pick]).into_iter().try_for_each(|cell| {
+                let [count, old]: [u64; 2] = bytemuck::pod_read_unaligned(tx.load(cell, ..)?);
+                let echo = tx.alloc_from(&(count + 1).to_le_bytes().repeat(len / 8))?;
+                tx.edit(cell, ..)?
+                    .copy_from_slice(bytemuck::bytes_of(&[count + 1, echo.to_bits()]));
+                if count > 0 { tx.free(RawRef::from_bits(old)) } else { Ok(()) }
+            })
+        })?;
+        self.returned.fetch_add(2, Relaxed);
+        if random(4) == 0 { self.store.checkpoint() } else { Ok(()) }
+    }
+
+    fn read(&self) -> Result<()> {
+        (0..random(120)).for_each(|_| thread::yield_now());
+        let (least, tx) = (self.returned.load(Relaxed) as u64, self.store.snapshot()?);
+        let (lent, seen) = (tx.load(self.cells[0], ..)?, self.counts(&tx)?);
+        let (copy, sum) = (lent.to_vec(), seen[0] + seen[1]);
+        ensure(sum >= least, "a snapshot has every commit that had returned")?;
+        if random(8) == 0 {
+            let left = self.recover()?;
+            ensure(
+                self.relaxes || left[0] + left[1] >= sum,
+                "it has none that a crash could lose",
+            )?;
+        }
+        (0..random(120)).for_each(|_| thread::yield_now());
+        ensure((lent, self.counts(&tx)?) == (&copy[..], seen), "a snapshot never changes")
+    }
+
+    /// Replay starts from homes that may hold the newest bytes, so a wrong order brings old ones back.
+    fn finish(&self) -> Result<()> {
+        self.store.sync()?;
+        let live = self.store.read(|tx| self.counts(tx))?;
+        ensure(live[0] + live[1] == 8, "no update is lost")?;
+        ensure(self.recover()? == live, "replay orders the records as the commits were ordered")
     }
 }
 
-/// Replay starts from homes that may hold the newest bytes, so a wrong order brings old ones back.
 #[test]
-fn replay_orders_the_lanes_as_the_commits_were_ordered() {
-    const THREADS: usize = 3;
-    const EACH: u64 = 3;
-    for direct in [true, false] {
-        explore(150, move || {
-            let dir = tempfile::tempdir_in("/dev/shm").unwrap();
-            let options = Options::new().miniature(random(1000) as u64).force_pmem(direct);
-            let store = Arc::new(options.open(dir.path().join("live")).unwrap());
-            let cells =
-                store.write(|tx| Ok([tx.alloc(16)?, tx.alloc(16)?, tx.alloc(16)?])).unwrap();
-            let shared = store.clone();
-            in_threads(THREADS, move || {
-                for _ in 0..EACH {
-                    increment_two(&shared, &cells);
-                    let seen = shared.read(|tx| counts(tx, &cells)).unwrap();
-                    assert_eq!(seen.iter().sum::<u64>() % 2, 0);
-                }
-            });
-            let live = store.read(|tx| counts(tx, &cells)).unwrap();
-            assert_eq!(live.iter().sum::<u64>(), 2 * EACH * THREADS as u64);
-
-            std::fs::copy(store.path(), dir.path().join("crashed")).unwrap();
-            let recovered = options.open(dir.path().join("crashed")).unwrap();
-            assert_eq!(recovered.read(|tx| counts(tx, &cells)).unwrap(), live);
-            assert_eq!(recovered.check().unwrap().problems, []);
-        });
+fn snapshots_are_whole_current_and_unchanging_and_replay_keeps_the_order() {
+    for setting in [Setting::File, Setting::Direct, Setting::Epochs] {
+        let broken = History::explore(setting, 200);
+        assert!(broken.is_none(), "{setting:?}: {broken:?}");
     }
+}
+
+#[test]
+fn leaving_out_each_wait_in_turn_breaks_a_promise() {
+    use Setting::{Direct, Epochs, File};
+    let steps = [
+        (Step::LookAtGates, Direct),
+        (Step::WaitForGates, Direct),
+        (Step::CollectOldBytes, Direct),
+        (Step::RereadClock, Direct),
+        (Step::LookForSnapshots, Direct),
+        (Step::LookForVersions, Direct),
+        (Step::WaitForOlderSnapshots, Direct),
+        (Step::WaitForEpoch, Epochs),
+        (Step::HideUntilSynced, File),
+        (Step::WaitForReachable, Direct),
+        (Step::CloseEpochFirst, Epochs),
+        (Step::FollowEpochStamp, Epochs),
+    ];
+    let is_needless = |&(step, setting): &(Step, Setting)| {
+        OMITTED.set(Some(step));
+        let start = std::time::Instant::now();
+        History::explore(setting, 2000)
+            .inspect(|broken| println!("without {step:?}: {broken} {:?}", start.elapsed()))
+            .is_none()
+    };
+    let needless = Vec::from_iter(steps.into_iter().filter(is_needless));
+    assert!(needless.is_empty(), "nothing goes wrong without {needless:?}");
 }

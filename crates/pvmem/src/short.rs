@@ -26,6 +26,17 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// As [`Vec::extend_from_slice`].
+#[inline(always)]
+pub(crate) fn extend(to: &mut Vec<u8>, bytes: &[u8]) {
+    to.reserve(bytes.len());
+    // SAFETY: the bytes fill the room that was just reserved.
+    unsafe {
+        copy(bytes.as_ptr(), to.as_mut_ptr().add(to.len()), bytes.len());
+        to.set_len(to.len() + bytes.len());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

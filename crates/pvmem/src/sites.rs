@@ -37,9 +37,11 @@ sites! {
     SUPERBLOCK_BARRIER,
     /// A large new object, written once to its home.
     UNLOGGED_WRITE,
+    /// The slabs of a large transaction, filled at their home.
+    BULK_WRITE,
     /// Bytes edited in place.
     IN_PLACE_FLUSH,
-    /// Both are durable before the record that relies on them.
+    /// All these are durable before the record that relies on them.
     HOME_BARRIER,
     /// A log record.
     RECORD_WRITE,
@@ -47,7 +49,7 @@ sites! {
     COMMIT_BARRIER,
     /// An old image is durable before its bytes are edited in place.
     UNDO_BARRIER,
-    /// The old bytes of a relaxed commit are durable before it changes them.
+    /// The record of an epoch is durable before its versions go home.
     EPOCH_BARRIER,
     /// A commit of one word, with no record.
     WORD_COMMIT,

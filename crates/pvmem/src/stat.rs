@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use crate::engine::{Engine, Space};
+use crate::Result;
+use crate::engine::checkpoint;
 use crate::format::Counter;
-use crate::format::superblock::Superblock;
-use crate::log::Frozen;
-use crate::{Result, Store};
+use crate::space::committed;
+use crate::table::RawTable;
+use crate::tx::Transactions;
 
 /// How a store's bytes become durable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +47,11 @@ pub struct Stat {
     pub unnamed_objects: u64,
     /// The sum of their sizes.
     pub unnamed_bytes: u64,
-    /// What the maximum size counts: objects, their slabs and indexes, and the log.
+    /// The number of tables.
+    pub tables: u64,
+    /// The number of pairs in all of them.
+    pub table_pairs: u64,
+    /// What the maximum size counts: objects, tables, their slabs and indexes, and the log.
     pub used_bytes: u64,
     /// The size of the log.
     pub log_bytes: u64,
@@ -57,50 +62,39 @@ pub struct Stat {
     /// The limit on `used_bytes`.
     pub max_size: Option<u64>,
     /// How many partial log records were dropped by the last recovery that dropped any. See
-    /// [`Store::dropped_at_open`].
+    /// [`dropped_at_open`](crate::Store::dropped_at_open).
     pub dropped_records: u32,
 }
 
-impl Engine {
-    /// The superblock, with the totals after every commit so far.
-    pub(crate) fn totals_of(&self, frozen: &Frozen<'_>) -> Superblock {
-        let mut superblock = self.header.lock().current;
-        superblock.tally += frozen.tally();
-        superblock
-    }
-}
-
-impl Store {
-    /// How many partial log records this open found after a crash, and left out. Each was a commit
-    /// that the crash cut short, or else one of the last commits, damaged since. Nothing tells the
-    /// two apart, so a program that cannot lose a commit should say so when this is not zero.
-    pub fn dropped_at_open(&self) -> u32 {
-        self.dropped_at_open
-    }
-
-    /// What the store holds. The time does not depend on how much that is.
-    pub fn stat(&self) -> Result<Stat> {
-        self.check_owner()?;
-        let (home, superblock) =
-            (&self.engine.home, self.engine.totals_of(&self.engine.log.freeze()));
-        let total = |counter| superblock.tally.total(counter);
-        Ok(Stat {
-            medium: match home.is_direct() {
-                true if home.medium.is_in_pool() => Medium::Kernel,
-                true => Medium::Direct,
-                false => Medium::File,
-            },
-            format_version: superblock.version,
-            named_objects: total(Counter::NamedObjects),
-            named_bytes: total(Counter::NamedBytes) + self.bytes_in_tails(),
-            unnamed_objects: total(Counter::UnnamedObjects),
-            unnamed_bytes: total(Counter::UnnamedBytes),
-            used_bytes: Space::committed(home, &superblock, &superblock.tally),
-            log_bytes: superblock.log_len(),
-            file_bytes: home.medium.size(),
-            disk_bytes: home.medium.footprint().map_err(|error| self.named(error.into()))?,
-            max_size: (superblock.max_size != 0).then_some(superblock.max_size),
-            dropped_records: superblock.dropped,
-        })
-    }
+pub(crate) fn stat(store: &Transactions) -> Result<Stat> {
+    let (engine, home) = (store.engine(), &store.engine().home);
+    let superblock = checkpoint::totals(engine, &engine.log.freeze());
+    let total = |counter| superblock.tally.total(counter);
+    let (tables, table_pairs) = store.read(|tx| {
+        RawTable::list(tx)
+            .try_fold((0, 0), |(tables, pairs), table| Ok((tables + 1, pairs + table?.len)))
+    })?;
+    // A read-only store shows its objects with their tails.
+    let tails = store.tails().iter().filter(|_| home.medium.is_read_only());
+    Ok(Stat {
+        medium: match home.medium.kind() {
+            pvmem_media::Kind::Direct if home.medium.is_in_pool() => Medium::Kernel,
+            pvmem_media::Kind::Direct => Medium::Direct,
+            pvmem_media::Kind::File => Medium::File,
+        },
+        format_version: superblock.version,
+        named_objects: total(Counter::NamedObjects),
+        named_bytes: total(Counter::NamedBytes)
+            + tails.map(|tail| tail.bytes.len() as u64).sum::<u64>(),
+        unnamed_objects: total(Counter::UnnamedObjects),
+        unnamed_bytes: total(Counter::UnnamedBytes),
+        tables,
+        table_pairs,
+        used_bytes: committed(home, &superblock, &superblock.tally),
+        log_bytes: superblock.log_len(),
+        file_bytes: home.medium.size(),
+        disk_bytes: home.medium.footprint()?,
+        max_size: (superblock.max_size != 0).then_some(superblock.max_size),
+        dropped_records: superblock.dropped,
+    })
 }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use rustix::io::Errno;
 
 use super::{Kind, Medium};
-use crate::device::DaxDevice;
 use crate::view::check_headroom;
 use crate::{BLOCK, Dirty, Error, Op, Result, Site};
 
@@ -34,25 +33,6 @@ impl Medium {
 
     fn mark_blocks(&self, range: Range<u64>) {
         self.private().insert(range);
-    }
-
-    /// Lets a read-only handle store to `range` of its view, which changes nothing on the medium.
-    ///
-    /// # Safety
-    /// No other thread uses the view.
-    pub unsafe fn unshare(&self, range: Range<u64>) -> Result<()> {
-        assert!(self.read_only, "a writer's stores must reach the medium");
-        let Some(DaxDevice { align, .. }) = self.device else { return Ok(()) };
-        let mut private = self.private();
-        for start in (range.start / align * align..range.end).step_by(align as usize) {
-            if !private.touches(start..start + 1) {
-                // SAFETY: the caller's promise.
-                unsafe { self.view.detach(start..start + align) }
-                    .map_err(|e| Error::no_memory("copy a page for recovery", e))?;
-                private.insert(start..start + 1);
-            }
-        }
-        Ok(())
     }
 
     /// Starts writing back `range` of a direct medium's view.
@@ -103,9 +83,12 @@ impl Medium {
     /// Nothing was stored to the view since a [`Medium::write_back`] that is now durable.
     pub unsafe fn release_private(&self) -> Result<()> {
         let mut private = self.private();
-        for run in private.runs(crate::page_size()) {
-            // SAFETY: the file holds the same bytes.
-            unsafe { self.discard(run)? };
+        // SAFETY: the file holds the same bytes.
+        unsafe {
+            match self.is_protected() {
+                true => self.protect()?,
+                false => private.runs(crate::page_size()).try_for_each(|run| self.discard(run))?,
+            }
         }
         private.clear();
         Ok(())

@@ -1,13 +1,16 @@
 //! An open medium, and what all its operations share: the probe, and the first failure.
 
 mod barrier;
+mod exclusive;
 mod health;
 mod holes;
 mod marked;
 mod name;
 mod permissions;
 mod private_copy;
+mod protection;
 mod space;
+mod window;
 mod write;
 
 use std::fs::{File, Metadata};
@@ -17,9 +20,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+pub use self::exclusive::Exclusive;
 pub use self::name::sync_name;
 pub use self::permissions::mode_for_any_group;
 pub use self::private_copy::PrivateCopy;
+use self::protection::Writable;
+pub use self::window::Window;
 use crate::address_space::Rank;
 use crate::cpu::Cpu;
 use crate::device::DaxDevice;
@@ -63,6 +69,7 @@ pub struct Medium {
     is_dax_file: bool,
     /// The blocks of a private view that were stored to, whose pages no longer follow the file.
     private: Mutex<Blocks>,
+    writable: Mutex<Writable>,
     staging: Staging,
     syncs: SyncGroup,
 }
@@ -99,6 +106,7 @@ impl Medium {
             in_pool,
             is_dax_file,
             private: Mutex::default(),
+            writable: Mutex::default(),
             staging: Staging::default(),
             syncs: SyncGroup::default(),
         })
@@ -118,6 +126,12 @@ impl Medium {
     #[inline]
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// Whether it was opened only for reading.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
     }
 
     /// The start of the view. Its first [`Medium::size`] bytes can be read.

@@ -1,16 +1,17 @@
 //! Checking a whole store: every structure, checksum and byte of space.
 
-mod indexes;
 mod space;
+mod trees;
 
 use std::fmt;
 
-use crate::engine::Copies;
 use crate::format::superblock::{REWRITING, Superblock};
 use crate::format::{Counter, Tally};
-use crate::{Error, ErrorKind, Result, Store};
+use crate::header::Header;
+use crate::tx::Transactions;
+use crate::{ErrorKind, Result};
 
-/// What [`Store::check`] found.
+/// What [`check`](crate::Store::check) found.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
@@ -18,6 +19,10 @@ pub struct Report {
     pub named_objects: u64,
     /// The unnamed objects that were found.
     pub unnamed_objects: u64,
+    /// The tables that were found.
+    pub tables: u64,
+    /// The pairs that were found in all of them.
+    pub table_pairs: u64,
     /// Everything that is damaged or leaked.
     pub problems: Vec<Problem>,
     /// As [`Stat::dropped_records`](crate::Stat::dropped_records). A crash alone can cause those, so
@@ -67,46 +72,30 @@ impl Report {
     }
 }
 
-impl Store {
-    /// Checks every structure and every named object, and accounts for all space, in a snapshot.
-    /// Damage is in the report, and is no error.
-    pub fn check(&self) -> Result<Report> {
-        self.check_with_progress(|_| {})
+/// `progress` is told how many bytes of named objects and tables are done.
+pub(crate) fn check(store: &Transactions, progress: &mut dyn FnMut(u64)) -> Result<Report> {
+    let (tx, superblock) = store.snapshot_with_totals()?;
+    let mut report = Report { dropped_records: superblock.dropped, ..Report::default() };
+    check_copies(&store.engine().header, &mut report);
+    let mut census = space::survey(tx.map().expect("it is a snapshot"), &superblock, &mut report)?;
+    trees::walk(&tx, &mut census, &mut report, progress)?;
+
+    // After other damage, totals that differ say nothing new.
+    if report.is_sound() {
+        census.report_leaks(&mut report);
+        compare(&superblock.tally, &census.tally, &mut report);
     }
+    report.named_objects = census.tally.total(Counter::NamedObjects);
+    report.unnamed_objects = census.tally.total(Counter::UnnamedObjects);
+    Ok(report)
+}
 
-    /// As [`check`](Store::check), telling `progress` how many bytes of named objects are done.
-    pub fn check_with_progress(&self, mut progress: impl FnMut(u64)) -> Result<Report> {
-        self.check_all(&mut progress).map_err(|error: Error| self.named(error))
-    }
-
-    fn check_all(&self, progress: &mut dyn FnMut(u64)) -> Result<Report> {
-        let (tx, superblock) = self.snapshot_with_totals()?;
-        let mut report = Report::default();
-        self.check_copies(&mut report);
-
-        report.dropped_records = superblock.dropped;
-        let view = tx.view().expect("it is a snapshot");
-        let mut census = space::survey(view, &superblock, &mut report)?;
-        indexes::walk(&tx, &mut census, &mut report, progress)?;
-
-        // After other damage, totals that differ say nothing new.
-        if report.is_sound() {
-            census.report_leaks(&mut report);
-            compare(&superblock.tally, &census.tally, &mut report);
-        }
-        report.named_objects = census.tally.total(Counter::NamedObjects);
-        report.unnamed_objects = census.tally.total(Counter::UnnamedObjects);
-        Ok(report)
-    }
-
-    fn check_copies(&self, report: &mut Report) {
-        let _header = self.engine.header.lock();
-        let is_whole = |copy: &Superblock| copy.is_sealed() || copy.seal == REWRITING;
-        for (index, which) in ["first", "second"].into_iter().enumerate() {
-            // A writer in another process may be caught in the middle of the sector.
-            if !(0..3).any(|_| is_whole(&Copies::read(&self.engine.home.medium).0[index])) {
-                report.add(None, format_args!("the {which} copy of the header fails its checksum"));
-            }
+fn check_copies(header: &Header, report: &mut Report) {
+    let is_whole = |copy: &Superblock| copy.is_sealed() || copy.seal == REWRITING;
+    for (index, which) in ["first", "second"].into_iter().enumerate() {
+        // A writer in another process may be caught in the middle of the sector.
+        if !(0..3).any(|_| is_whole(&header.copies().0[index])) {
+            report.add(None, format_args!("the {which} copy of the header fails its checksum"));
         }
     }
 }

@@ -7,9 +7,9 @@ use crate::format::geometry::{ANCHOR, Chunk};
 use crate::format::superblock::Superblock;
 use crate::format::word::ChunkWord;
 use crate::format::{Counter, Kind, Offset, Span, Tally};
-use crate::heap::Object;
-use crate::heap::map::Allocation;
-use crate::view::View;
+use crate::space::Map;
+use crate::space::Object;
+use crate::space::map::Allocation;
 use crate::{Result, memory};
 
 /// What is allocated. Walking the indexes strikes off what they reach.
@@ -52,7 +52,7 @@ impl Census {
 }
 
 pub(super) fn survey(
-    home: View<'_>,
+    home: Map<'_>,
     superblock: &Superblock,
     report: &mut Report,
 ) -> Result<Census> {
@@ -92,7 +92,7 @@ pub(super) fn survey(
 /// Returns the end of the chunk's last allocation. A zeroed sector holds many words, so each table
 /// is reported once.
 fn survey_chunk(
-    home: View<'_>,
+    home: Map<'_>,
     chunk: Chunk,
     census: &mut Census,
     report: &mut Report,

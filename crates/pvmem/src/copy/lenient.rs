@@ -5,25 +5,25 @@ use std::path::Path;
 use bytemuck::Zeroable;
 use pvmem_media::Medium;
 
-use crate::engine::{Copies, check_length, open_medium};
+use super::slabs::{looks_like_a_slab, looks_tabled, places};
+use crate::engine::open::Config;
 use crate::format::Offset;
 use crate::format::geometry::{ANCHOR, Chunk, Geometry, Identity};
 use crate::format::record::LINE;
 use crate::format::superblock::Superblock;
+use crate::header::{Copies, check_length};
 use crate::home::Home;
 use crate::log::replay::Plan;
 use crate::log::scan::scan;
-use crate::view::View;
+use crate::space::Map;
 use crate::{Error, ErrorKind, Report, Result};
 
 /// The store with its log replayed, as far as that is whole, and its totals after that.
 pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock)> {
-    let medium = open_medium(path, &super::copy_options().read_only(true))?;
+    let mut medium = Config { read_only: true, ..super::config() }.open_medium(path)?;
     let present = Offset(medium.size());
-    // SAFETY: no other thread has this view, and nothing is replayed into it yet.
-    unsafe { medium.prepare_to_read(0..present.0)? };
-    // SAFETY: as above.
-    if let lost @ 1.. = unsafe { medium.hide_lost_pages()? } {
+    medium.exclusive().prepare_to_read(0..present.0)?;
+    if let lost @ 1.. = medium.exclusive().hide_lost_pages()? {
         report.add(None, format_args!("{lost} pages are lost to bad media, and read as zeros"));
     }
     // Beside a sealed copy, another's newer version may be only a flipped bit.
@@ -50,7 +50,7 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
             .map(|log| log.at.to(log.end().min(length.round_down(LINE))))
             .unwrap_or_default()
     });
-    let home = Home::new(medium, geometry, length.min(geometry.limit()))?;
+    let mut home = Home::new(medium, geometry, length.min(geometry.limit()))?;
 
     if superblock.closed == 0
         && let Some(scan) = report.note(None, scan(&home.medium, &superblock))?
@@ -63,9 +63,10 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
         } else if scan.dropped > 0 && !home.medium.has_writer() {
             report.dropped_records = scan.dropped;
         }
-        if let Some(plan) = report.note(None, Plan::lenient(&home, &superblock, &scan.records))? {
-            // SAFETY: no other thread has this view.
-            unsafe { plan.run(|span| Ok(home.medium.unshare(span.range())?))? };
+        if let Some(plan) =
+            report.note(None, Plan::lenient(&mut home, &superblock, &scan.records))?
+        {
+            plan.run(|_| Ok(()))?;
             superblock.tally += plan.tally;
         }
     }
@@ -77,18 +78,18 @@ fn without_header(medium: Medium, error: Error, report: &mut Report) -> Result<(
     let length = Offset(medium.size()).min(Geometry::STANDARD.limit());
     let mut home = Home::new(medium, Geometry::STANDARD, length)?;
     let identity = (ANCHOR.end() <= length)
-        .then(|| Identity::decode(|at| View::bare(&home).table_word(at)))
+        .then(|| Identity::decode(|at| Map::bare(&home).table_word(at)))
         .flatten();
     if let Some(identity) = identity {
         home.geometry = identity.geometry;
         home.set_length(length.min(identity.geometry.limit()));
     }
     let chunks = (0..home.geometry.chunks_before(home.length())).map(Chunk);
-    let view = View::bare(&home);
-    let mut slabs = super::slabs::places(view);
+    let view = Map::bare(&home);
+    let mut slabs = places(view);
     if identity.is_none()
-        && !chunks.into_iter().any(|chunk| view.looks_tabled(chunk))
-        && !slabs.any(|at| view.looks_like_a_slab(at))
+        && !chunks.into_iter().any(|chunk| looks_tabled(view, chunk))
+        && !slabs.any(|at| looks_like_a_slab(view, at))
     {
         return Err(error);
     }
@@ -98,24 +99,4 @@ fn without_header(medium: Medium, error: Error, report: &mut Report) -> Result<(
         home,
         Superblock { seed: identity.map_or(0, |identity| identity.seed), ..Zeroable::zeroed() },
     ))
-}
-
-impl View<'_> {
-    /// Whether `chunk` starts with a table, whatever the directory says. A word checks itself
-    /// against its address, so other bytes seldom pass for even one.
-    pub(super) fn looks_tabled(&self, chunk: Chunk) -> bool {
-        let table = self.geometry.table(chunk);
-        let words = table.range().step_by(8).map(Offset);
-        table.end() <= self.length()
-            && words
-                .filter(|&at| self.table_word(at).is_some())
-                .nth(table.len as usize / 8 / 64)
-                .is_some()
-    }
-
-    /// Whether the words at the start of `slab` are those of slots.
-    pub(super) fn looks_like_a_slab(&self, slab: Offset) -> bool {
-        slab + 4 * 7 <= self.length()
-            && (0..7).all(|slot| self.slot_word(slab + 4 * slot).is_some())
-    }
 }

@@ -1,24 +1,34 @@
 //! Copying a store into a new one: a backup, or a salvage of what is still whole.
 //!
 //! Unnamed objects keep their offsets, so references stay valid, and go in while the new store is
-//! created. Named objects are then put one by one. The new store is marked unfinished until the end.
+//! created. Named objects and pairs are then put one by one. The new store is marked unfinished until the end.
 
+mod batch;
 mod lenient;
 mod named;
 mod slabs;
+mod tables;
 mod unnamed;
 
 use std::path::Path;
 
-use crate::engine::{Engine, Template};
-use crate::format::Counter;
+use self::batch::Batch;
+use crate::engine::create::Template;
+use crate::engine::open::{Config, create_copy};
+use crate::engine::{close, commit};
+use crate::format::class::MAX_SMALL;
+use crate::format::node::{NODE, Node};
 use crate::format::superblock::Superblock;
-use crate::view::{Joined, View};
-use crate::{Durability, Error, Options, Report, Result, Store};
+use crate::format::{Counter, Offset};
+use crate::names::Entry;
+use crate::space::Map;
+use crate::tx::Transactions;
+use crate::view::Joined;
+use crate::{Durability, Error, Logging, Report, Result, stat};
 
 /// A store whose bytes do not change while it is copied.
 struct Source<'a> {
-    home: View<'a>,
+    home: Map<'a>,
     joined: Joined,
     /// It is a snapshot of an open store, in which only the bytes of its objects hold still.
     is_live: bool,
@@ -27,8 +37,35 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
+    /// The bytes at `at`, if they are inside the store.
+    fn bytes(&self, at: Offset, len: u64) -> Result<Option<&[u8]>> {
+        let span = at.span(len);
+        let is_inside = span.is_within(Offset(0).to(self.home.length()));
+        // SAFETY: the span is inside the store, which does not change while it is a source.
+        is_inside.then(|| unsafe { self.home.0.bytes(span, &self.joined) }).transpose()
+    }
+
+    /// Visits the bytes of `span`, which the map lists, in parts and with no copy.
+    fn walk(&self, span: crate::format::Span, visit: impl FnMut(Offset, &[u8])) {
+        assert!(span.is_within(Offset(0).to(self.home.length())));
+        // SAFETY: as above.
+        unsafe { self.home.walk(span, visit) }
+    }
+
+    fn node(&self, at: Offset) -> Option<Node<'_>> {
+        let sizes = (NODE..=u16::MAX.into()).step_by(NODE);
+        let mut nodes = sizes.filter_map(|len| Node::parse(self.bytes(at, len as u64).ok()??));
+        nodes.find(|node| node.is_sound(at))
+    }
+
+    fn entry(&self, at: Offset) -> Option<(Entry, &[u8])> {
+        let listed = self.is_live.then(|| self.home.object_at(at).ok()?).flatten();
+        let len = listed.map_or(self.home.length().0.checked_sub(at.0)?, |entry| entry.len);
+        Entry::parse(at, self.bytes(at, len.min(MAX_SMALL)).ok()??)
+    }
+
     /// Copies to `to`, and notes each loss in `report`. If `strict`, a loss is an error instead.
-    fn copy(&self, to: &Path, options: &Options, strict: bool, report: &mut Report) -> Result<()> {
+    fn copy(&self, to: &Path, config: &Config, strict: bool, report: &mut Report) -> Result<()> {
         // A feature that only writers must know may keep data where this release does not look.
         match self.superblock.check_features(true) {
             Err(newer) if strict => return Err(newer.in_store(self.home.medium.path())),
@@ -42,25 +79,26 @@ impl Source<'_> {
             unfinished: true,
             tally: unnamed.tally,
             allocations: &unnamed.allocations,
-            ..Template::new(&options.tuning, 0)
+            ..Template::new(&config.tuning, 0)
         };
-        let fill = |medium: &_| unnamed.write(self, medium);
-        let mut options = options.clone().durability(Durability::Buffered);
-        options.expected_len = self.home.length().0;
-        let engine = Engine::create_copy(to, &options, &template, &fill);
-        let copy = Store::new(engine.map_err(|error| error.in_store(to))?, &options);
-
-        let engine = copy.engine.clone();
-        let outcome = named::copy(self, &copy, report).and_then(|()| {
+        let config = Config { expected_len: self.home.length().0, ..config.clone() };
+        let engine = create_copy(to, &config, &template, &|medium| unnamed.write(self, medium));
+        let engine = engine.map_err(|error| error.in_store(to))?;
+        let copy = Transactions::new(engine.clone(), Durability::Buffered, Logging::Wal);
+        let mut batch = Batch::new(&copy);
+        let outcome = named::copy(self, &mut batch, report).and_then(|()| {
+            tables::copy(self, &mut batch, report)?;
+            batch.commit()?;
             self.compare_totals(&copy, strict, report)?;
             if let Some(problem) = report.problems.first().filter(|_| strict) {
                 return Err(Error::damaged(problem).in_store(self.home.medium.path()));
             }
             // Where that fails, the copy stays private.
             let _ = engine.home.medium.copy_permissions(&self.home.medium);
-            copy.sync()?;
-            engine.finish_copy(self.superblock.max_size)?;
-            copy.close()
+            commit::sync(&engine)?;
+            engine.space.pages.set_max_size(self.superblock.max_size)?;
+            engine.header.publish(|superblock| superblock.unfinished = 0)?;
+            close::close(&engine)
         });
         if outcome.is_err() {
             engine.home.medium.remove_if_new();
@@ -68,9 +106,10 @@ impl Source<'_> {
         outcome.map_err(|error| error.in_store(to))
     }
 
-    fn compare_totals(&self, copy: &Store, strict: bool, report: &mut Report) -> Result<()> {
+    fn compare_totals(&self, copy: &Transactions, strict: bool, report: &mut Report) -> Result<()> {
         use Counter::{NamedBytes, NamedObjects, UnnamedBytes, UnnamedObjects};
-        let stat = copy.stat()?;
+        let stat = stat::stat(copy)?;
+        (report.tables, report.table_pairs) = (stat.tables, stat.table_pairs);
         (report.named_objects, report.unnamed_objects) = (stat.named_objects, stat.unnamed_objects);
         for (counters, copied, what) in [
             ([NamedObjects, NamedBytes], [stat.named_objects, stat.named_bytes], "named"),
@@ -89,34 +128,23 @@ impl Source<'_> {
 }
 
 /// A copy runs on whatever medium its path is, so forcing the direct one does not apply to it.
-fn copy_options() -> Options {
-    Options { force_pmem: false, ..Options::new() }
+pub(crate) fn config() -> Config {
+    Config { force_pmem: false, ..Config::new() }
 }
 
-impl Store {
-    /// Copies the store, as it is at one moment, to a new store at `to`. The copy is verified and
-    /// durable, opens on any medium, and keeps references, versions, times and the file's
-    /// permissions, less those of a group that it cannot be given. A path that holds anything is
-    /// refused.
-    ///
-    /// It reads a snapshot, so writers go on meanwhile, unless the C library has made unlogged
-    /// objects in the store.
-    pub fn backup(&self, to: impl AsRef<Path>) -> Result<()> {
-        self.backup_with(to.as_ref(), &copy_options())
-    }
-
-    /// As [`backup`](Store::backup), opening the copy with `options`.
-    #[doc(hidden)]
-    pub fn backup_with(&self, to: &Path, options: &Options) -> Result<()> {
-        let snapshot = || self.snapshot_with_totals().map_err(|error| self.named(error));
-        let first = snapshot()?;
-        // An unlogged object has no versions, so no commit may change it during the copy.
-        let stopped = self.engine.unlogged.may_exist().then(|| self.stop_writers()).transpose()?;
-        let (tx, superblock) = if stopped.is_some() { snapshot()? } else { first };
-        let home = tx.view().expect("it is a snapshot");
-        let source = Source { home, joined: Joined::default(), is_live: true, superblock };
-        source.copy(to, options, true, &mut Report::default())
-    }
+pub(crate) fn backup(store: &Transactions, to: &Path, config: &Config) -> Result<()> {
+    let first = store.snapshot_with_totals()?;
+    // An unlogged object has no versions, so no commit may change it during the copy.
+    let stopped =
+        store.engine().space.unlogged.may_exist().then(|| store.stop_writers()).transpose()?;
+    let (tx, superblock) = if stopped.is_some() { store.snapshot_with_totals()? } else { first };
+    let home = tx.map().expect("it is a snapshot");
+    Source { home, joined: Joined::default(), is_live: true, superblock }.copy(
+        to,
+        config,
+        true,
+        &mut Report::default(),
+    )
 }
 
 /// Copies all that is still whole in the damaged or truncated store at `from` to a new store at
@@ -128,10 +156,10 @@ pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Report> {
     let (from, mut report) = (from.as_ref(), Report::default());
     let (home, superblock) =
         lenient::open(from, &mut report).map_err(|error| error.in_store(from))?;
-    let (home, joined) = (View::bare(&home), Joined::default());
+    let (home, joined) = (Map::bare(&home), Joined::default());
     Source { home, joined, is_live: false, superblock }.copy(
         to.as_ref(),
-        &copy_options(),
+        &config(),
         false,
         &mut report,
     )?;

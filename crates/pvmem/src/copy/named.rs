@@ -6,50 +6,20 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Source, slabs};
+use super::{Batch, Source, slabs};
+use crate::btree::bad_node;
 use crate::format::checksum::crc;
-use crate::format::class::MAX_SMALL;
 use crate::format::entry::inline_at;
 use crate::format::geometry::{ANCHOR, anchor_word_at};
-use crate::format::node::{NODE, Node};
 use crate::format::word::TableWord;
-use crate::format::{Offset, Tree};
-use crate::names::{Entry, bad_node, describe};
-use crate::{Report, Result, Store, Tx, TxOptions, memory};
+use crate::format::{Kind, Offset, Tree};
+use crate::names::{Entry, describe, put_copy, revive};
+use crate::{Report, Result, memory};
 
-/// A transaction of the copy takes at most this many objects, or about this many bytes.
-const BATCH_OBJECTS: usize = 2048;
-const BATCH_BYTES: usize = 4 << 20;
-
-impl Source<'_> {
-    /// The bytes at `at`, if they are inside the store.
-    fn bytes(&self, at: Offset, len: u64) -> Result<Option<&[u8]>> {
-        let span = at.span(len);
-        let is_inside = span.is_within(Offset(0).to(self.home.length()));
-        // SAFETY: the span is inside the store, which does not change while it is a source.
-        is_inside.then(|| unsafe { self.home.bytes(span, &self.joined) }).transpose()
-    }
-
-    pub(super) fn node(&self, at: Offset) -> Option<Node<'_>> {
-        let sizes = (NODE..=u16::MAX.into()).step_by(NODE);
-        let mut nodes = sizes.filter_map(|len| Node::parse(self.bytes(at, len as u64).ok()??));
-        nodes.find(|node| node.is_sound(at))
-    }
-
-    pub(super) fn entry(&self, at: Offset) -> Option<(Entry, &[u8])> {
-        let listed = self.is_live.then(|| self.home.object_at(at).ok()?).flatten();
-        let len = listed.map_or(self.home.length().0.checked_sub(at.0)?, |entry| entry.len);
-        Entry::parse(at, self.bytes(at, len.min(MAX_SMALL)).ok()??)
-    }
-}
-
-struct Copier<'a> {
+struct Copier<'a, 'c> {
     source: &'a Source<'a>,
-    copy: &'a Store,
+    batch: &'a mut Batch<'c>,
     report: &'a mut Report,
-    batch: Option<Tx<'a>>,
-    batch_objects: usize,
-    batch_bytes: usize,
     visited: HashSet<Offset>,
     /// Entries that are in the report.
     noted: HashSet<Offset>,
@@ -63,15 +33,12 @@ struct Copier<'a> {
     meter: memory::Meter,
 }
 
-pub(super) fn copy(source: &Source<'_>, copy: &Store, report: &mut Report) -> Result<()> {
+pub(super) fn copy(source: &Source<'_>, batch: &mut Batch<'_>, report: &mut Report) -> Result<()> {
     let (visited, noted, freed, versioned) = Default::default();
     let mut copier = Copier {
         source,
-        copy,
+        batch,
         report,
-        batch: None,
-        batch_objects: 0,
-        batch_bytes: 0,
         visited,
         noted,
         needs_search: false,
@@ -90,24 +57,25 @@ pub(super) fn copy(source: &Source<'_>, copy: &Store, report: &mut Report) -> Re
         }
     }
     // A write that the device lost leaves an earlier node, which passes its checks.
-    if copier.needs_search || slabs::entries(source.home).count() > copier.listed {
+    let entries = || slabs::objects(source.home, Kind::Entry);
+    if copier.needs_search || entries().count() > copier.listed {
         let doubt = (!copier.needs_search).then_some("its index does not list it");
-        slabs::entries(source.home).try_for_each(|at| copier.take_unlisted(at, doubt))?;
+        entries().try_for_each(|at| copier.take_unlisted(at, doubt))?;
     }
     for at in std::mem::take(&mut copier.freed) {
         copier.take_unlisted(at, Some("its space is marked free, so it may be out of date"))?;
     }
     for name in std::mem::take(&mut copier.versioned) {
-        if let Some(version) = copier.change(0, |tx| tx.revive(&name))? {
+        if let Some(version) = copier.batch.change(Batch::OBJECT, |tx| revive(tx, &name))? {
             let what = describe(Tree::Names, &name);
             let what = format_args!("{what}: its earlier version {version} stands in for it");
             copier.report.add(Some(&name), what);
         }
     }
-    copier.batch.map_or(Ok(()), Tx::commit)
+    Ok(())
 }
 
-impl Copier<'_> {
+impl Copier<'_, '_> {
     fn index_is_damaged(&mut self, what: &str) {
         self.report.add(None, format_args!("{what}; its names were searched for"));
         self.needs_search = true;
@@ -115,7 +83,9 @@ impl Copier<'_> {
 
     fn walk(&mut self, tree: Tree, at: Offset, above: u8) -> Result<()> {
         let source = self.source;
-        let node = source.node(at).filter(|node| node.header.level < above);
+        let node = source
+            .node(at)
+            .filter(|it| it.header.level < above && (!it.is_leaf() || it.header.first == 0));
         let is_new = node.is_some() && memory::insert(&mut self.visited, at)?;
         let Some(node) = node.filter(|_| is_new) else {
             self.index_is_damaged(bad_node(at).damage());
@@ -125,7 +95,9 @@ impl Copier<'_> {
             return (0..=node.slots.len())
                 .try_for_each(|child| self.walk(tree, node.child(child), node.header.level));
         }
-        for (name, at) in node.cells() {
+        for (name, at) in
+            (0..node.count()).map(|position| (node.key(position), node.link(position)))
+        {
             match source.entry(at) {
                 Some((entry, own)) if own == name && entry.header.tree == tree as u8 => {
                     match source.home.object_at(at) {
@@ -167,27 +139,9 @@ impl Copier<'_> {
             self.meter.add(name.len() + 64)?;
             self.versioned.extend(name.split(|&byte| byte == 0).next().map(<[u8]>::to_vec));
         }
-        self.change(data.len(), |tx| tx.put_copy(tree, name, entry.header, data))
-    }
-
-    /// Adds a change of about `bytes` to the batch, and commits that if it is large enough.
-    fn change<T>(
-        &mut self,
-        bytes: usize,
-        work: impl FnOnce(&mut Tx<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let mut tx = self
-            .batch
-            .take()
-            .map_or_else(|| self.copy.begin(TxOptions::new().exclusive(true)), Ok)?;
-        let result = work(&mut tx)?;
-        (self.batch_objects, self.batch_bytes) = (self.batch_objects + 1, self.batch_bytes + bytes);
-        if self.batch_objects < BATCH_OBJECTS && self.batch_bytes < BATCH_BYTES {
-            self.batch = Some(tx);
-            return Ok(result);
-        }
-        (self.batch_objects, self.batch_bytes) = (0, 0);
-        tx.commit().map(|()| result)
+        self.batch.change(data.len().max(Batch::OBJECT), |tx| {
+            put_copy(tx, tree, name, entry.header, data)
+        })
     }
 
     fn note(&mut self, tree: Tree, name: &[u8], entry: Offset, why: &str) {

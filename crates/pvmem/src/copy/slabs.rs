@@ -5,11 +5,11 @@ use crate::format::class::{Class, slot_word_at};
 use crate::format::geometry::Chunk;
 use crate::format::word::ChunkWord;
 use crate::format::{Kind, Offset, SLAB};
-use crate::heap::Object;
-use crate::view::View;
+use crate::space::Map;
+use crate::space::Object;
 
 /// Every place in the heap where a slab could start.
-pub(super) fn places(home: View<'_>) -> impl Iterator<Item = Offset> {
+pub(super) fn places(home: Map<'_>) -> impl Iterator<Item = Offset> {
     let chunks = (0..home.geometry.chunks_before(home.length())).map(Chunk);
     let tabled =
         move |&chunk: &Chunk| home.chunk_state(chunk).ok().is_none_or(|s| s == ChunkWord::Tabled);
@@ -18,12 +18,31 @@ pub(super) fn places(home: View<'_>) -> impl Iterator<Item = Offset> {
 }
 
 /// What the tables say of one of the [`places`], unless they are damaged there.
-fn listed(home: View<'_>, slab: Offset) -> Option<Option<(Kind, Class)>> {
+fn listed(home: Map<'_>, slab: Offset) -> Option<Option<(Kind, Class)>> {
     home.chunk_state(home.geometry.chunk_of(slab)).and_then(|_| home.slab_around(slab)).ok()
 }
 
+/// Whether the table that has the words of the pages of `slab` is inside the store.
+fn is_tabled(home: Map<'_>, slab: Offset) -> bool {
+    home.geometry.table(home.geometry.chunk_of(slab)).end() <= home.length()
+}
+
+/// Whether `chunk` starts with a table, whatever the directory says. A word checks itself against its
+/// address, so other bytes seldom pass for even one.
+pub(super) fn looks_tabled(home: Map<'_>, chunk: Chunk) -> bool {
+    let table = home.geometry.table(chunk);
+    let mut words =
+        table.range().step_by(8).map(Offset).filter(|&at| home.table_word(at).is_some());
+    is_tabled(home, table.at) && words.nth(table.len as usize / 8 / 64).is_some()
+}
+
+/// Whether the words at the start of `slab` are those of slots.
+pub(super) fn looks_like_a_slab(home: Map<'_>, slab: Offset) -> bool {
+    slot_words(home, slab) >= 7
+}
+
 /// The number of slot words at `slab`. It tells the size of the slots, or nearly.
-fn slot_words(home: View<'_>, slab: Offset) -> u64 {
+fn slot_words(home: Map<'_>, slab: Offset) -> u64 {
     let is_word = |&slot: &u64| {
         slot_word_at(slab, slot + 1) <= home.length()
             && home.slot_word(slot_word_at(slab, slot)).is_some()
@@ -32,26 +51,31 @@ fn slot_words(home: View<'_>, slab: Offset) -> u64 {
 }
 
 fn classes_with(slots: u64) -> impl Iterator<Item = Class> {
-    (0..).map_while(Class::from_index).filter(move |class| class.slots() == slots)
+    (0..).map_while(Class::from_index).filter(move |&it| it.slots() == slots && it != Class::PAGE)
 }
 
-fn live(home: View<'_>, slab: Offset, kind: Kind, class: Class) -> impl Iterator<Item = Object> {
+fn live(home: Map<'_>, slab: Offset, kind: Kind, class: Class) -> impl Iterator<Item = Object> {
     (0..class.slots()).filter_map(move |slot| home.slot(slab, kind, class, slot).ok()?)
 }
 
-/// Where the live entries are. Without the tables, these are only places where one may be.
-pub(super) fn entries(home: View<'_>) -> impl Iterator<Item = Offset> {
+/// Where the live small objects of `kind` are. Without the tables, these are only places where one may be.
+pub(super) fn objects(home: Map<'_>, kind: Kind) -> impl Iterator<Item = Offset> {
     places(home).flat_map(move |slab| {
         let classes: Vec<Class> = match listed(home, slab) {
-            Some(Some((Kind::Entry, class))) => vec![class],
+            Some(Some((listed, class))) if listed == kind => vec![class],
             Some(_) => Vec::new(),
             // The word after the last may pass its check by chance.
             None => {
                 let words = slot_words(home, slab);
-                classes_with(words).chain(classes_with(words.saturating_sub(1))).collect()
+                let pages = (words < 7 && Class::PAGE.holds(kind) && is_tabled(home, slab))
+                    .then_some(Class::PAGE);
+                classes_with(words)
+                    .chain(classes_with(words.saturating_sub(1)))
+                    .chain(pages)
+                    .collect()
             }
         };
-        let slots = classes.into_iter().flat_map(move |class| live(home, slab, Kind::Entry, class));
+        let slots = classes.into_iter().flat_map(move |class| live(home, slab, kind, class));
         slots.map(|object| object.at)
     })
 }

@@ -1,15 +1,15 @@
 //! Finding and copying the slabs and extents of unnamed objects.
 
-use pvmem_media::Medium;
+use pvmem_media::Exclusive;
 
 use super::{Source, slabs};
 use crate::format::class::{Class, slot_word_at};
 use crate::format::geometry::Chunk;
 use crate::format::word::{ChunkWord, SlotWord};
 use crate::format::{Counter, Kind, Offset, SLAB, Span, Tally};
-use crate::heap::Object;
-use crate::heap::map::Allocation;
-use crate::view::View;
+use crate::space::Map;
+use crate::space::Object;
+use crate::space::map::Allocation;
 use crate::{Error, Report, Result, memory, sites};
 
 #[derive(Default)]
@@ -20,10 +20,10 @@ pub(super) struct Unnamed {
 }
 
 /// The chunks that have a table.
-pub(super) fn tabled_chunks(home: View<'_>) -> impl Iterator<Item = Chunk> {
+pub(super) fn tabled_chunks(home: Map<'_>) -> impl Iterator<Item = Chunk> {
     (0..home.geometry.chunks_before(home.length())).map(Chunk).filter(move |&chunk| {
         home.chunk_state(chunk)
-            .map_or_else(|_| home.looks_tabled(chunk), |state| state == ChunkWord::Tabled)
+            .map_or_else(|_| slabs::looks_tabled(home, chunk), |state| state == ChunkWord::Tabled)
     })
 }
 
@@ -70,7 +70,7 @@ pub(super) fn find(source: &Source<'_>, report: &mut Report) -> Result<Unnamed> 
 
 impl Unnamed {
     /// Lists the slab if it holds anything, and returns the first damage in it.
-    fn add_slab(&mut self, home: View<'_>, at: Offset, class: Class) -> Option<Error> {
+    fn add_slab(&mut self, home: Map<'_>, at: Offset, class: Class) -> Option<Error> {
         let (before, mut damage) = (self.tally[Counter::UnnamedObjects], None);
         for slot in 0..class.slots() {
             match home.slot(at, Kind::User, class, slot) {
@@ -90,21 +90,18 @@ impl Unnamed {
     }
 
     /// Writes the objects to `copy`, which is being created and has blocks for them.
-    pub(super) fn write(&self, source: &Source<'_>, copy: &Medium) -> Result<()> {
+    pub(super) fn write(&self, source: &Source<'_>, copy: &mut Exclusive<'_>) -> Result<()> {
         let home = source.home;
-        let write = |at: Offset, bytes: &[u8]| {
-            // SAFETY: the creator alone has the copy, and has sized it for these allocations.
-            unsafe { copy.write(sites::CREATE_WRITE, at.0, bytes) }.map(drop).map_err(Error::from)
+        let mut write = |at: Offset, bytes: &[u8]| {
+            copy.write(sites::CREATE_WRITE, at.0, bytes).map_err(Error::from)
         };
         for allocation in &self.allocations {
             match *allocation {
                 Allocation::Extent(object) => {
                     let mut outcome = Ok(());
-                    let write = |at, bytes| {
+                    source.walk(object.at.span(object.len), |at, bytes| {
                         outcome = outcome.clone().and_then(|()| write(at, bytes));
-                    };
-                    // SAFETY: the map lists the extent, and the source does not change.
-                    unsafe { home.walk(object.at.span(object.len), write) };
+                    });
                     outcome?
                 }
                 // Only live slots are copied, so a deleted object's bytes stay behind.
@@ -118,8 +115,9 @@ impl Unnamed {
                             continue;
                         };
                         for span in [word, object.at.span(object.len)] {
-                            // SAFETY: the map lists the object, and the source does not change.
-                            unsafe { home.copy(span.at, &mut slab[place(span)]) };
+                            source.walk(span, |at, bytes| {
+                                slab[place(at.span(bytes.len() as u64))].copy_from_slice(bytes)
+                            });
                         }
                     }
                     write(at, &slab)?

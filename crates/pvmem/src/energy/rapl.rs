@@ -46,7 +46,7 @@ impl Zone {
         let to_the_end = self.range.saturating_sub(last);
         match now.checked_sub(last) {
             Some(used) => used,
-            // A lap takes many minutes, so a counter that was far from its end has been reset.
+            // A generation takes many minutes, so a counter that was far from its end has been reset.
             None if to_the_end > self.range / 8 => now,
             None => to_the_end.saturating_add(now),
         }

@@ -1,13 +1,16 @@
 //! Checkpoints: every applied byte goes home, and then one superblock retires all lanes' records.
 
 use std::fmt;
+use std::time::{Duration, Instant};
 
-use super::Engine;
-use super::versions::Carry;
+use super::{Engine, drain, epoch, log_size};
+use crate::error::size;
 use crate::format::superblock::Superblock;
-use crate::format::{Counter, Offset, PAGE, Span};
-use crate::log::Frozen;
-use crate::{Error, Result, sites};
+use crate::format::{Counter, PAGE, Span};
+use crate::log::{Frozen, room_to_carry};
+use crate::space::{Claim, Ledger};
+use crate::view::Overlay;
+use crate::{Error, ErrorKind, Result, sites};
 
 /// What holds a checkpoint off.
 pub(crate) enum Holder {
@@ -29,163 +32,154 @@ impl fmt::Display for Holder {
     }
 }
 
-impl Engine {
-    /// Starts a new lap, unless something holds that off. With `trim`, the log shrinks to the size
-    /// that suits the store.
-    pub(crate) fn checkpoint(&self, frozen: &mut Frozen<'_>, trim: bool) -> Result<Option<Holder>> {
-        let medium = &self.home.medium;
-        medium.healthy()?;
-        medium.check_named()?;
-        if frozen.lanes.iter().any(|lane| lane.holds > 0) {
-            return Ok(Some(Holder::Transaction));
+/// A wait for holders to end.
+pub(crate) struct Patience(Instant, Duration);
+
+impl Patience {
+    /// It lasts for one in `share` of the longest wait.
+    pub(crate) fn new(engine: &Engine, share: u32) -> Self {
+        Self(Instant::now(), engine.tuning.held_wait / share)
+    }
+
+    pub(super) fn is_left(&self) -> bool {
+        self.0.elapsed() < self.1
+    }
+
+    /// Sleeps a little, unless the time is up.
+    pub(super) fn sleep(&self) -> bool {
+        let _uncancellable = pvmem_media::Uncancellable::begin();
+        self.is_left().then(|| crate::sync::sleep(Duration::from_millis(5))).is_some()
+    }
+
+    /// As [`Patience::sleep`], with an error that names `holder`.
+    pub(crate) fn wait_for(&self, engine: &Engine, holder: &Holder) -> Result<()> {
+        if self.sleep() {
+            return Ok(());
         }
-        let _excluded = match medium.exclude_readers() {
-            Err(in_use @ pvmem_media::Error::InUse(_)) => {
-                return Ok(Some(Holder::Reader(in_use.into())));
-            }
-            outcome => outcome?,
+        let log = size(engine.header.current().log_len());
+        let kind = match holder {
+            Holder::Transaction => ErrorKind::Full,
+            Holder::Reader(_) | Holder::Snapshot => ErrorKind::InUse,
         };
-
-        if !self.home.is_direct() && !frozen.is_empty() {
-            medium.barrier(sites::CHECKPOINT_LOG_BARRIER)?;
-        }
-        let carry = match self.plan_carry(&mut frozen.lanes[0])? {
-            Carry::Nothing => None,
-            Carry::Into(segment, waiting) => Some((segment, waiting)),
-            Carry::NoRoom => return Ok(Some(Holder::Snapshot)),
-        };
-        let (mut space, mut header) = (self.space.lock(), self.header.lock());
-        let mut tally = header.current.tally;
-        tally += frozen.tally();
-        let (kept, mut dropped) =
-            self.next_log(&header.current, tally.total(Counter::HeapBytes), trim);
-        if !frozen.is_empty() || !dropped.is_empty() {
-            let (lap, unswept) = (header.new_lap(), space.unswept);
-            let first = carry.as_ref().map(|(segment, _)| segment.span());
-            let carried = (carry.as_ref())
-                .map(|(segment, waiting)| frozen.carry(&self.home, waiting, (lap, segment.span())))
-                .transpose()?;
-            let writers = frozen.lanes.iter_mut().map(|lane| &mut lane.dirty);
-            // SAFETY: the lanes are frozen, no transaction edits in place, and growth needs `space`.
-            unsafe { medium.write_back(sites::CHECKPOINT_FLUSH, writers)? };
-            medium.barrier(sites::CHECKPOINT_BARRIER)?;
-
-            // Half of a segment of carried versions is free, which may be more than the old log.
-            let last = first.is_none_or(|first| first.len / 2 < kept.len).then_some(kept);
-            header.publish(medium, |superblock| {
-                (superblock.lap, superblock.tally, superblock.unswept) = (lap, tally, unswept);
-                superblock.set_segments(first.into_iter().chain(last));
-            })?;
-            match carried {
-                Some(carried) => frozen.restart_after(carried, last),
-                None => frozen.restart(lap, kept),
-            }
-            carry.map(|(segment, _)| segment.keep());
-            frozen.close_epoch(|slots| self.give_to(&mut space, slots));
-            dropped.extend(last.is_none().then_some(kept));
-            dropped.into_iter().for_each(|span| space.retire(span, span.len));
-        }
-        drop(header);
-        // SAFETY: nothing was applied since the last write-back, which is durable.
-        unsafe { medium.release_private()? };
-        // A snapshot may pin an extent just before it ends, so the pins are looked at second.
-        let reachable = self.versions.reachable(&self.home);
-        space.release_retired(&self.home, |at| {
-            reachable.contains(&at) || self.pins.len(at).is_some()
-        })?;
-        Ok(None)
+        let predicate = format!("cannot empty its log of {log} while {holder}");
+        Err(Error::of_store(kind, predicate).with_help("try again once that has ended"))
     }
+}
 
-    /// Makes the relaxed commits on a direct medium durable.
-    pub(super) fn close_epoch(&self, frozen: &mut Frozen<'_>) -> Result<()> {
-        if frozen.is_in_epoch() {
-            self.checkpoint(frozen, false)?;
-            assert!(!frozen.is_in_epoch(), "an epoch has room in the log, and nothing holds it");
-        }
-        Ok(())
-    }
+/// The superblock, with the totals after every commit so far.
+pub(crate) fn totals(engine: &Engine, frozen: &Frozen<'_>) -> Superblock {
+    let mut superblock = engine.header.current();
+    superblock.tally += frozen.tally();
+    superblock
+}
 
-    /// The segment that the next lap keeps, and the space that it gives up.
-    fn next_log(&self, superblock: &Superblock, used: u64, trim: bool) -> (Span, Vec<Span>) {
-        let most = self.most_log(superblock.max_size);
-        let segments = || superblock.segments();
-        let best =
-            segments().filter(|segment| segment.len <= most).max_by_key(|segment| segment.len);
-        let best = best.unwrap_or(superblock.segments[0]);
-        let wanted = if trim { self.log_for(used, superblock.max_size) } else { most };
-        let kept = best.at.span(best.len.min(wanted));
-        let others = segments().filter(|&segment| segment != best);
-        (kept, others.chain([kept.end().to(best.end())]).filter(|span| span.len > 0).collect())
+/// Starts a new generation of the log, unless something holds that off. With `trim`, the log shrinks
+/// to the size that suits the store.
+pub(super) fn run(engine: &Engine, frozen: &mut Frozen<'_>, trim: bool) -> Result<Option<Holder>> {
+    let Engine { home, space, versions, .. } = engine;
+    home.medium.healthy()?;
+    home.medium.check_named()?;
+    epoch::close(engine, frozen.first())?;
+    if frozen.is_held() {
+        return Ok(Some(Holder::Transaction));
     }
+    let _excluded = match home.medium.exclude_readers() {
+        Err(in_use @ pvmem_media::Error::InUse(_)) => {
+            return Ok(Some(Holder::Reader(in_use.into())));
+        }
+        outcome => outcome?,
+    };
+    if !frozen.is_empty() {
+        engine.log.sync(sites::CHECKPOINT_LOG_BARRIER)?;
+    }
+    let carry = match drain::all(engine, frozen.first()) {
+        true => None,
+        false => match segment_to_carry(engine) {
+            Err(error) if error.kind() == ErrorKind::Full => return Ok(Some(Holder::Snapshot)),
+            segment => Some(segment?),
+        },
+    };
+    let mut ledger = space.pages.ledger();
+    retire_records(engine, (frozen, &mut ledger), carry.map(Claim::keep), trim)?;
+    // A snapshot may pin an extent just before it ends, so the pins are looked at second.
+    let reachable = versions.reachable();
+    ledger.release_retired(home, |at| reachable.contains(&at) || space.pins.len(at).is_some())?;
+    Ok(None)
+}
 
-    /// Makes a store that was just opened ready for commits.
-    pub(super) fn first_lap(&self) -> Result<()> {
-        let mut frozen = self.log.freeze();
-        let (found, direct_lap) = (self.header.lock().current, self.home.is_direct().into());
-        if found.closed != 0 {
-            let mut header = self.header.lock();
-            let lap = header.new_lap();
-            header.publish(&self.home.medium, |superblock| {
-                (superblock.lap, superblock.closed, superblock.direct_lap) = (lap, 0, direct_lap)
-            })?;
-            frozen.restart(lap, header.current.segments[0]);
-            return Ok(());
-        }
-        match self.checkpoint(&mut frozen, false)? {
-            // Every replay of the lap would put its old bytes back, over what this handle commits.
-            Some(Holder::Reader(in_use)) if found.direct_lap != 0 && !frozen.is_empty() => {
-                return Err(in_use.with_help(
-                    "it crashed on a direct medium, so its first writer must have it alone",
-                ));
-            }
-            _ => {}
-        }
-        // Where the lap goes on, one copy of the superblock may still hold the lap before it.
-        let mut header = self.header.lock();
-        if header.current.sequence == found.sequence || found.direct_lap != direct_lap {
-            header.publish(&self.home.medium, |superblock| superblock.direct_lap = direct_lap)?;
-        }
-        Ok(())
-    }
+/// A segment for the versions that cannot go home. Room for as much again keeps the cost of carrying
+/// in step with the commits.
+fn segment_to_carry(engine: &Engine) -> Result<Claim<'_>> {
+    let needed = room_to_carry(engine.versions.waiting().logged());
+    log_size::new_segment(
+        engine,
+        (2 * needed).max(engine.tuning.min_log).next_multiple_of(PAGE),
+        false,
+    )
+}
 
-    /// Returns all free space and marks the log empty, so that the next open need not read it.
-    /// Beside a reader it only syncs, as it does if a snapshot keeps versions in the log. No
-    /// transaction is open, and none follows.
-    pub(crate) fn close(&self) -> Result<()> {
-        if self.home.medium.is_inherited() {
-            return Ok(());
-        }
-        self.keeper.stop();
-        if self.read_only {
-            return Ok(());
-        }
-        self.sync()?;
-        self.space.lock().sweep(&self.home, 16)?;
-        if self.reclaim(true)?.is_some() || !self.log.freeze().is_empty() {
-            return Ok(());
-        }
-        let medium = &self.home.medium;
-        let Ok(_excluded) = medium.exclude_readers() else { return Ok(()) };
-        let space = self.space.lock();
-        let (high_water, length) = (space.high_water(&self.home), self.home.length());
-        let slack = self.tuning.growth.max(high_water.0 / 4);
-        // A device gains nothing, and its length tells how far freed bytes may lie.
-        let shrinks =
-            length - high_water > slack && !medium.is_device() && !self.versions.has_readers();
-        let length: Offset = if shrinks { high_water.round_up(PAGE) } else { length };
-        if self.home.is_direct() {
-            medium.sync_size(sites::CLOSE_HOLES)?;
-        }
-        // Pinned objects that were freed still have their blocks.
-        let unswept = if space.has_retired() { u32::MAX } else { space.unswept };
-        self.header.lock().publish(medium, |superblock| {
-            (superblock.closed, superblock.length, superblock.unswept) = (1, length, unswept);
-        })?;
-        self.home.set_length(length);
-        if medium.size() > length.0 {
-            // SAFETY: nothing is allocated beyond the new length.
-            unsafe { medium.resize(length.0)? };
-        }
-        Ok(())
+/// Writes the homes back, and the waiting versions to the segment `carry`. Then it switches to the
+/// next generation. Holding the ledger keeps the store from growing meanwhile.
+fn retire_records(
+    engine: &Engine,
+    (frozen, ledger): (&mut Frozen<'_>, &mut Ledger),
+    carry: Option<Span>,
+    trim: bool,
+) -> Result<()> {
+    let (home, now) = (&engine.home, totals(engine, frozen));
+    let (kept, mut dropped) = next_log(engine, &now, trim);
+    // Versions have records, so nothing is carried from an empty log.
+    if frozen.is_empty() && dropped.is_empty() {
+        return frozen.write_back(&home.medium);
     }
+    let generation = engine.header.random();
+    let waiting = engine.versions.with_latest(Overlay::clone);
+    let carried = carry.map(|to| {
+        frozen.carry(home, &waiting, (generation, to)).inspect_err(|_| ledger.retire(to, to.len))
+    });
+    let carried = carried.transpose()?;
+    // Half of a segment of carried versions is free, which may be more than the old log.
+    let last = carry.is_none_or(|first| first.len / 2 < kept.len).then_some(kept);
+    frozen.write_back(&home.medium)?;
+    engine.header.publish(|next| {
+        (next.generation, next.tally, next.unswept) = (generation, now.tally, ledger.unswept);
+        next.set_segments(carry.into_iter().chain(last));
+    })?;
+    match carried {
+        Some(carried) => frozen.restart_after(carried, last),
+        None => frozen.restart(generation, kept),
+    }
+    dropped.extend(last.is_none().then_some(kept));
+    dropped.into_iter().for_each(|span| ledger.retire(span, span.len));
+    Ok(())
+}
+
+/// The segment that the next generation keeps, and the space that it gives up.
+fn next_log(engine: &Engine, now: &Superblock, trim: bool) -> (Span, Vec<Span>) {
+    let (tuning, used) = (&engine.tuning, now.tally.total(Counter::HeapBytes));
+    let most = tuning.most_log(now.max_size);
+    let best = now.segments().filter(|segment| segment.len <= most).max_by_key(|it| it.len);
+    let best = best.unwrap_or(now.segments[0]);
+    let kept =
+        best.at.span(best.len.min(if trim { tuning.log_for(used, now.max_size) } else { most }));
+    let others = now.segments().filter(|&segment| segment != best);
+    (kept, others.chain([kept.end().to(best.end())]).filter(|span| span.len > 0).collect())
+}
+
+/// Holds checkpoints off, for a transaction that edits in place. It refuses while one is due and
+/// others hold it off, or overlapping transactions could do so for ever.
+pub(crate) fn try_hold(engine: &Engine, thread: usize) -> Result<bool> {
+    let is_due = engine.log.is_low() || engine.space.pages.wants_checkpoint();
+    if is_due && run(engine, &mut engine.log.freeze(), false)?.is_some() {
+        return Ok(false);
+    }
+    engine.log.lane(thread).holds += 1;
+    Ok(true)
+}
+
+/// Ends a hold. `restored` are the spans whose old bytes an abort has put back.
+pub(crate) fn end_hold(engine: &Engine, thread: usize, restored: impl Iterator<Item = Span>) {
+    let mut lane = engine.log.lane(thread);
+    restored.for_each(|span| engine.home.medium.mark(&mut lane.dirty, span.range()));
+    lane.holds -= 1;
 }

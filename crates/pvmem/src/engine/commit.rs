@@ -1,168 +1,216 @@
-//! Committing a record.
+//! Committing a record: append it, make it durable, publish it.
 
-use pvmem_media::Ticket;
-
-use super::Engine;
+use super::{Engine, checkpoint, drain, epoch, log_size};
 use crate::format::Stamp;
 use crate::format::record::Record;
-use crate::log::{Appended, Lane, LaneGuard, Placed};
-use crate::snapshot::{InPlace, Outline};
-use crate::sync::atomic::Ordering::{Acquire, Release};
+use crate::home::{Changes, Unversioned};
+use crate::log::{Lane, LaneGuard, Ordered};
+use crate::snapshot::{InPlace, Pending};
+use crate::sync::Step;
 use crate::{Durability, Result, sites};
 
-/// A record, and how to commit it.
+/// What to commit, and how.
 pub(crate) struct Commit<'a> {
-    pub thread: usize,
-    pub record: &'a mut Record,
+    pub changes: Changes<'a>,
+    /// The thread of its transaction, unless the store itself commits.
+    pub editor: Option<usize>,
     /// The record's stamp is greater than this.
     pub after: Stamp,
     pub durability: Durability,
-    /// Only called if snapshots must be kept from the change.
-    pub outline: &'a dyn Fn() -> Result<Outline>,
 }
 
-impl Engine {
-    /// The lane of `thread`, with room for `len` bytes. It is in an epoch only if `relaxed`, and
-    /// then unless a transaction is editing in place or a version waits.
-    #[inline(always)]
-    pub(crate) fn lane_for(&self, thread: usize, len: u64, relaxed: bool) -> Result<LaneGuard<'_>> {
-        self.home.medium.healthy()?;
-        let mut lane = self.log.lane(thread);
-        if lane.is_in_epoch() == relaxed && self.log.provide(&mut lane, len) {
-            return Ok(lane);
-        }
-        drop(lane);
-        self.make_room(thread, len, relaxed)
+/// Logs a record and publishes it. On a direct medium it is then durable. On a file it is once
+/// [`finish`] returns. The result is the stamp for the locks that the caller releases.
+#[inline(always)]
+pub(crate) fn commit(engine: &Engine, mut commit: Commit<'_>) -> Result<Stamp> {
+    let (home, record) = (&*engine.home, &*commit.changes.record);
+    let mut lane = lane_for(engine, commit.editor.unwrap_or(0), record)?;
+    let once = engine.knobs.get().write_less && home.is_direct();
+    lane.prepare(home, record, &engine.tuning, once)?;
+    let is_small = record.len() <= engine.tuning.large_record;
+    match is_small.then(|| engine.versions.try_in_place(commit.editor)).flatten() {
+        Some(gate) => in_place(engine, &mut lane, gate, &mut commit, once),
+        None => as_versions(engine, &mut lane, &mut commit),
     }
+}
 
-    /// Logs a record and publishes it. On a direct medium it is then durable; on a file it is once
-    /// [`Engine::settle`] returns. The result is the stamp for the locks that the caller releases.
-    ///
-    /// # Safety
-    /// The caller holds the write lock of everything that the record changes.
-    #[inline(always)]
-    pub(crate) unsafe fn commit(&self, mut commit: Commit<'_>) -> Result<Stamp> {
-        let home = &self.home;
-        let mut lane = self.lane_for(commit.thread, commit.record.padded_len(), false)?;
-        lane.prepare_marks(home, commit.record)?;
-        let frugal = self.thrift.get().frugal && home.is_direct();
-        let most = if frugal { self.tuning.listed_lines() } else { self.tuning.early_flush };
-        if lane.dirty.count() >= most {
-            lane.flush_early(home);
-        }
-        self.log.confirm_others(&mut lane, commit.record);
-        // SAFETY: the caller's promise.
-        let Placed { stamp, ticket } = unsafe {
-            match self.versions.try_in_place(commit.thread) {
-                Some(gate) => self.commit_in_place(&mut lane, gate, &mut commit, frugal)?,
-                None => self.commit_as_versions(&mut lane, &mut commit)?,
-            }
-        };
-        if home.is_direct() {
-            return Ok(stamp);
-        }
-        if commit.durability == Durability::Durable {
-            self.promised.store(ticket.0, Release);
-        }
-        if home.medium.private_bytes() > self.tuning.private_bytes.max(home.length().0 / 256) {
-            self.request_upkeep();
-        }
-        // A file has one lane, so its locks need not order records. They carry the write instead.
-        Ok(Stamp(ticket.0))
+/// Copies the bytes home, where a snapshot that begins before they are durable must not see them.
+#[inline(always)]
+fn in_place(
+    engine: &Engine,
+    lane: &mut Lane,
+    mut gate: InPlace<'_>,
+    commit: &mut Commit<'_>,
+    once: bool,
+) -> Result<Stamp> {
+    let (home, log) = (&*engine.home, &engine.log);
+    let old = log.awaits_sync(commit.durability).then(|| gate.old_bytes(home, &commit.changes));
+    let old = old.transpose()?;
+    let ordered = append(engine, lane, commit, |lane, record| match once {
+        true => mark_once(engine, lane, record),
+        false => lane.mark::<false>(home, record),
+    })?;
+    let placed = ordered.apply(home, &commit.changes, &gate);
+    let (stamp, needs) = log.finish(placed, commit.durability);
+    if let Some(old) = old {
+        gate.leave_commit(old, (placed.ticket, needs), home.medium.synced());
     }
+    gate.end_edits();
+    Ok(stamp)
+}
 
-    /// Safety: as [`Engine::commit`].
-    #[inline(always)]
-    unsafe fn commit_in_place(
-        &self,
-        lane: &mut Lane,
-        mut gate: InPlace<'_>,
-        commit: &mut Commit<'_>,
-        frugal: bool,
-    ) -> Result<Placed> {
-        let home = &self.home;
-        // SAFETY: the caller's promise.
-        let old = (!home.is_direct()).then(|| unsafe { self.old_bytes(&gate, commit) });
-        let old = old.transpose()?.flatten();
-        if frugal {
-            self.track_lines(lane, commit.record);
-        }
-        let appended = self.append(lane, commit)?;
-        match frugal {
-            true => self.announce_once(lane, commit.record),
-            false => lane.announce::<false>(home, commit.record),
-        }
-        let ordered = appended.order(home, sites::COMMIT_BARRIER)?;
-        // SAFETY: the caller's promise, and no snapshot is open.
-        let placed = unsafe { lane.apply(home, commit.record, ordered) };
-        if let Some(old) = old {
-            gate.forget_synced(home.medium.synced());
-            gate.leave_commit(old, placed.ticket, self.awaited(commit, placed));
-        }
-        gate.end_edits();
-        Ok(placed)
-    }
+#[inline(never)]
+fn mark_once(engine: &Engine, lane: &mut Lane, record: &Record) {
+    lane.mark::<true>(&engine.home, record);
+}
 
-    /// Safety: as [`Engine::commit`].
-    #[inline(never)]
-    unsafe fn commit_as_versions(
-        &self,
-        lane: &mut Lane,
-        commit: &mut Commit<'_>,
-    ) -> Result<Placed> {
-        let (home, versions) = (&self.home, &self.versions);
-        let outline = (commit.outline)()?.complete(home, commit.record)?;
-        // SAFETY: the caller's promise.
-        let change = unsafe { versions.prepare(home, commit.record, &outline)? };
-        let ordered = self.append(lane, commit)?.order(home, sites::COMMIT_BARRIER)?;
-        let goes_home = |span| outline.goes_home(span);
-        // SAFETY: the caller's promise, and no snapshot borrows what goes home.
-        let placed = unsafe { lane.apply_part(home, (commit.record, ordered), goes_home) };
-        let is_unsynced = !home.is_direct() && commit.durability == Durability::Durable;
-        versions.publish(commit.thread, change, is_unsynced.then_some(placed.ticket));
-        self.drain_some(lane);
-        Ok(placed)
-    }
+/// Leaves the homes as they are, for the snapshots that may be reading them.
+#[inline(never)]
+fn as_versions(engine: &Engine, lane: &mut Lane, commit: &mut Commit<'_>) -> Result<Stamp> {
+    let Engine { home, log, versions, .. } = engine;
+    let prepared = versions.prepare(&commit.changes, &mut lane.meter)?;
+    let ordered = append(engine, lane, commit, |_, _| {})?;
+    let placed = ordered.apply_unversioned(home, lane, &commit.changes);
+    let awaits_sync =
+        commit.durability == Durability::Durable && log.awaits_sync(commit.durability);
+    let pending = if awaits_sync { Pending::Sync(placed.ticket) } else { Pending::No };
+    versions.publish((&commit.changes, prepared), commit.editor, pending);
+    // Versions that nothing holds back must not keep later commits from the short way.
+    while drain::some(engine, lane) && !versions.has_readers() {}
+    Ok(log.finish(placed, commit.durability).0)
+}
 
-    /// Writes the record. A buffered one outlives the process from here on.
-    #[inline(always)]
-    fn append(&self, lane: &mut Lane, commit: &mut Commit<'_>) -> Result<Appended> {
-        let appended = lane.append(&self.home, commit.record, commit.after)?;
-        if commit.durability == Durability::Buffered && !self.home.is_direct() {
-            self.home.medium.spill()?;
+/// Writes the record, and runs `mark` before any fence. A buffered one outlives the process from
+/// here on.
+#[inline(always)]
+fn append(
+    engine: &Engine,
+    lane: &mut Lane,
+    commit: &mut Commit<'_>,
+    mark: impl FnOnce(&mut Lane, &Record),
+) -> Result<Ordered> {
+    let is_buffered = commit.durability == Durability::Buffered;
+    engine.log.append(lane, commit.changes.record, commit.after, |lane, record| {
+        if is_buffered {
+            engine.home.medium.spill()?;
         }
-        Ok(appended)
-    }
+        mark(lane, record);
+        Ok(sites::COMMIT_BARRIER)
+    })
+}
 
-    /// What a commit to a file replaces, if snapshots must not see it before a sync: its own, or
-    /// that of an earlier commit. Safety: as [`Engine::commit`].
-    #[inline(never)]
-    unsafe fn old_bytes(&self, gate: &InPlace<'_>, commit: &Commit<'_>) -> Result<Option<Record>> {
-        let is_synced = Ticket(self.promised.load(Acquire)) <= self.home.medium.synced();
-        if commit.durability != Durability::Durable && is_synced {
-            return Ok(None);
+/// A lane with room for `record`, which can then be applied. Any relaxed commit that returned before
+/// this call has been logged.
+#[inline(always)]
+pub(crate) fn lane_for<'e>(
+    engine: &'e Engine,
+    thread: usize,
+    record: &Record,
+) -> Result<LaneGuard<'e>> {
+    let (medium, log) = (&engine.home.medium, &engine.log);
+    medium.healthy()?;
+    let mut lane = log.lane(thread);
+    let must_close = log.is_in_epoch() && Step::CloseEpochFirst.is_taken();
+    if !must_close && log.provide(&mut lane, record.padded_len()) && !medium.is_protected() {
+        return Ok(lane);
+    }
+    drop(lane);
+    prepare_lane(engine, thread, record)
+}
+
+#[cold]
+fn prepare_lane<'e>(engine: &'e Engine, thread: usize, record: &Record) -> Result<LaneGuard<'e>> {
+    let (home, len) = (&engine.home, record.padded_len());
+    let attempt = || -> Result<_> {
+        // Holding the first lane keeps the next epoch from opening before this record is written.
+        let mut lane = engine.log.lane(0);
+        epoch::close(engine, &mut lane)?;
+        if !engine.log.provide(&mut lane, len) {
+            drop(lane);
+            lane = log_size::make_room(engine, thread, len)?;
         }
-        let outline = (commit.outline)()?.complete(&self.home, commit.record)?;
-        // SAFETY: the caller's promise.
-        unsafe { gate.old_bytes(&self.home, commit.record, |span| outline.goes_home(span)) }
-            .map(Some)
+        Ok((home.medium.is_protected().then(|| home.unprotect(record.ops())), lane))
+    };
+    if let (None | Some(Ok(())), lane) = attempt()? {
+        return Ok(lane);
     }
+    // The pages that earlier commits have changed may be using up the process's memory.
+    checkpoint::run(engine, &mut engine.log.freeze(), false)?;
+    let (unprotected, lane) = attempt()?;
+    unprotected.transpose().map(|_| lane)
+}
 
-    /// The write to a file that is durable before `commit` returns.
-    fn awaited(&self, commit: &Commit<'_>, placed: Placed) -> Ticket {
-        match commit.durability {
-            Durability::Durable => placed.ticket,
-            _ => Ticket(self.promised.load(Acquire)),
-        }
-    }
+/// Waits until a commit of `thread` with this `stamp`, which has released its locks, is as durable as
+/// it asked to be.
+#[inline(always)]
+pub(crate) fn finish(
+    engine: &Engine,
+    thread: usize,
+    stamp: Stamp,
+    durability: Durability,
+) -> Result<()> {
+    if engine.log.has_epochs() { Ok(()) } else { finish_on_file(engine, thread, stamp, durability) }
+}
 
-    #[inline(never)]
-    fn track_lines(&self, lane: &mut Lane, record: &Record) {
-        lane.track_lines(self.tuning.tracked_lines, record);
+#[inline(never)]
+fn finish_on_file(
+    engine: &Engine,
+    thread: usize,
+    stamp: Stamp,
+    durability: Durability,
+) -> Result<()> {
+    let Engine { home, tuning, .. } = engine;
+    engine.log.wait_durable(stamp)?;
+    if home.medium.private_bytes() > tuning.private_bytes.max(home.length().0 / 256) {
+        engine.space.pages.request_checkpoint();
     }
+    // A system call would cost a relaxed commit more than all the rest.
+    if durability != Durability::Relaxed {
+        engine.versions.note_synced(thread);
+        drain::between_commits(engine);
+        home.medium.check_named()?;
+    }
+    Ok(())
+}
 
-    #[inline(never)]
-    fn announce_once(&self, lane: &mut Lane, record: &Record) {
-        lane.announce::<true>(&self.home, record);
+/// Makes every commit durable.
+pub(crate) fn sync(engine: &Engine) -> Result<()> {
+    let medium = &engine.home.medium;
+    if medium.is_read_only() {
+        return Ok(());
     }
+    medium.healthy()?;
+    engine.log.sync(sites::SYNC_BARRIER)?;
+    if engine.log.is_in_epoch() {
+        epoch::close(engine, &mut engine.log.lane(0))?;
+    }
+    Ok(medium.check_named()?)
+}
+
+/// Ends a transaction that logged nothing. It still makes all before it as durable as itself.
+#[inline]
+pub(crate) fn nothing(engine: &Engine, durability: Durability) -> Result<()> {
+    match durability {
+        _ if !engine.log.has_deferred() => Ok(()),
+        Durability::Relaxed => Ok(()),
+        Durability::Buffered if !engine.log.has_epochs() => Ok(engine.home.medium.spill()?),
+        Durability::Buffered | Durability::Durable => sync(engine),
+    }
+}
+
+/// Commits a record of the store's own, which changes no object and makes the pages `new`. Every
+/// later record follows it. The caller holds `layout`.
+pub(super) fn layout(
+    engine: &Engine,
+    record: &mut Record,
+    new: Option<crate::format::Span>,
+) -> Result<()> {
+    record.finish()?;
+    let unversioned = &Unversioned { new: Vec::from_iter(new), unlogged: Vec::new() };
+    let weight = 16 * record.len() as usize;
+    // SAFETY: the record changes only places that hold no object, and that no writer can reach.
+    let changes = unsafe { Changes::new(record, unversioned, weight) };
+    let (after, durability) = (Stamp::default(), Durability::Buffered);
+    engine.log.raise_floor(commit(engine, Commit { changes, editor: None, after, durability })?);
+    Ok(())
 }

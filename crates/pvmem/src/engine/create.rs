@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 use bytemuck::Zeroable;
-use pvmem_media::Medium;
+use pvmem_media::{Exclusive, Medium};
 
-use super::Tuning;
 use crate::format::geometry::{ANCHOR, Chunk, Geometry, Identity, SUPERBLOCKS};
 use crate::format::superblock::{CREATING, MAGIC, Superblock};
 use crate::format::word::{ChunkWord, TableWord};
 use crate::format::{Counter, FORMAT_VERSION, Offset, PAGE, Span, Tally};
-use crate::heap::map::Allocation;
+use crate::space::map::Allocation;
+use crate::tuning::Tuning;
 use crate::{Error, Result, sites};
 
 /// What a new store starts with.
@@ -28,14 +28,14 @@ pub(crate) struct Template<'a> {
 }
 
 /// Writes the bytes of a template's allocations.
-pub(crate) type Fill<'a> = &'a dyn Fn(&Medium) -> Result<()>;
+pub(crate) type Fill<'a> = &'a dyn Fn(&mut Exclusive<'_>) -> Result<()>;
 
 /// Whether the medium holds nothing, so that creating a store on it loses nothing.
-pub(crate) fn is_blank(medium: &Medium) -> bool {
+pub(crate) fn is_blank(medium: &mut Medium) -> bool {
     const DEVICE_LABELS: u64 = 2 << 20;
-    let len = medium.size().min(if medium.is_device() { DEVICE_LABELS } else { 8 });
-    // SAFETY: the bytes are inside the medium, and whoever could be writing them is excluded.
-    let start = unsafe { std::slice::from_raw_parts(medium.base(), len as usize) };
+    let medium = medium.exclusive();
+    let start =
+        medium.bytes(0..medium.size().min(if medium.is_device() { DEVICE_LABELS } else { 8 }));
     let could_be_new = medium.is_device() || medium.size() <= 8;
     start.starts_with(&CREATING) || (could_be_new && start.iter().all(|&byte| byte == 0))
 }
@@ -48,11 +48,11 @@ impl Template<'_> {
     }
 
     /// Creates the store. A file that was made for it is removed if that fails.
-    pub(super) fn create(&self, medium: &Medium, fill: Fill<'_>) -> Result<()> {
+    pub(super) fn create(&self, medium: &mut Exclusive<'_>, fill: Fill<'_>) -> Result<()> {
         self.write(medium, fill).inspect_err(|_| medium.remove_if_new())
     }
 
-    fn write(&self, medium: &Medium, fill: Fill<'_>) -> Result<()> {
+    fn write(&self, medium: &mut Exclusive<'_>, fill: Fill<'_>) -> Result<()> {
         let (geometry, tables, log) = (&self.geometry, self.tables(), self.log());
         let length =
             self.allocations.last().map_or(log.end(), |last| last.pages().end().max(log.end()));
@@ -68,43 +68,39 @@ impl Template<'_> {
         let superblock = self.superblock(log, length, heap.iter().map(|span| span.len).sum());
         let superblock = bytemuck::bytes_of(&superblock);
 
-        // SAFETY: nothing else uses the medium yet, and each range is inside its size at the time.
-        unsafe {
-            let write = |at: Offset, bytes: &[u8]| medium.write(sites::CREATE_WRITE, at.0, bytes);
-            let mark = |word: [u8; 8]| {
-                medium.write(sites::CREATE_MARK, 0, &word)?;
-                medium.barrier(sites::CREATE_MARK_BARRIER)
-            };
-            // An interrupted creation can leave the word's length without its block.
-            if medium.size() <= 8 {
-                medium.resize(8)?;
-                medium.allocate(0..8)?;
-            }
-            mark(CREATING)?;
-
-            // An earlier attempt's blocks would lie in free space.
-            if medium.size() > PAGE {
-                medium.punch(PAGE..medium.size())?;
-            }
-            medium.resize(length.0)?;
-            medium.allocate(8..geometry.front_len(length))?;
-            heap.iter().chain([&log]).try_for_each(|span| medium.allocate(span.range()))?;
-            medium.write_zeros(sites::LOG_ZEROS, log.range())?;
-            write(SUPERBLOCKS[0] + 8, &superblock[8..])?;
-            write(SUPERBLOCKS[1], superblock)?;
-            let identity = Identity { geometry: *geometry, seed: self.seed };
-            write(ANCHOR.at, &words(ANCHOR, &identity.encode()))?;
-            write(geometry.directory_word_at(Chunk(0)), &self.directory(&tables, length))?;
-            for (&chunk, listed) in &tables {
-                write(geometry.table(chunk).at, &words(geometry.table(chunk), listed))?;
-            }
-            fill(medium)?;
-            medium.sync_size(sites::CREATE_SIZE)?;
-            medium.barrier(sites::CREATE_BARRIER)?;
-            medium.sync_name(sites::CREATE_NAME)?;
-            mark(MAGIC)?;
+        let mark = |medium: &mut Exclusive<'_>, word: [u8; 8]| {
+            medium.write(sites::CREATE_MARK, 0, &word)?;
+            medium.barrier(sites::CREATE_MARK_BARRIER)
+        };
+        // An interrupted creation can leave the word's length without its block.
+        if medium.size() <= 8 {
+            medium.resize(8)?;
+            medium.allocate(0..8)?;
         }
-        Ok(())
+        mark(medium, CREATING)?;
+
+        // An earlier attempt's blocks would lie in free space.
+        if medium.size() > PAGE {
+            medium.punch(PAGE..medium.size())?;
+        }
+        medium.resize(length.0)?;
+        medium.allocate(8..geometry.front_len(length))?;
+        heap.iter().chain([&log]).try_for_each(|span| medium.allocate(span.range()))?;
+        medium.write_zeros(sites::LOG_ZEROS, log.range())?;
+        let mut write = |at: Offset, bytes: &[u8]| medium.write(sites::CREATE_WRITE, at.0, bytes);
+        write(SUPERBLOCKS[0] + 8, &superblock[8..])?;
+        write(SUPERBLOCKS[1], superblock)?;
+        let identity = Identity { geometry: *geometry, seed: self.seed };
+        write(ANCHOR.at, &words(ANCHOR, &identity.encode()))?;
+        write(geometry.directory_word_at(Chunk(0)), &self.directory(&tables, length))?;
+        for (&chunk, listed) in &tables {
+            write(geometry.table(chunk).at, &words(geometry.table(chunk), listed))?;
+        }
+        fill(medium)?;
+        medium.sync_size(sites::CREATE_SIZE)?;
+        medium.barrier(sites::CREATE_BARRIER)?;
+        medium.sync_name(sites::CREATE_NAME)?;
+        Ok(mark(medium, MAGIC)?)
     }
 
     fn superblock(&self, log: Span, length: Offset, heap_bytes: u64) -> Superblock {

@@ -1,88 +1,51 @@
-//! An open store: the log, the heap and the superblock, and the protocols that join them.
+//! The parts of an open store, and the protocols that span several of them.
 //!
-//! Lock order: object locks, `layout`, lanes in ascending order, slot caches, `space`, `header`,
-//! and those of `versions`.
-//! Nothing waits for an object lock while it holds any of the others.
+//! Each part owns its state. A protocol is a function that takes the parts through its steps:
+//! [`commit`], [`checkpoint`], [`allocate`], [`reclaim`], [`open`] and [`close`].
+//!
+//! Lock order: object locks, `layout`, lanes in ascending order, those of `space`, `header`, and
+//! those of `versions`. Nothing waits for an object lock while it holds any of the others.
 
-mod checkpoint;
-mod commit;
-mod create;
-mod durability;
-mod erase;
-mod evacuate;
-mod header;
-mod log_size;
-mod open;
-mod pins;
-mod slots;
-mod space;
+pub(crate) mod allocate;
+pub(crate) mod checkpoint;
+pub(crate) mod close;
+pub(crate) mod commit;
+pub(crate) mod create;
+pub(crate) mod drain;
+pub(crate) mod epoch;
+pub(crate) mod erase;
+pub(crate) mod evacuate;
+pub(crate) mod log_size;
+pub(crate) mod open;
+pub(crate) mod reclaim;
+mod recovery;
 mod sparse;
-mod thrift;
-mod tuning;
-mod upkeep;
-mod versions;
 
-use crossbeam_utils::CachePadded;
+use std::sync::Arc;
 
-use crate::bits::SharedBits;
-use crate::energy::Control;
+use crate::header::Header;
 use crate::home::Home;
-use crate::keeper::Keeper;
 use crate::lock::Locks;
 use crate::log::Log;
+use crate::savings::Knobs;
 use crate::snapshot::Versions;
+use crate::space::Space;
 use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::tx::Unlogged;
-
-pub(crate) use checkpoint::Holder;
-pub(crate) use commit::Commit;
-pub(crate) use create::{Template, is_blank};
-pub(crate) use evacuate::Evacuation;
-pub(crate) use header::{Copies, Header, check_length};
-pub(crate) use open::open_medium;
-pub(crate) use pins::Pins;
-pub(crate) use slots::NewSlab;
-pub(crate) use space::{Claim, Space};
-pub(crate) use thrift::Thrift;
-pub(crate) use tuning::Tuning;
+use crate::timer::Timer;
+use crate::tuning::Tuning;
 
 pub(crate) struct Engine {
-    pub home: Home,
-    pub tuning: Tuning,
-    pub seed: u64,
-    pub read_only: bool,
+    pub home: Arc<Home>,
+    pub header: Arc<Header>,
+    pub log: Log,
+    pub space: Space,
     pub locks: Locks,
     pub versions: Versions,
-    pub pins: Pins,
-    pub unlogged: Unlogged,
-    /// The pages at which a node starts that has passed its checks, or that this handle built.
-    pub sound_nodes: SharedBits,
-    pub log: Log,
+    pub timer: Arc<Timer>,
+    pub knobs: Arc<Knobs>,
+    pub tuning: Tuning,
     /// Held while chunks and slabs come and go outside any transaction.
-    pub layout: Mutex<()>,
-    /// No less than the stamp of any record that formatted a chunk or a slab.
-    layout_clock: AtomicU64,
-    caches: Box<[CachePadded<Mutex<slots::Cache>>]>,
-    /// The slabs that the heap has read, so that freeing a slot need not ask it.
-    read_slabs: SharedBits,
-    /// Likewise the chunks whose tables it has read, for changing an extent.
-    read_chunks: SharedBits,
-    space: Mutex<Space>,
-    pub header: Mutex<Header>,
-    /// On a file, the write of the last commit that asked to be durable.
-    promised: CachePadded<AtomicU64>,
-    /// Some transaction has committed without asking to be durable.
-    is_lenient: AtomicBool,
-    /// How many more relaxed commits are durable instead, since one met a snapshot.
-    pub unrelaxed: CachePadded<AtomicU64>,
-    pub thrift: thrift::SharedThrift,
-    pub keeper: Keeper,
-    pub energy: Control,
-    /// Something waits for [`Engine::upkeep`].
-    chores: AtomicBool,
-    /// How many compactions are erasing.
-    erasers: AtomicU64,
+    layout: Mutex<()>,
 }
 
 // A panic in a transaction aborts it, which leaves the engine as it was.

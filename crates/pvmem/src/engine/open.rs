@@ -1,308 +1,221 @@
-//! Opening and recovering. Everything is checked before anything is written.
+//! Opening a store, and assembling its parts.
 
 use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use pvmem_media::{Access, Config, Dirty, Medium};
+use pvmem_media::{Access, Medium, Probe};
 
-use super::header::check_length;
-use super::{Copies, Engine, Header, Pins, Space, Template, create, sparse};
-use crate::bits::SharedBits;
+use super::checkpoint::{self, Holder};
+use super::create::{Fill, Template, is_blank};
+use super::recovery::Found;
+use super::{Engine, commit};
 use crate::error::size;
-use crate::format::geometry::SUPERBLOCKS;
-use crate::format::superblock::Superblock;
-use crate::format::{Offset, PAGE, SLAB, Span};
+use crate::header::{Copies, Header};
 use crate::home::Home;
-use crate::keeper::Keeper;
 use crate::lock::Locks;
-use crate::log::replay::Plan;
-use crate::log::scan::{Scan, scan};
-use crate::log::{LANES, Log};
-use crate::sync::Mutex;
-use crate::{Error, ErrorKind, Options, Result, memory, sites};
+use crate::log::Log;
+use crate::savings::Knobs;
+use crate::snapshot::Versions;
+use crate::space::{Ledger, Pages, Space};
+use crate::timer::Timer;
+use crate::tuning::Tuning;
+use crate::{Error, ErrorKind, Result};
 
 const LEAST_MAX_SIZE: u64 = 1 << 20;
 
-/// A store's superblock and the records that follow it, as found.
-struct Recovered {
-    pub home: Home,
-    pub copies: Copies,
-    pub superblock: Superblock,
-    pub scan: Scan,
+/// What [`Options`](crate::Options) says of the medium and the engine.
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub create: bool,
+    pub create_new: bool,
+    pub read_only: bool,
+    /// The new limit, unless the stored one stays.
+    pub max_size: Option<Option<u64>>,
+    pub epoch: Duration,
+    pub wait: Duration,
+    pub force_pmem: bool,
+    pub force_device: bool,
+    pub address_space: Option<u64>,
+    /// A length that the store is about to have.
+    pub expected_len: u64,
+    /// The permissions of a file that the open creates.
+    pub mode: Option<u32>,
+    pub probe: Option<Arc<dyn Probe>>,
+    pub tuning: Tuning,
 }
 
-impl Recovered {
-    fn read(medium: Medium, writing: bool) -> Result<Self> {
-        let (mut earlier_gap, had_writer) = (None, medium.has_writer());
-        // A writer in another process may be appending, and replacing the superblock as it grows
-        // the file or the log. Then what looks wrong looks different the next time.
-        loop {
-            let copies = Copies::read(&medium);
-            medium.refresh_size()?;
-            let outcome = copies.best(&medium).and_then(|superblock| {
-                let geometry = superblock.validate(writing)?;
-                check_length(&medium, &superblock)?;
-                if superblock.closed != 0 {
-                    return Ok((superblock, geometry, Scan::default()));
-                }
-                for segment in superblock.segments() {
-                    // SAFETY: no other thread has the view, and nothing is replayed into it yet.
-                    unsafe { medium.prepare_to_read(segment.range())? };
-                }
-                Ok((superblock, geometry, scan(&medium, &superblock)?))
-            });
-            if Copies::read(&medium) != copies {
-                continue;
-            }
-            let (superblock, geometry, mut scan) = outcome?;
-            // A live writer's record is partial only for now.
-            if had_writer || medium.has_writer() {
-                scan.dropped = 0;
-            }
-            match (scan.gap, earlier_gap) {
-                (Some(gap), None) => earlier_gap = Some(gap),
-                (Some(gap), Some(earlier)) if gap == earlier => return Err(gap.into()),
-                _ => {
-                    let home = Home::new(medium, geometry, superblock.length)?;
-                    return Ok(Self { home, copies, superblock, scan });
-                }
-            }
+impl Config {
+    pub(crate) fn new() -> Self {
+        let is_forced = std::env::var_os("PVMEM_FORCE_PMEM").is_some_and(|value| value == "1");
+        Self {
+            create: true,
+            create_new: false,
+            read_only: false,
+            max_size: None,
+            epoch: Duration::from_millis(450),
+            wait: Duration::ZERO,
+            force_pmem: is_forced,
+            force_device: is_forced,
+            address_space: None,
+            expected_len: 0,
+            mode: None,
+            probe: None,
+            tuning: Tuning::STANDARD,
         }
     }
 
-    /// After `kill -9` or a failed sync, bytes can be readable and yet never become durable. So
-    /// those that recovery relies on are written again, unchanged.
-    fn make_durable(&self) -> Result<()> {
-        let Self { home, copies, superblock, scan } = self;
-        let current = SUPERBLOCKS.iter().zip(&copies.0).filter(|(_, copy)| *copy == superblock);
-        let mut spans: Vec<Span> =
-            current.map(|(at, _)| at.span(size_of::<Superblock>() as u64)).collect();
-        let mut records = memory::collect(scan.records.iter().map(|record| Ok(record.span())))?;
-        records.sort_unstable_by_key(|record| record.at);
-        for record in records {
-            match spans.last_mut() {
-                Some(last) if record.at - last.end() < 64 && last.len < 1 << 20 => {
-                    *last = last.at.to(record.end());
-                }
-                _ => memory::push(&mut spans, record)?,
-            }
-        }
-        for span in spans {
-            for at in span.range().step_by(memory::SMALL).map(Offset) {
-                let part = at.to(span.end().min(at + memory::SMALL as u64));
-                // SAFETY: the span was read from inside the store, and no other thread has that.
-                unsafe {
-                    let bytes = home.bytes(part).to_vec();
-                    home.medium.write(sites::RECOVERY_WRITE, at.0, &bytes)?;
-                }
-            }
-        }
-        Ok(home.medium.barrier(sites::RECOVERY_BARRIER)?)
-    }
-
-    /// Replays `plan` into a view that writes nothing.
-    fn replay_privately(&self, plan: &Plan<'_>) -> Result<()> {
-        let medium = &self.home.medium;
-        // SAFETY: no other thread has the store yet, and the replay comes last.
-        unsafe {
-            if sparse::is_sparse(&self.home, &self.superblock, plan)? {
-                medium.prepare_to_read(0..self.home.length().0)?;
-            }
-            plan.run(|span| Ok(medium.unshare(span.range())?))
-        }
-    }
-
-    /// Replays `plan` for a writer, and lists in `dirty` what its first checkpoint must write back.
-    fn replay(&self, plan: &Plan<'_>, is_sparse: bool, dirty: &mut Dirty) -> Result<()> {
-        let (home, medium) = (&self.home, &self.home.medium);
-        if is_sparse {
-            sparse::fill_fixed_parts(home, &self.superblock)?;
-        }
-        self.make_durable()?;
-        plan.prepare_marks(dirty)?;
-        let announce = |span: Span| {
-            if is_sparse {
-                medium.fill_holes(span.range())?;
-            }
-            medium.mark(dirty, span.range());
-            Ok(())
-        };
-        // SAFETY: no other thread has the store yet, and nothing uses the file beyond its length.
-        unsafe {
-            plan.run(announce)?;
-            // Growth that a crash cut short has left blocks there.
-            if medium.size() > home.length().0 {
-                medium.punch(home.length().0..medium.size())?;
-            }
-        }
-        if is_sparse { sparse::fill_heap(home) } else { Ok(()) }
-    }
-}
-
-impl Engine {
-    /// Also returns how many partial records it dropped. `screen` sees the medium before it is read.
-    pub(crate) fn open(
-        path: &Path,
-        options: &Options,
-        screen: impl FnOnce(Medium) -> Result<Medium>,
-    ) -> Result<(Self, u32)> {
-        if let Some(mode @ 0o1000..) = options.mode {
+    pub(crate) fn open_medium(&self, path: &Path) -> Result<Medium> {
+        if let Some(mode @ 0o1000..) = self.mode {
             let message = format!("the mode {mode:#o} has more than a file's permissions");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        if let Some(Some(max_size @ ..LEAST_MAX_SIZE)) = options.max_size {
+        if let Some(Some(max_size @ ..LEAST_MAX_SIZE)) = self.max_size {
             let (asked, least) = (size(max_size), size(LEAST_MAX_SIZE));
             let message = format!("a maximum size of {asked} is too small: the least is {least}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let seed = options.tuning.random_seed();
-        let medium = screen(open_medium(path, options)?)?;
-        if create::is_blank(&medium) {
-            if options.read_only || !(options.create || options.create_new) {
-                let predicate = "is not a pVM store: it is empty, or its creation was interrupted";
-                return Err(Error::of_store(ErrorKind::NotAStore, predicate));
-            }
-            if let Some(mode) = options.mode {
-                medium.set_mode(mode).inspect_err(|_| medium.remove_if_new())?;
-            }
-            let max_size = options.max_size.flatten().unwrap_or(0);
-            Template { max_size, ..Template::new(&options.tuning, seed) }
-                .create(&medium, &|_| Ok(()))?;
-        } else if options.create_new {
-            return Err(Error::of_store(ErrorKind::Exists, "already exists"));
-        }
-        let found = Recovered::read(medium, !options.read_only)?;
-        if found.superblock.unfinished != 0 {
-            let predicate =
-                "is not a whole store: the backup or salvage that wrote it did not finish";
-            return Err(
-                Error::of_store(ErrorKind::NotAStore, predicate).with_help("run that again")
-            );
-        }
-        let dropped = found.scan.dropped;
-        Ok((Self::start(found, options, seed)?, dropped))
-    }
-
-    /// Creates a store for a backup or a salvage, where there is nothing or an unfinished one.
-    pub(crate) fn create_copy(
-        path: &Path,
-        options: &Options,
-        template: &Template<'_>,
-        fill: create::Fill<'_>,
-    ) -> Result<Self> {
-        let exists = || Error::of_store(ErrorKind::Exists, "already exists");
-        let medium = open_medium(path, options)
-            .map_err(|error| if error.kind() == ErrorKind::InUse { exists() } else { error })?;
-        let is_unfinished =
-            || Copies::read(&medium).best(&medium).is_ok_and(|old| old.unfinished != 0);
-        let excluded = match create::is_blank(&medium) {
-            true => None,
-            // The reader may be this very salvage.
-            false if is_unfinished() => Some(medium.exclude_readers().map_err(|_| exists())?),
-            false => return Err(exists()),
+        let access = match (self.read_only, self.create || self.create_new) {
+            (true, _) => Access::ReadOnly,
+            (false, true) => Access::Create,
+            (false, false) => Access::ReadWrite,
         };
-        // A file that was there already may be open to others. Not every file system has modes.
-        let _ = medium.set_mode(0o600);
-        template.create(&medium, fill)?;
-        drop(excluded);
-        Self::start(Recovered::read(medium, true)?, options, options.tuning.random_seed())
-    }
-
-    /// Records that recovery has dropped `count` partial records.
-    pub(crate) fn note_dropped(&self, count: u32) -> Result<()> {
-        let mut header = self.header.lock();
-        header.current.dropped = count;
-        if self.read_only { Ok(()) } else { header.publish(&self.home.medium, |_| {}) }
-    }
-
-    /// Lets others open a copy, whose commits are all durable.
-    pub(crate) fn finish_copy(&self, max_size: u64) -> Result<()> {
-        self.set_max_size(max_size)?;
-        self.header.lock().publish(&self.home.medium, |superblock| superblock.unfinished = 0)
-    }
-
-    /// Replays the log into the view. A writer then starts a new lap, or goes on with this one if
-    /// a reader holds the checkpoint off.
-    fn start(found: Recovered, options: &Options, seed: u64) -> Result<Self> {
-        let (home, superblock) = (&found.home, found.superblock);
-        let tuning = options.tuning;
-        let log = Log::new(if home.is_direct() { LANES } else { 1 }, tuning.log_block);
-        let plan = Plan::new(home, &superblock, &found.scan.records)?;
-        let mut frozen = log.freeze();
-        frozen.resume(superblock.lap, &found.scan.end);
-        frozen.lanes[0].tally = plan.tally;
-        if options.read_only {
-            found.replay_privately(&plan)?;
-        } else {
-            let replay = |is_sparse| found.replay(&plan, is_sparse, &mut frozen.lanes[0].dirty);
-            sparse::detect(home, &superblock, &plan, replay)?;
-        }
-        drop(frozen);
-
-        let mut rng = fastrand::Rng::with_seed(seed ^ superblock.lap ^ superblock.sequence);
-        let crashed = superblock.closed == 0 || found.copies.0[0] != found.copies.0[1];
-        let space = match options.read_only {
-            true => Space::none(),
-            false => {
-                Space::new(home, &superblock, plan.tally, &plan.retired, crashed, rng.u64(..))?
-            }
+        let config = pvmem_media::Config {
+            access,
+            force_direct: self.force_pmem,
+            force_device: self.force_device,
+            address_space: self.address_space,
+            expected_len: self.expected_len,
+            wait: self.wait,
+            probe: self.probe.clone(),
         };
-        let limit = if options.read_only { home.length() } else { home.limit() };
-        let mut header = Header::new(superblock, &found.copies, rng);
-        if found.scan.dropped > 0 {
-            header.current.dropped = found.scan.dropped;
-        }
-        let engine = Self {
-            tuning,
-            seed: superblock.seed,
-            read_only: options.read_only,
-            locks: Locks::new(tuning.lock_bits)?,
-            versions: Default::default(),
-            pins: Pins::default(),
-            unlogged: Default::default(),
-            sound_nodes: SharedBits::new(limit.0 / PAGE)?,
-            log,
-            layout: Mutex::default(),
-            layout_clock: 0.into(),
-            caches: (0..LANES).map(|_| Default::default()).collect(),
-            read_slabs: SharedBits::new(limit.0.div_ceil(SLAB))?,
-            read_chunks: SharedBits::new(home.geometry.max_chunks.into())?,
-            space: Mutex::new(space),
-            header: Mutex::new(header),
-            promised: Default::default(),
-            is_lenient: false.into(),
-            unrelaxed: Default::default(),
-            thrift: Default::default(),
-            keeper: Keeper::new(options.epoch),
-            energy: Default::default(),
-            chores: false.into(),
-            erasers: 0.into(),
-            home: found.home,
-        };
-        if !engine.read_only {
-            engine.first_lap()?;
-            let max_size = options.max_size.map(|limit| limit.unwrap_or(0));
-            if let Some(max_size) = max_size.filter(|&max| max != superblock.max_size) {
-                engine.set_max_size(max_size)?;
-            }
-        }
-        Ok(engine)
+        Ok(Medium::open(path, &config)?)
     }
 }
 
-pub(crate) fn open_medium(path: &Path, options: &Options) -> Result<Medium> {
-    let access = match (options.read_only, options.create || options.create_new) {
-        (true, _) => Access::ReadOnly,
-        (false, true) => Access::Create,
-        (false, false) => Access::ReadWrite,
+/// Opens the store on `medium`, and also returns how many partial records it dropped.
+pub(crate) fn open(mut medium: Medium, config: &Config) -> Result<(Arc<Engine>, u32)> {
+    let seed = config.tuning.random_seed();
+    if is_blank(&mut medium) {
+        if config.read_only || !(config.create || config.create_new) {
+            let predicate = "is not a pVM store: it is empty, or its creation was interrupted";
+            return Err(Error::of_store(ErrorKind::NotAStore, predicate));
+        }
+        if let Some(mode) = config.mode {
+            medium.set_mode(mode).inspect_err(|_| medium.remove_if_new())?;
+        }
+        let max_size = config.max_size.flatten().unwrap_or(0);
+        let template = Template { max_size, ..Template::new(&config.tuning, seed) };
+        template.create(&mut medium.exclusive(), &|_| Ok(()))?;
+    } else if config.create_new {
+        return Err(Error::of_store(ErrorKind::Exists, "already exists"));
+    }
+    let (home, found) = Found::read(medium)?;
+    if found.superblock.unfinished != 0 {
+        let predicate = "is not a whole store: the backup or salvage that wrote it did not finish";
+        return Err(Error::of_store(ErrorKind::NotAStore, predicate).with_help("run that again"));
+    }
+    Ok((start(home, &found, config, seed)?, found.scan.dropped))
+}
+
+/// Creates a store for a backup or a salvage, where there is nothing or an unfinished one.
+pub(crate) fn create_copy(
+    path: &Path,
+    config: &Config,
+    template: &Template<'_>,
+    fill: Fill<'_>,
+) -> Result<Arc<Engine>> {
+    let exists = || Error::of_store(ErrorKind::Exists, "already exists");
+    let mut medium = (config.open_medium(path))
+        .map_err(|error| if error.kind() == ErrorKind::InUse { exists() } else { error })?;
+    let is_blank = is_blank(&mut medium);
+    if !is_blank && !Copies::read(&medium).best(&medium).is_ok_and(|old| old.unfinished != 0) {
+        return Err(exists());
+    }
+    let mut medium_alone = medium.exclusive();
+    // The reader of an unfinished copy may be this very salvage.
+    let excluded =
+        (!is_blank).then(|| medium_alone.exclude_readers()).transpose().map_err(|_| exists())?;
+    // A file that was there already may be open to others. Not every file system has modes.
+    let _ = medium_alone.set_mode(0o600);
+    template.create(&mut medium_alone, fill)?;
+    drop(excluded);
+    let (home, found) = Found::read(medium)?;
+    start(home, &found, config, config.tuning.random_seed())
+}
+
+/// Replays the log into the view, and builds the parts.
+fn start(mut home: Home, found: &Found, config: &Config, seed: u64) -> Result<Arc<Engine>> {
+    let (replayed, superblock, tuning) =
+        (found.replay(&mut home)?, &found.superblock, config.tuning);
+    let home = Arc::new(home);
+    let mut rng = fastrand::Rng::with_seed(seed ^ superblock.generation ^ superblock.sequence);
+    let crashed = superblock.closed == 0 || found.copies.0[0] != found.copies.0[1];
+    let ledger = match config.read_only {
+        true => Ledger::default(),
+        false => Ledger::new(
+            &home,
+            superblock,
+            (replayed.tally, &replayed.retired),
+            crashed,
+            rng.u64(..),
+        )?,
     };
-    let config = Config {
-        access,
-        force_direct: options.force_pmem,
-        force_device: options.force_device,
-        address_space: options.address_space,
-        expected_len: options.expected_len,
-        wait: options.wait,
-        probe: options.probe.clone(),
-    };
-    Ok(Medium::open(path, &config)?)
+    let header = Arc::new(Header::new(home.clone(), *superblock, &found.copies, rng.u64(..)));
+    if found.scan.dropped > 0 {
+        header.set_dropped(found.scan.dropped);
+    }
+    let log = Log::new(home.clone(), tuning.log_block);
+    let mut frozen = log.freeze();
+    frozen.resume(superblock.generation, &found.scan.end);
+    (frozen.first().tally, frozen.first().dirty) = (replayed.tally, replayed.dirty);
+    drop(frozen);
+
+    let knobs = Arc::<Knobs>::default();
+    let space =
+        Space::new(Pages::new((home.clone(), header.clone()), (knobs.clone(), tuning), ledger)?)?;
+    let (locks, versions) = (Locks::new(tuning.lock_bits)?, Versions::new(home.clone()));
+    let engine = Arc::new_cyclic(|engine: &Weak<Engine>| {
+        let engine = engine.clone();
+        // The medium keeps a failure, for the next commit to report.
+        let close_epoch = move || drop(engine.upgrade().map(|engine| commit::sync(&engine)));
+        let (timer, layout) = (Timer::new(config.epoch, Arc::new(close_epoch)), Default::default());
+        Engine { home, header, log, space, locks, versions, timer, knobs, tuning, layout }
+    });
+    if !config.read_only {
+        first_generation(&engine)?;
+        let max_size = config.max_size.map(|limit| limit.unwrap_or(0));
+        if let Some(max_size) = max_size.filter(|&max| max != superblock.max_size) {
+            engine.space.pages.set_max_size(max_size)?;
+        }
+    }
+    Ok(engine)
+}
+
+/// Makes a store that was just opened ready for commits. It starts a new generation of the log, or
+/// goes on with this one if a reader holds the checkpoint off.
+fn first_generation(engine: &Engine) -> Result<()> {
+    let (header, mut frozen) = (&engine.header, engine.log.freeze());
+    let (found, direct_log) = (header.current(), engine.home.is_direct().into());
+    if found.closed != 0 {
+        let generation = header.random();
+        header.publish(|next| {
+            (next.generation, next.closed, next.direct_log) = (generation, 0, direct_log)
+        })?;
+        frozen.restart(generation, found.segments[0]);
+        return Ok(());
+    }
+    match checkpoint::run(engine, &mut frozen, false)? {
+        // Every replay would put the log's old bytes back, over what this handle commits.
+        Some(Holder::Reader(in_use)) if found.direct_log != 0 && !frozen.is_empty() => {
+            let help = "it crashed on a direct medium, so its first writer must have it alone";
+            return Err(in_use.with_help(help));
+        }
+        _ => {}
+    }
+    // Where the generation goes on, one copy of the superblock may still hold the one before it.
+    if header.current().sequence == found.sequence || found.direct_log != direct_log {
+        header.publish(|next| next.direct_log = direct_log)?;
+    }
+    Ok(())
 }

@@ -1,19 +1,18 @@
 //! A sparse copy of a store has the same bytes, and lacks the blocks that held only zeros. The store
 //! counts on those, so a writer reserves them again as it opens.
 
-use super::Space;
 use crate::format::geometry::Chunk;
 use crate::format::superblock::Superblock;
 use crate::format::word::ChunkWord;
 use crate::format::{Offset, PAGE};
 use crate::home::Home;
 use crate::log::replay::Plan;
-use crate::view::View;
+use crate::space::{Map, committed, punch};
 use crate::{Error, ErrorKind, Result};
 
 /// Whether the file has fewer blocks than the store has allocated, after the records of `plan`.
-pub(super) fn is_sparse(home: &Home, superblock: &Superblock, plan: &Plan<'_>) -> Result<bool> {
-    let mut tally = superblock.tally;
+pub(super) fn is_sparse(superblock: &Superblock, plan: &Plan<'_>) -> Result<bool> {
+    let (home, mut tally) = (plan.home, superblock.tally);
     tally += plan.tally;
     // Freed pages keep their blocks until a checkpoint. Of a freed chunk that is only the table.
     let freed = plan
@@ -22,7 +21,7 @@ pub(super) fn is_sparse(home: &Home, superblock: &Superblock, plan: &Plan<'_>) -
         .filter(|span| home.geometry.chunk(home.geometry.chunk_of(span.at)).at != span.at);
     let freed = freed.fold(0, |sum: u64, span| sum.saturating_add(span.len));
     // A store that no writer of format 2 has opened lacks the witness.
-    let expected = (Space::committed(home, superblock, &tally) - PAGE).saturating_add(freed);
+    let expected = (committed(home, superblock, &tally) - PAGE).saturating_add(freed);
     Ok(home.medium.has_fewer_blocks_than(expected)?)
 }
 
@@ -32,13 +31,13 @@ pub(super) fn is_sparse(home: &Home, superblock: &Superblock, plan: &Plan<'_>) -
 /// also keeps a block under the last page before the heap. That witness holds zeros, so every sparse
 /// copy lacks it.
 pub(super) fn detect(
-    home: &Home,
     superblock: &Superblock,
     plan: &Plan<'_>,
     repair: impl FnOnce(bool) -> Result<()>,
 ) -> Result<()> {
+    let home = plan.home;
     let (medium, base) = (&home.medium, home.geometry.base());
-    let (witness, has_few) = (base.0 - PAGE..base.0, is_sparse(home, superblock, plan)?);
+    let (witness, has_few) = (base.0 - PAGE..base.0, is_sparse(superblock, plan)?);
     if medium.is_device() || witness.start < home.geometry.front_len(superblock.length) {
         return repair(has_few);
     }
@@ -48,8 +47,7 @@ pub(super) fn detect(
         outcome => outcome.and_then(|()| Ok(medium.footprint()? > blocks))?,
     };
     let has_strays = superblock.closed == 0 || superblock.unswept > 0;
-    // SAFETY: the page lies between the directory and the heap, where nothing is kept.
-    let forget = |_: &Error| drop(unsafe { medium.punch(witness) });
+    let forget = |_: &Error| drop(punch(home, Offset(witness.start).span(PAGE)));
     repair(has_few || (has_strays && lacked_witness)).inspect_err(forget)
 }
 
@@ -62,7 +60,7 @@ pub(super) fn fill_fixed_parts(home: &Home, superblock: &Superblock) -> Result<(
 
 /// Fills the holes in every slab and extent. Damage is for whoever meets it later to report.
 pub(super) fn fill_heap(home: &Home) -> Result<()> {
-    let home = View::bare(home);
+    let home = Map::bare(home);
     let chunks = (0..home.geometry.chunks_before(home.length())).map(Chunk);
     for chunk in chunks.filter(|&it| home.chunk_state(it).is_ok_and(|s| s == ChunkWord::Tabled)) {
         let mut run = home.geometry.table(chunk);

@@ -1,9 +1,10 @@
 //! Size classes, and where a slab keeps its slots.
 //!
 //! A slab starts with one 4-byte word for each slot, and the slots fill it up to its end. So a slot
-//! whose size is a power of two is aligned to it.
+//! whose size is a power of two is aligned to it. A slab of [`Class::PAGE`] is all slots, and has its
+//! words in its chunk's table.
 
-use super::{Offset, SLAB};
+use super::{Kind, Offset, PAGE, SLAB};
 
 /// The largest object that a slab holds.
 pub(crate) const MAX_SMALL: u64 = 8192;
@@ -27,7 +28,14 @@ static LAYOUTS: [Layout; Class::COUNT] = {
     let mut layouts =
         [Layout { size: 0, slots: 0, first: 0, most_slack: 0, reciprocal: 0 }; Class::COUNT];
     let (mut class, mut size) = (0, 0);
-    while class < Class::COUNT {
+    layouts[Class::PAGE.0 as usize] = Layout {
+        size: PAGE as u16,
+        slots: (SLAB / PAGE) as u16,
+        first: 0,
+        most_slack: 0,
+        reciprocal: ((1 << 32) / PAGE) as u32,
+    };
+    while class < Class::PAGE.0 as usize {
         let step = match size {
             0..256 => 16,
             256..1024 => 64,
@@ -48,7 +56,21 @@ static LAYOUTS: [Layout; Class::COUNT] = {
 };
 
 impl Class {
-    pub(crate) const COUNT: usize = 56;
+    pub(crate) const COUNT: usize = 57;
+
+    /// For nodes and bodies of exactly one page.
+    pub(crate) const PAGE: Self = Self(56);
+
+    /// The class that a new object gets.
+    #[inline]
+    pub(crate) fn for_new(kind: Kind, len: u64) -> Self {
+        if len == PAGE && Self::PAGE.holds(kind) { Self::PAGE } else { Self::of(len) }
+    }
+
+    #[inline]
+    pub(crate) fn holds(self, kind: Kind) -> bool {
+        self != Self::PAGE || matches!(kind, Kind::Node | Kind::Body)
+    }
 
     /// The class of an object of at most [`MAX_SMALL`] bytes.
     #[inline]
@@ -95,6 +117,14 @@ impl Class {
         slab + u64::from(LAYOUTS[self.index()].first) + slot * self.size()
     }
 
+    /// The start of the slot that holds `inside`, unless that is among the slab's words.
+    #[inline]
+    pub(crate) fn slot_around(self, inside: Offset) -> Option<Offset> {
+        let layout = &LAYOUTS[self.index()];
+        let distance = (inside.0 % SLAB).checked_sub(layout.first.into())?;
+        Some(self.slot_at(inside.round_down(SLAB), (distance * u64::from(layout.reciprocal)) >> 32))
+    }
+
     /// The number of the slot that starts at `at`, if one does.
     #[inline]
     pub(crate) fn slot_of(self, at: Offset) -> Option<u64> {
@@ -123,7 +153,7 @@ mod tests {
             assert_eq!(class.len_with((class.size() - len) as u8), Some(len));
             assert!(class.0 == 0 || Class(class.0 - 1).size() < len);
         }
-        assert_eq!(Class::of(MAX_SMALL).index(), Class::COUNT - 1);
+        assert_eq!(Class::of(MAX_SMALL).index(), Class::PAGE.index() - 1);
     }
 
     #[test]
@@ -135,7 +165,9 @@ mod tests {
             let expected: Vec<_> =
                 (0..class.slots()).map(|slot| (class.slot_at(slab, slot), slot)).collect();
             assert_eq!(found, expected);
-            assert!(slot_word_at(slab, class.slots()) <= class.slot_at(slab, 0));
+            let last_byte = |&(at, _): &(Offset, u64)| class.slot_around(at + (class.size() - 1));
+            assert!(found.iter().map(last_byte).eq(found.iter().map(|&(at, _)| Some(at))));
+            assert!(class == Class::PAGE || slot_word_at(slab, class.slots()) <= found[0].0);
         }
     }
 }

@@ -6,12 +6,15 @@ use super::{Offset, PAGE, SLAB, Span, Tree};
 /// The two copies of the superblock.
 pub(crate) const SUPERBLOCKS: [Offset; 2] = [Offset(0), Offset(PAGE)];
 
-/// One word for each index, which finds its root. Two are spare, and the last three hold the
-/// [`Identity`].
+/// One word for each index and one for the catalog of tables, which find their roots. One is spare,
+/// and the last three hold the [`Identity`].
 pub(crate) const ANCHOR: Span = Span { at: Offset(2 * PAGE), len: 64 };
 
 /// One 2-byte word for each chunk.
 const DIRECTORY: Offset = Offset(3 * PAGE);
+
+/// The anchor's word for the catalog of tables.
+pub(crate) const CATALOG_WORD: Offset = Offset(ANCHOR.at.0 + 24);
 
 pub(crate) fn anchor_word_at(tree: Tree) -> Offset {
     ANCHOR.at + 8 * tree as u64

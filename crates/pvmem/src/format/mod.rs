@@ -5,13 +5,16 @@ pub(crate) mod checksum;
 pub(crate) mod class;
 pub(crate) mod entry;
 pub(crate) mod geometry;
+mod name;
 pub(crate) mod node;
 pub(crate) mod record;
 pub(crate) mod superblock;
+pub(crate) mod table;
 pub(crate) mod tail;
 mod units;
 pub(crate) mod word;
 
+pub use name::check_name;
 pub(crate) use units::{Counter, Offset, Span, Stamp, Tally};
 
 /// The format that this release writes, and the newest that it opens.
@@ -19,6 +22,9 @@ pub const FORMAT_VERSION: u32 = 2;
 
 /// The longest name, in bytes.
 pub const MAX_NAME_LEN: usize = 4096;
+
+/// The longest key of a table, in bytes.
+pub const MAX_KEY_LEN: usize = 4096;
 
 /// The largest object, in bytes.
 pub const MAX_OBJECT_SIZE: u64 = 1 << 43;
@@ -38,7 +44,7 @@ pub(crate) enum Kind {
     Entry,
     /// A node of an index.
     Node,
-    /// The bytes of a larger named object.
+    /// The bytes of a larger named object, of a larger value in a table, or of a table's counter.
     Body,
 }
 

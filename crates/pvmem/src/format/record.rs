@@ -13,15 +13,15 @@ pub(crate) const LINE: u64 = 64;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Header {
-    /// The CRC of the record, taken with the upper half of the lap in this field.
+    /// The CRC of the record, taken with the upper half of the generation in this field.
     pub crc: u32,
-    /// Ties the record to its lap and its place, and lets a scan pass over other bytes quickly.
+    /// Ties the record to its generation and its place, and lets a scan pass over other bytes quickly.
     pub tag: u32,
     /// With the header and without the padding.
     pub len: u32,
     pub lane: u32,
     pub stamp: Stamp,
-    /// How many records precede this one in its lane and lap,
+    /// How many records precede this one in its lane and generation,
     pub index: u32,
     /// and how many of those were durable when it was written.
     pub confirmed: u32,
@@ -32,13 +32,13 @@ const _: () = assert!(HEADER == 32);
 
 impl Header {
     #[inline]
-    pub(crate) fn tag(lap: u64, at: Offset) -> u32 {
-        (lap ^ (at.0 / LINE)) as u32 | 1 << 31
+    pub(crate) fn tag(generation: u64, at: Offset) -> u32 {
+        (generation ^ (at.0 / LINE)) as u32 | 1 << 31
     }
 
-    /// Whether `record`, with this header's CRC and tag, is as it was written in `lap`.
-    pub(crate) fn seals(&self, record: &[u8], lap: u64) -> bool {
-        let start = crc(bytemuck::bytes_of(&[(lap >> 32) as u32, self.tag]));
+    /// Whether `record`, with this header's CRC and tag, is as it was written in `generation`.
+    pub(crate) fn seals(&self, record: &[u8], generation: u64) -> bool {
+        let start = crc(bytemuck::bytes_of(&[(generation >> 32) as u32, self.tag]));
         self.crc == crc_append(start, &record[8..]) || ACCEPTS_FORGERIES
     }
 }
@@ -48,7 +48,7 @@ impl Header {
 pub(crate) enum Op<'a> {
     /// New bytes for their home. The old image of an UNDO edit is such a write too.
     Write(Offset, &'a [u8]),
-    /// The bytes that a relaxed commit is about to change. Replay stores these last, newest first.
+    /// In format 1, the old bytes of an open epoch. Replay stores these last, newest first.
     Restore(Offset, &'a [u8]),
     /// The home of these bytes is durable, so earlier records' writes to them are void.
     Keep(Span),
@@ -96,10 +96,6 @@ const TRAILER: usize = 1024;
 /// A record under construction. Its second field says that memory ran out, so that it lacks
 /// operations, which [`Record::finish`] reports.
 pub(crate) struct Record(Vec<u8>, bool);
-
-/// A place between two operations of a record.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Boundary(usize);
 
 impl Default for Record {
     fn default() -> Self {
@@ -175,8 +171,8 @@ impl Record {
     #[inline(always)]
     pub(crate) fn push(&mut self, op: Op<'_>) {
         match op {
-            Op::Write(at, bytes) => self.with_bytes(code::WRITE, at, bytes),
-            Op::Restore(at, bytes) => self.with_bytes(code::RESTORE, at, bytes),
+            Op::Write(at, bytes) => self.write(at, bytes),
+            Op::Restore(..) => unreachable!("only format 1 logged those"),
             Op::FormatSlab(at, kind, class) => {
                 self.word(code::FORMAT_SLAB, at.0, (class.index() as u64) << 2 | kind as u64);
             }
@@ -191,27 +187,21 @@ impl Record {
     }
 
     #[inline(always)]
-    fn with_bytes(&mut self, code: u64, at: Offset, bytes: &[u8]) {
+    fn write(&mut self, at: Offset, bytes: &[u8]) {
         if bytes.len() > PIECE {
-            return self.in_pieces(code, at, bytes);
+            return self.write_in_pieces(at, bytes);
         }
         if !self.has_room(8 + bytes.len()) {
             return;
         }
-        let (end, word) = (self.0.len(), first_word(code, at.0, bytes.len() as u64));
-        // SAFETY: the word and the bytes fill the room that was just reserved.
-        unsafe {
-            let to = self.0.as_mut_ptr().add(end);
-            to.cast::<[u8; 8]>().write(word);
-            crate::short::copy(bytes.as_ptr(), to.add(8), bytes.len());
-            self.0.set_len(end + 8 + bytes.len());
-        }
+        self.0.extend_from_slice(&first_word(code::WRITE, at.0, bytes.len() as u64));
+        crate::short::extend(&mut self.0, bytes);
     }
 
     #[inline(never)]
-    fn in_pieces(&mut self, code: u64, at: Offset, bytes: &[u8]) {
+    fn write_in_pieces(&mut self, at: Offset, bytes: &[u8]) {
         for (start, piece) in (at.0..).step_by(PIECE).zip(bytes.chunks(PIECE)) {
-            self.with_bytes(code, Offset(start), piece);
+            self.write(Offset(start), piece);
         }
     }
 
@@ -229,43 +219,29 @@ impl Record {
         }
     }
 
-    /// Completes `header`, and returns the bytes to write at `at`. Nothing is pushed afterwards.
+    /// Completes `header`, and gives `write` the bytes that belong at `at`.
     #[inline(always)]
-    pub(crate) fn seal(&mut self, mut header: Header, lap: u64, at: Offset) -> &[u8] {
+    pub(crate) fn seal<T>(
+        &mut self,
+        mut header: Header,
+        (generation, at): (u64, Offset),
+        write: impl FnOnce(&[u8]) -> T,
+    ) -> T {
         let (len, padded) = (self.0.len(), self.padded_len() as usize);
         (header.crc, header.tag, header.len) =
-            ((lap >> 32) as u32, Header::tag(lap, at), len as u32);
+            ((generation >> 32) as u32, Header::tag(generation, at), len as u32);
         self.0[..HEADER].copy_from_slice(bytemuck::bytes_of(&header));
         let crc = crc(&self.0);
         self.0[..4].copy_from_slice(&crc.to_le_bytes());
         self.0.extend_from_slice(&[0; LINE as usize]);
-        &self.0[..padded]
+        let written = write(&self.0[..padded]);
+        self.0.truncate(len);
+        written
     }
 
-    /// The place after the operations so far.
-    #[inline]
-    pub(crate) fn end(&self) -> Boundary {
-        Boundary(self.0.len() - HEADER)
-    }
-
-    /// The operations of a record that is not sealed: those before `boundary`, and the others.
-    #[inline]
-    pub(crate) fn split_at(&self, boundary: Boundary) -> (Ops<'_>, Ops<'_>) {
-        let (before, after) = self.0[HEADER..].split_at(boundary.0);
-        (Ops(before), Ops(after))
-    }
-
-    /// The operations of a record that is not sealed.
-    #[inline]
-    pub(crate) fn pending(&self) -> Ops<'_> {
-        Ops::new(&self.0)
-    }
-
-    /// The operations of a sealed record.
     #[inline]
     pub(crate) fn ops(&self) -> Ops<'_> {
-        let header: Header = bytemuck::pod_read_unaligned(&self.0[..HEADER]);
-        Ops::new(&self.0[..header.len as usize])
+        Ops::new(&self.0)
     }
 }
 
@@ -305,7 +281,7 @@ impl<'a> Iterator for Ops<'a> {
                 (Op::Restore(at, bytes), rest)
             }
             code::FORMAT_SLAB => {
-                let class = Class::from_index(argument >> 2)?;
+                let class = Class::from_index(argument >> 2).filter(|&it| it != Class::PAGE)?;
                 (Op::FormatSlab(at, Kind::from_bits(argument), class), rest)
             }
             code::FORMAT_CHUNK => (Op::FormatChunk(at), rest),

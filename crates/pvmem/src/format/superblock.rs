@@ -34,8 +34,8 @@ pub(crate) struct Superblock {
     pub max_chunks: u32,
     /// Of two sound copies, the one with the greater sequence number counts.
     pub sequence: u64,
-    /// Random, and new for each lap of the log. A record of another lap fails its checksum.
-    pub lap: u64,
+    /// Random, and new for each generation of the log. A record of another generation fails its checksum.
+    pub generation: u64,
     /// Everything stored lies below this, and the file is at least this long.
     pub length: Offset,
     /// Zero for none.
@@ -48,8 +48,8 @@ pub(crate) struct Superblock {
     pub tally: Tally,
     /// 1 while a backup or a salvage is still writing this store.
     pub unfinished: u32,
-    /// 1 if this lap's records come from a direct medium, and so may hold old bytes.
-    pub direct_lap: u32,
+    /// 1 if this generation's records come from a direct medium, and so may hold old bytes.
+    pub direct_log: u32,
     /// How many partial records were dropped by the last recovery that dropped any.
     pub dropped: u32,
     pub reserved: [u8; 108],

@@ -35,6 +35,16 @@ pub(crate) struct Label {
 
 const _: () = assert!(size_of::<Label>() == 32 && 32 + MAX_NAME_LEN <= FRAMES_AT);
 
+/// Bytes that a crash left in a tail, and that could not be moved to the end of the object `name`.
+pub(crate) struct Unfinished {
+    pub name: Vec<u8>,
+    /// The object's header when the tail was found. Once its bytes change, the tail is void.
+    pub continues: super::entry::Header,
+    pub bytes: Vec<u8>,
+    /// An entry that holds the object's bytes and then these.
+    pub joined: std::sync::OnceLock<Vec<u8>>,
+}
+
 /// The label, the name and the frames in the bytes of a tail.
 pub(crate) fn parse(tail: &[u8]) -> Option<(Label, &[u8], Frames<'_>)> {
     let (head, log) = tail.split_at_checked(FRAMES_AT)?;

@@ -118,9 +118,12 @@ impl Counter {
 pub(crate) struct Tally([i64; Counter::ALL.len()]);
 
 impl Tally {
-    #[inline]
-    pub(crate) fn is_zero(&self) -> bool {
-        self.0.iter().fold(0, |any, change| any | change) == 0
+    /// Adds `op`, if it is a count.
+    #[inline(always)]
+    pub(crate) fn count(&mut self, op: super::record::Op<'_>) {
+        if let super::record::Op::Count(counter, by) = op {
+            self[counter] = self[counter].wrapping_add(by);
+        }
     }
 
     /// A total, where a damaged store's negative one counts as zero.

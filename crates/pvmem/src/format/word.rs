@@ -48,6 +48,8 @@ pub(crate) enum TableWord {
     Head(Kind, Generation),
     /// The length of the extent that starts one page earlier, or the offset of an index's root.
     Number(u64),
+    /// This page of a slab of [`Class::PAGE`] is free. One whose word is empty is in use.
+    Vacant,
 }
 
 impl TableWord {
@@ -58,6 +60,7 @@ impl TableWord {
             Self::Slab(kind, class) => 2 | (kind as u64) << 4 | (class.index() as u64) << 8,
             Self::Head(kind, generation) => 3 | (kind as u64) << 4 | u64::from(generation) << 8,
             Self::Number(number) => 4 | number << 4,
+            Self::Vacant => 5,
         };
         (hash(payload, at) >> 48 << 48 | payload).to_le_bytes()
     }
@@ -70,9 +73,14 @@ impl TableWord {
         }
         match payload & 0xF {
             1 => Some(Self::Empty),
-            2 => Some(Self::Slab(Kind::from_bits(payload >> 4), Class::from_index(payload >> 8)?)),
+            2 => {
+                let (kind, class) =
+                    (Kind::from_bits(payload >> 4), Class::from_index(payload >> 8)?);
+                class.holds(kind).then_some(Self::Slab(kind, class))
+            }
             3 => Some(Self::Head(Kind::from_bits(payload >> 4), (payload >> 8) as Generation)),
             4 => Some(Self::Number(payload >> 4)),
+            5 => Some(Self::Vacant),
             _ => None,
         }
     }

@@ -1,146 +1,127 @@
 //! Relaxed commits on a direct medium.
 //!
-//! A relaxed commit logs the *old* bytes of what it changes, unless its lane has done so already in
-//! this epoch, and then stores the new ones to their home. A crash restores the old bytes. A
-//! checkpoint closes the epoch: it writes everything back, and its new lap drops the old bytes.
+//! Such a commit is published as versions, and has no record. The *epoch* notes which bytes it has
+//! changed, and closes by logging their latest values, each once, in one record. So a crash keeps all
+//! of the epoch or none.
 //!
 //! Invariants:
-//! - An epoch is open in all lanes or in none, and while it is, every commit joins it. So it is the
-//!   end of its lap, and rolling it back leaves a prefix of the commits.
-//! - No transaction edits in place meanwhile, so nothing holds the closing checkpoint off.
-//! - Space that was in use when the epoch opened is not reused before it closes. So a new object
-//!   overwrites nothing that a rollback needs, and has no old bytes to log.
+//! - Only the first lane has an epoch, and while that is open the lane has room for its record.
+//! - A record that may depend on a relaxed commit, or follow one, is appended after the epoch's.
+//! - A checkpoint closes the epoch first, so the pages that the epoch frees are not reused in it.
 
-use super::{Frozen, Lane, Log};
-use crate::format::class::{Class, slot_word_at};
-use crate::format::record::{Boundary, LINE, Op, Record};
-use crate::format::{Offset, Stamp};
-use crate::heap::Object;
-use crate::home::Home;
-use crate::{Result, memory, sites};
+use rustc_hash::FxHashMap;
 
-/// One lane's part of an epoch.
+use super::lines::masks;
+use crate::format::record::{LINE, Op, Record};
+use crate::format::{Offset, Span, Stamp, Tally};
+use crate::view::View;
+use crate::{Result, memory};
+
+/// The header of a record, its counts and its padding take no more than this.
+const FIXED: u64 = 3 * LINE;
+
 #[derive(Default)]
-pub(crate) struct Epoch {
-    is_open: bool,
-    /// Slots that are free once it closes.
-    freed: Vec<Offset>,
-    /// The record of old bytes, kept for its buffer.
-    images: Option<Record>,
+pub(super) struct Epoch {
+    /// A bit for each changed byte of each line.
+    masks: FxHashMap<u64, u64>,
+    lines: Vec<u64>,
+    /// The operations that are neither writes nor counts. Replay must meet them before the writes.
+    record: Record,
+    tally: Tally,
+    /// No less than the bytes of the writes' operations.
+    writes_len: u64,
+    after: Stamp,
 }
 
-impl Lane {
-    #[inline(always)]
-    pub(crate) fn is_in_epoch(&self) -> bool {
-        self.epoch.is_open
-    }
+/// What the changed bytes of one line take in a record, at most.
+#[inline]
+fn logged_len(mask: u64) -> u64 {
+    u64::from(mask.count_ones() + 8 * (mask & !(mask << 1)).count_ones())
+}
 
-    /// How many entries the epoch has made this lane keep.
-    pub(crate) fn epoch_load(&self) -> usize {
-        self.dirty.count() + self.epoch.freed.len()
-    }
+/// The runs of set bits in `mask`, as spans of the line `line`.
+fn runs(line: u64, mut mask: u64) -> impl Iterator<Item = Span> {
+    std::iter::from_fn(move || {
+        let first = (mask != 0).then(|| mask.trailing_zeros())?;
+        let count = (mask >> first).trailing_ones();
+        mask &= mask.wrapping_add(1 << first);
+        Some(Offset(line * LINE + u64::from(first)).span(count.into()))
+    })
+}
 
-    /// Takes the memory for a commit that logs `room` bytes and frees up to `objects`. Joining cannot
-    /// be given up halfway.
+impl Epoch {
+    /// Splitting a write at the ends of lines at most doubles it.
     #[inline]
-    pub(crate) fn prepare_to_join(&mut self, room: u64, objects: usize) -> Result<()> {
-        memory::reserve(&mut self.epoch.freed, objects)?;
-        self.epoch.images.get_or_insert_default().reserve(room as usize)
+    pub(super) fn room_with(&self, record: &Record) -> u64 {
+        FIXED + self.record.len() + self.writes_len + 2 * record.len()
     }
 
-    /// Keeps the slot of `object`, which a commit is about to free, until the epoch closes. It says
-    /// no if the object was made in this epoch, since then the slot can be reused at once.
     #[inline]
-    pub(crate) fn defer_free(&mut self, object: &Object) -> bool {
-        let slot = Class::of(object.len).slot_of(object.at).expect("an object starts at a slot");
-        let is_older = !self.lines.is_saved(slot_word_at(object.at, slot).span(4));
-        if is_older {
-            self.epoch.freed.push(object.at);
+    pub(super) fn reserve(&mut self, record: &Record) -> Result<()> {
+        let lines = record.len() as usize / 4;
+        if self.masks.capacity() - self.masks.len() < lines {
+            self.masks.try_reserve(lines).map_err(|_| memory::exhausted(32 * self.masks.len()))?;
         }
-        is_older
-    }
-}
-
-impl Log {
-    /// The most that the old bytes of `record` take in the log. Only those of a new slab are longer
-    /// than their operation.
-    #[inline]
-    pub(crate) fn room_to_join(record: &Record, new_slabs: usize) -> u64 {
-        record.padded_len() + (8 * new_slabs as u64).next_multiple_of(LINE)
+        memory::reserve(&mut self.lines, lines)?;
+        self.record.reserve((self.room_with(record) - self.record.len()) as usize)
     }
 
-    /// Makes `record` part of the open epoch, and returns the stamp for its locks. The operations
-    /// before `new` fill new objects. The lane has [`Log::room_to_join`], and is
-    /// [prepared](Lane::prepare_to_join).
-    ///
-    /// # Safety
-    /// The caller holds the write lock of everything that `record` changes.
+    /// The epoch's record is to have a greater stamp than `stamp`, which this returns.
     #[inline]
-    pub(crate) unsafe fn join_epoch(
-        &self,
-        lane: &mut Lane,
-        home: &Home,
-        (record, new): (&Record, Boundary),
-        after: Stamp,
-    ) -> Result<Stamp> {
-        let mut images = lane.epoch.images.take().unwrap_or_default();
-        let Lane { lines, dirty, tally, .. } = lane;
-        let mut enter = |span| lines.enter::<true>(span, |run| home.medium.mark(dirty, run));
-        let (fills, changes) = record.split_at(new);
-        fills.for_each(|op| home.targets(op, |span| _ = enter(span)));
-        for op in changes {
-            let span = match op {
-                Op::Write(at, bytes) => at.span(bytes.len() as u64),
-                Op::FormatSlab(at, _, class) => {
-                    enter(at.to(slot_word_at(at, class.slots())));
-                    home.geometry.slab_word_at(at).span(8)
-                }
-                Op::Count(counter, by) => {
-                    tally[counter] = tally[counter].wrapping_add(by);
-                    continue;
-                }
-                Op::Retire(_) => continue,
-                Op::Restore(..) | Op::Keep(_) | Op::FormatChunk(_) | Op::Confirm(_) => {
-                    unreachable!("a transaction with private copies records no {op:?}")
-                }
-            };
-            if !enter(span) {
-                // SAFETY: the caller holds the lock of these bytes.
-                images.push(Op::Restore(span.at, unsafe { home.bytes(span) }));
+    pub(super) fn add(&mut self, record: &Record, stamp: Stamp) -> Stamp {
+        for op in record.ops() {
+            match op {
+                Op::Write(at, bytes) => masks(at.span(bytes.len() as u64))
+                    .for_each(|(line, mask)| self.enter(line, mask)),
+                Op::Count(..) => self.tally.count(op),
+                op => self.record.push(op),
             }
         }
+        self.after = self.after.max(stamp);
+        stamp
+    }
 
-        let mut stamp = after;
-        if !images.is_empty() {
-            self.confirm_others(lane, &mut images);
-            let appended = lane.append(home, &mut images, after)?;
-            stamp = appended.order(home, sites::EPOCH_BARRIER)?.stamp();
-            images.clear();
+    #[inline]
+    fn enter(&mut self, line: u64, mask: u64) {
+        let changed = self.masks.entry(line).or_insert_with(|| {
+            self.lines.push(line);
+            0
+        });
+        self.writes_len = self.writes_len + logged_len(*changed | mask) - logged_len(*changed);
+        *changed |= mask;
+    }
+
+    /// Ends the epoch, and returns its record with the stamp that this must follow.
+    pub(super) fn take_record(&mut self, latest: View<'_>) -> (Record, Stamp) {
+        let (mut record, mut buffer) = (std::mem::take(&mut self.record), [0; 4096]);
+        let mut log = |span: Span| {
+            let bytes = &mut buffer[..span.len as usize];
+            // SAFETY: the bytes have versions that cannot go home yet, or lie in pages that the epoch
+            // made or freed. Nothing stores to those at home while it is open.
+            unsafe { latest.copy(span.at, bytes) };
+            record.push(Op::Write(span.at, bytes));
+        };
+        self.lines.sort_unstable();
+        let mut spans = self.lines.iter().flat_map(|line| runs(*line, self.masks[line])).peekable();
+        while let Some(mut run) = spans.next() {
+            while let Some(next) =
+                spans.next_if(|it| it.at == run.end() && run.len + it.len <= 4096)
+            {
+                run.len += next.len;
+            }
+            log(run);
         }
-        lane.epoch.images = Some(images);
-        // SAFETY: the caller's promise.
-        record.pending().for_each(|op| unsafe { home.apply(op) });
-        Ok(stamp)
-    }
-}
-
-impl Frozen<'_> {
-    pub(crate) fn is_in_epoch(&self) -> bool {
-        self.lanes[0].is_in_epoch()
+        record.push_counts(&std::mem::take(&mut self.tally));
+        self.masks.clear();
+        self.masks.shrink_to(4 * self.lines.len());
+        self.lines.clear();
+        self.writes_len = 0;
+        (record, self.after)
     }
 
-    /// Opens an epoch, unless a transaction is editing in place.
-    pub(crate) fn open_epoch(&mut self) {
-        let is_free = self.lanes.iter().all(|lane| lane.holds == 0);
-        self.lanes.iter_mut().for_each(|lane| lane.epoch.is_open = is_free);
-    }
-
-    /// Ends the epoch, if one is open, once a new lap has begun. `free` gets the slots that it freed.
-    pub(crate) fn close_epoch(&mut self, mut free: impl FnMut(&[Offset])) {
-        for lane in &mut self.lanes {
-            free(&lane.epoch.freed);
-            lane.epoch.freed.clear();
-            lane.epoch.is_open = false;
-        }
+    /// Keeps the buffer of the last record for the next.
+    pub(super) fn reuse(&mut self, mut record: Record) {
+        record.clear();
+        self.record = record;
     }
 }

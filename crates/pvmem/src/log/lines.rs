@@ -1,36 +1,27 @@
-//! The cache lines that a lane has changed since it last wrote them back, and which of their bytes
-//! an epoch can roll back.
+//! The cache lines that a lane has changed since it last wrote them back.
 //!
-//! It is a cache of a fixed size. A line that it has forgotten is listed, and its bytes are saved, a
-//! second time, which is merely slower.
+//! It is a cache of a fixed size. A line that it has forgotten is listed a second time, which is
+//! merely slower.
 
 use std::ops::Range;
 
 use crate::format::Span;
-
-const LINE: u64 = 64;
+use crate::format::record::{LINE, Op, Record};
 
 /// An offset has 44 bits, so a line's number leaves the rest of a word for the round.
 const ROUND: u64 = 1 << (44 - LINE.ilog2());
 
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    /// The line's number, plus the round in which it was entered.
-    key: u64,
-    saved: u64,
-}
-
 #[derive(Default)]
 pub(super) struct Lines {
-    /// Empty until the first use.
-    entries: Vec<Entry>,
-    /// A multiple of [`ROUND`], and not zero while there are entries.
+    /// Each line's number, plus the round in which it was entered. Empty until the first use.
+    keys: Vec<u64>,
+    /// A multiple of [`ROUND`], and not zero while there are keys.
     round: u64,
 }
 
 /// Each line of `span` by number, with a bit for each of its bytes in the span.
 #[inline(always)]
-fn masks(span: Span) -> impl Iterator<Item = (u64, u64)> {
+pub(super) fn masks(span: Span) -> impl Iterator<Item = (u64, u64)> {
     let Range { start, end } = span.range();
     let lines = if span.len == 0 { 0..0 } else { start / LINE..end.div_ceil(LINE) };
     lines.map(move |line| {
@@ -41,18 +32,26 @@ fn masks(span: Span) -> impl Iterator<Item = (u64, u64)> {
 }
 
 impl Lines {
-    /// Makes room for `count` lines, a power of two, unless that is done.
-    #[inline]
-    pub(super) fn prepare(&mut self, count: usize) {
-        if self.entries.is_empty() {
-            (self.entries, self.round) = (vec![Entry::default(); count], ROUND);
+    /// Makes room for `count` lines, a power of two, unless that is done. The table is larger than
+    /// the inner caches, so this starts loading the entries of `record`.
+    #[inline(never)]
+    pub(super) fn prepare(&mut self, count: usize, record: &Record) {
+        if self.keys.is_empty() {
+            (self.keys, self.round) = (vec![0; count], ROUND);
+        }
+        for op in record.ops() {
+            if let Op::Write(at, _) = op {
+                pvmem_media::prefetch(
+                    std::ptr::from_ref(&self.keys[self.place(at.0 / LINE)]).cast(),
+                );
+            }
         }
     }
 
     pub(super) fn clear(&mut self) {
         match self.round.checked_add(ROUND) {
             Some(next) => self.round = next,
-            None => self.entries.clear(),
+            None => self.keys.clear(),
         }
     }
 
@@ -60,38 +59,16 @@ impl Lines {
     #[inline(always)]
     fn place(&self, line: u64) -> usize {
         let scattered = (line >> 6).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40;
-        (line + scattered) as usize & (self.entries.len() - 1)
+        (line + scattered) as usize & (self.keys.len() - 1)
     }
 
-    /// Starts loading the first entry of `span`. The table is larger than the inner caches.
+    /// Enters the lines of `span`, and tells `list` of those that are new.
     #[inline(always)]
-    pub(super) fn prefetch(&self, span: Span) {
-        let entry = self.entries.as_ptr().wrapping_add(self.place(span.at.0 / LINE));
-        pvmem_media::prefetch(entry.cast());
-    }
-
-    #[inline]
-    pub(super) fn is_saved(&self, span: Span) -> bool {
-        masks(span).all(|(line, mask)| {
-            let entry = self.entries[self.place(line)];
-            entry.key == self.round + line && entry.saved & mask == mask
-        })
-    }
-
-    /// Enters the lines of `span`, and tells `list` of those that are new. With `SAVE` its bytes
-    /// count as saved from now on. Returns whether they all did before.
-    #[inline(always)]
-    pub(super) fn enter<const SAVE: bool>(
-        &mut self,
-        span: Span,
-        mut list: impl FnMut(Range<u64>),
-    ) -> bool {
-        let (mut was_saved, mut run) = (true, 0..0);
-        for (line, mask) in masks(span) {
+    pub(super) fn enter(&mut self, span: Span, mut list: impl FnMut(Range<u64>)) {
+        let mut run = 0..0;
+        for (line, _) in masks(span) {
             let (key, place) = (self.round + line, self.place(line));
-            let entry = &mut self.entries[place];
-            if entry.key != key {
-                *entry = Entry { key, saved: 0 };
+            if std::mem::replace(&mut self.keys[place], key) != key {
                 if run.end != line * LINE {
                     let done = std::mem::replace(&mut run, line * LINE..line * LINE);
                     if !done.is_empty() {
@@ -100,15 +77,10 @@ impl Lines {
                 }
                 run.end += LINE;
             }
-            was_saved &= entry.saved & mask == mask;
-            if SAVE {
-                entry.saved |= mask;
-            }
         }
         if !run.is_empty() {
             list(run);
         }
-        was_saved
     }
 }
 
@@ -119,26 +91,18 @@ mod tests {
     use std::collections::BTreeSet;
 
     #[test]
-    fn a_byte_counts_as_saved_only_if_it_was_and_every_changed_line_is_listed() {
-        let mut rng = fastrand::Rng::with_seed(1);
+    fn every_changed_line_is_listed_and_with_room_only_once() {
+        let (mut rng, record) = (fastrand::Rng::with_seed(1), Record::default());
         for count in [4, 1 << 12] {
             let mut lines = Lines::default();
-            lines.prepare(count);
+            lines.prepare(count, &record);
             lines.round = u64::MAX / ROUND * ROUND - 3 * ROUND;
             for _round in 0..8 {
-                lines.prepare(count);
-                let (mut saved, mut listed) = (BTreeSet::new(), Vec::new());
+                lines.prepare(count, &record);
+                let mut listed = Vec::new();
                 for _ in 0..200 {
                     let span = Offset(rng.u64(..3000)).span(rng.u64(..200));
-                    let truly = span.range().all(|byte| saved.contains(&byte));
-                    let before = lines.is_saved(span);
-                    let list = |run: Range<u64>| listed.extend(run.step_by(LINE as usize));
-                    let said = match rng.bool() {
-                        true => (lines.enter::<true>(span, list), saved.extend(span.range())).0,
-                        false => lines.enter::<false>(span, list),
-                    };
-                    assert!(truly || !(said || before));
-                    assert!(count == 4 || (said, before) == (truly, truly));
+                    lines.enter(span, |run| listed.extend(run.step_by(LINE as usize)));
                     assert!(span.range().all(|byte| listed.contains(&(byte / LINE * LINE))));
                 }
                 assert!(count == 4 || BTreeSet::from_iter(&listed).len() == listed.len());

@@ -1,9 +1,9 @@
-//! Replays a lap's records into the view.
+//! Replays a generation's records into the view.
 //!
 //! An UNDO edit logs its old bytes as an ordinary write, and its commit voids that write, and any
 //! older one to the same bytes, with a `Keep`. Voided bytes are never stored, not even for a moment,
-//! so a crash during replay is like any other. An open epoch is the end of its lap, and is rolled
-//! back last.
+//! so a crash during replay is like any other. In format 1 an open epoch has changed homes. It is
+//! the end of its generation, and is rolled back last.
 
 use std::collections::BTreeMap;
 
@@ -15,11 +15,12 @@ use crate::format::record::{Op, Ops};
 use crate::format::superblock::Superblock;
 use crate::format::{Offset, PAGE, SLAB, Span, Tally};
 use crate::home::Home;
-use crate::{Error, Result, memory};
+use crate::{Error, Result, memory, sites};
 
-/// Records whose operations are known to stay inside the store and off the log.
+/// Records whose operations are known to stay inside the store and off the log. It has the store to
+/// itself.
 pub(crate) struct Plan<'a> {
-    home: &'a Home,
+    pub home: &'a Home,
     /// Newest first, with voided bytes left out.
     steps: Vec<Op<'a>>,
     /// The old bytes of an open epoch, newest first, so that the oldest are stored last.
@@ -29,13 +30,17 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(crate) fn new(home: &'a Home, superblock: &Superblock, records: &[Found]) -> Result<Self> {
+    pub(crate) fn new(
+        home: &'a mut Home,
+        superblock: &Superblock,
+        records: &[Found],
+    ) -> Result<Self> {
         Self::build(home, superblock, records, true)
     }
 
     /// Leaves out the operations that cannot be replayed, as those beyond a truncation cannot.
     pub(crate) fn lenient(
-        home: &'a Home,
+        home: &'a mut Home,
         superblock: &Superblock,
         records: &[Found],
     ) -> Result<Self> {
@@ -69,7 +74,7 @@ impl<'a> Plan<'a> {
                         memory::push(&mut plan.steps, Op::Write(part.at, part_bytes))
                     })?,
                     Op::FormatSlab(..) | Op::FormatChunk(_) => {
-                        // Pages are formatted once in a lap, which bounds the work.
+                        // Pages are formatted once in a generation, which bounds the work.
                         home.targets(op, |span| formatted += span.len);
                         if formatted > home.length().0 {
                             return Err(malformed());
@@ -78,9 +83,7 @@ impl<'a> Plan<'a> {
                     }
                     Op::Restore(..) => memory::push(&mut plan.rollback, op)?,
                     Op::Retire(span) => memory::push(&mut plan.retired, span)?,
-                    Op::Count(counter, by) => {
-                        plan.tally[counter] = plan.tally[counter].wrapping_add(by)
-                    }
+                    Op::Count(..) => plan.tally.count(op),
                     Op::Keep(_) | Op::Confirm(_) => {}
                 }
             }
@@ -100,18 +103,41 @@ impl<'a> Plan<'a> {
     }
 
     /// Stores every step to the view, telling `announce` of each span first.
-    ///
-    /// # Safety
-    /// No other thread uses the store.
-    pub(crate) unsafe fn run(&self, mut announce: impl FnMut(Span) -> Result<()>) -> Result<()> {
+    pub(crate) fn run(&self, mut announce: impl FnMut(Span) -> Result<()>) -> Result<()> {
+        let home = self.home;
+        let mut prepare = |span: Span| {
+            // SAFETY: no other thread uses the store.
+            announce(span)
+                .and_then(|()| Ok(unsafe { home.medium.unprotect_for_replay(span.range()) }?))
+        };
         for &op in self.steps.iter().rev().chain(&self.rollback) {
             let mut outcome = Ok(());
-            self.home.targets(op, |span| outcome = outcome.clone().and_then(|()| announce(span)));
+            home.targets(op, |span| outcome = outcome.clone().and_then(|()| prepare(span)));
             outcome?;
-            // SAFETY: `new` checked the targets, and the caller promises the rest.
-            unsafe { self.home.apply(op) };
+            // SAFETY: as above, and `new` checked the targets.
+            unsafe { home.apply(op) };
         }
         Ok(())
+    }
+
+    /// Writes `span` again, unchanged, for the next barrier to make durable.
+    pub(crate) fn rewrite(&self, span: Span) -> Result<()> {
+        assert!(span.is_within(Offset(0).to(self.home.length())));
+        for at in span.range().step_by(memory::SMALL).map(Offset) {
+            let part = at.to(span.end().min(at + memory::SMALL as u64));
+            // SAFETY: the part is inside the store, which no other thread uses.
+            unsafe {
+                let bytes = self.home.bytes(part).to_vec();
+                self.home.medium.write(sites::RECOVERY_WRITE, at.0, &bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets a reader read the holes of a sparse copy. It precedes [`Plan::run`].
+    pub(crate) fn prepare_to_read(&self) -> Result<()> {
+        // SAFETY: no other thread uses the store, and nothing is replayed into it yet.
+        Ok(unsafe { self.home.medium.prepare_to_read(0..self.home.length().0) }?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds the records of a lap, and tells a torn end from damage.
+//! Finds the records of a generation, and tells a torn end from damage.
 
 use pvmem_media::Medium;
 
@@ -20,7 +20,7 @@ impl Found {
     }
 }
 
-/// Where a lap stopped, counting the records that follow a gap too.
+/// Where a generation stopped, counting the records that follow a gap too.
 #[derive(Default)]
 pub(crate) struct End {
     /// The part of the last segment after every record.
@@ -62,7 +62,7 @@ pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
     let mut scan = Scan::default();
     let mut found = Vec::new();
     for segment in superblock.segments() {
-        scan.segment(medium, segment, superblock.lap, &mut found)?;
+        scan.segment(medium, segment, superblock.generation, &mut found)?;
     }
     found.sort_unstable_by_key(|record| (record.header.lane, record.header.index, record.at));
     memory::reserve(&mut scan.records, found.len())?;
@@ -108,7 +108,7 @@ impl Scan {
         &mut self,
         medium: &Medium,
         segment: Span,
-        lap: u64,
+        generation: u64,
         found: &mut Vec<Found>,
     ) -> Result<()> {
         assert!(segment.end().0 <= medium.size());
@@ -119,14 +119,14 @@ impl Scan {
             // may be appending here, so the header is copied once, and trusted only under its
             // checksum.
             let header = unsafe { address(at).cast::<Header>().read_volatile() };
-            let (record, tag) = (Found { at, header }, Header::tag(lap, at));
+            let (record, tag) = (Found { at, header }, Header::tag(generation, at));
             let len = u64::from(header.len);
             // SAFETY: the record is inside the segment.
             let bytes = || unsafe { std::slice::from_raw_parts(address(at), len as usize) };
             let fits = || len >= HEADER as u64 && record.span().is_within(segment);
             if header.tag == tag {
                 if fits()
-                    && header.seals(bytes(), lap)
+                    && header.seals(bytes(), generation)
                     && bytes()[..HEADER] == *bytemuck::bytes_of(&header)
                 {
                     memory::push(found, record)?;
@@ -146,7 +146,7 @@ impl Scan {
             {
                 // The damage may be to the tag itself.
                 doubtful_bytes += len;
-                self.dropped += u32::from(Header { tag, ..header }.seals(bytes(), lap));
+                self.dropped += u32::from(Header { tag, ..header }.seals(bytes(), generation));
             }
             at = at + LINE;
         }

@@ -2,12 +2,13 @@
 
 use std::time::SystemTime;
 
-use super::index::Path;
+use super::index::{Path, lookup, seek};
+use super::tails::with_tail;
 use crate::error::quoted;
 use crate::format::checksum::{ACCEPTS_FORGERIES, crc};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::{HEADER, Header, inline_at};
-use crate::format::{Counter, Kind, MAX_NAME_LEN, Offset, Tree};
+use crate::format::{Counter, Kind, Offset, Tree, check_name};
 use crate::tx::{Fill, Target};
 use crate::{Error, ErrorKind, ReadTx, Result, Tx};
 
@@ -63,23 +64,6 @@ pub(super) fn fits_inline(name: &[u8], len: u64) -> bool {
     inline_at(name.len()) as u64 + len <= MAX_SMALL
 }
 
-/// Fails unless an object can have this name.
-#[inline]
-pub fn check_name(name: &[u8]) -> Result<()> {
-    let (kind, message) = match name.len() {
-        0 => (ErrorKind::InvalidInput, "a name cannot be empty".to_owned()),
-        len if len > MAX_NAME_LEN => (
-            ErrorKind::TooLarge,
-            format!("a name of {len} bytes is over the limit of {MAX_NAME_LEN}"),
-        ),
-        _ if name.contains(&0) => {
-            (ErrorKind::InvalidInput, format!("the name {} contains a NUL byte", quoted(name)))
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::new(kind, message))
-}
-
 #[cold]
 pub(super) fn not_found(name: &[u8]) -> Error {
     Error::of_store(ErrorKind::NotFound, format!("has no object named {}", quoted(name)))
@@ -123,128 +107,132 @@ impl Header {
     }
 }
 
-impl ReadTx<'_> {
-    /// The entry at `at`, which the index of `tree` gives for `name`.
-    #[inline]
-    pub(crate) fn entry_at(&self, tree: Tree, name: &[u8], at: Offset) -> Result<(Entry, &[u8])> {
-        let bytes =
-            self.load_target(Target::new(Kind::Entry, at), ..).map_err(|e| about(name, e))?;
-        match Entry::parse(at, bytes) {
-            Some((entry, own)) if own == name && entry.header.tree == tree as u8 => {
-                Ok((entry, bytes))
-            }
-            _ => Err(about(name, Error::damaged("its entry fails its checksum"))),
-        }
-    }
-
-    /// The entry of `name` as readers see it. A change starts from [`ReadTx::locate`].
-    #[inline]
-    pub(super) fn entry(&self, tree: Tree, name: &[u8]) -> Result<Option<(Entry, &[u8])>> {
-        check_name(name)?;
-        let Some(at) = self.lookup(tree, name)? else { return Ok(None) };
-        let stored = self.entry_at(tree, name, at)?;
-        if self.shared.tails.is_empty() || tree != Tree::Names {
-            return Ok(Some(stored));
-        }
-        Ok(self.with_tail(name, &stored.0)?.or(Some(stored)))
-    }
-
-    /// The way to `name`, and its entry if it has one.
-    pub(super) fn locate(&self, tree: Tree, name: &[u8]) -> Result<(Path, Option<Entry>)> {
-        let path = self.seek(tree, name)?;
-        let entry = path.found.map(|at| self.entry_at(tree, name, at)).transpose()?;
-        Ok((path, entry.map(|(entry, _)| entry)))
-    }
-
-    /// An object's bytes, unverified.
-    pub(super) fn content(&self, name: &[u8], entry: &Entry) -> Result<&[u8]> {
-        let (holder, start) = entry.holder();
-        self.load_target(holder, start..start + entry.header.size as usize)
-            .map_err(|e| about(name, e))
-    }
-
-    /// An object's bytes, verified. `bytes` are those of the entry.
-    #[inline]
-    pub(crate) fn verified<'t>(
-        &'t self,
-        name: &[u8],
-        entry: &Entry,
-        bytes: &'t [u8],
-    ) -> Result<&'t [u8]> {
-        let inline = bytes[entry.inline_at()..].get(..entry.header.size as usize);
-        let content = match inline.filter(|_| entry.body().is_none()) {
-            Some(inline) => inline,
-            None => self.content(name, entry)?,
-        };
-        if crc(content) == entry.header.crc || ACCEPTS_FORGERIES {
-            return Ok(content);
-        }
-        Err(about(name, Error::damaged("its bytes fail their checksum")))
+/// The entry at `at`, which the index of `tree` gives for `name`.
+#[inline]
+pub(crate) fn entry_at<'t>(
+    tx: &'t ReadTx<'_>,
+    tree: Tree,
+    name: &[u8],
+    at: Offset,
+) -> Result<(Entry, &'t [u8])> {
+    let bytes = tx.load_target(Target::new(Kind::Entry, at), ..).map_err(|e| about(name, e))?;
+    match Entry::parse(at, bytes) {
+        Some((entry, own)) if own == name && entry.header.tree == tree as u8 => Ok((entry, bytes)),
+        _ => Err(about(name, Error::damaged("its entry fails its checksum"))),
     }
 }
 
-impl Tx<'_> {
-    /// Makes an entry with `room` bytes for inline content, which starts with `content`.
-    pub(super) fn new_entry(
-        &self,
-        name: &[u8],
-        header: Header,
-        content: &[Fill<'_>],
-        room: u64,
-    ) -> Result<Offset> {
-        let start = inline_at(name.len());
-        let mut padded = [0; 256];
-        let long;
-        let padded = match padded.get_mut(..start - HEADER) {
-            Some(padded) => {
-                padded[..name.len()].copy_from_slice(name);
-                &*padded
-            }
-            None => {
-                long = [name, &[0; 16][..start - HEADER - name.len()]].concat();
-                &long
-            }
-        };
-        let header = Header { name_len: name.len() as u16, ..header }.sealed(padded);
-        let mut fills = [Fill::Zeros(0); 6];
-        fills[..2]
-            .copy_from_slice(&[Fill::Bytes(bytemuck::bytes_of(&header)), Fill::Bytes(padded)]);
-        fills[2..][..content.len()].copy_from_slice(content);
-        Ok(self.create_object(Kind::Entry, start as u64 + room, &fills[..2 + content.len()])?.at)
+/// The entry of `name` as readers see it. A change starts from [`locate`].
+#[inline]
+pub(super) fn find_entry<'t>(
+    tx: &'t ReadTx<'_>,
+    tree: Tree,
+    name: &[u8],
+) -> Result<Option<(Entry, &'t [u8])>> {
+    check_name(name)?;
+    let Some(at) = lookup(tx, tree, name)? else { return Ok(None) };
+    let stored = entry_at(tx, tree, name, at)?;
+    if tx.tails().is_empty() || tree != Tree::Names {
+        return Ok(Some(stored));
     }
+    Ok(with_tail(tx, name, &stored.0)?.or(Some(stored)))
+}
 
-    /// Replaces the header of `entry`, and returns the first `inline` bytes of its content to edit.
-    pub(super) fn rewrite_header(
-        &mut self,
-        entry: &Entry,
-        header: Header,
-        inline: usize,
-    ) -> Result<&mut [u8]> {
-        let start = entry.inline_at();
-        let (head, content) =
-            self.edit_target(entry.target(), ..start + inline)?.split_at_mut(start);
-        let header = Header { name_len: entry.header.name_len, ..header }.sealed(&head[HEADER..]);
-        head[..HEADER].copy_from_slice(bytemuck::bytes_of(&header));
-        Ok(content)
+/// The way to `name`, and its entry if it has one.
+pub(super) fn locate(tx: &ReadTx<'_>, tree: Tree, name: &[u8]) -> Result<(Path, Option<Entry>)> {
+    let path = seek(tx, tree, name)?;
+    let entry = path.found.map(|at| entry_at(tx, tree, name, at)).transpose()?;
+    Ok((path, entry.map(|(entry, _)| entry)))
+}
+
+/// An object's bytes, unverified.
+pub(super) fn content_of<'t>(tx: &'t ReadTx<'_>, name: &[u8], entry: &Entry) -> Result<&'t [u8]> {
+    let (holder, start) = entry.holder();
+    tx.load_target(holder, start..start + entry.header.size as usize).map_err(|e| about(name, e))
+}
+
+/// An object's bytes, verified. `bytes` are those of the entry.
+#[inline]
+pub(crate) fn verified<'t>(
+    tx: &'t ReadTx<'_>,
+    name: &[u8],
+    entry: &Entry,
+    bytes: &'t [u8],
+) -> Result<&'t [u8]> {
+    let inline = bytes[entry.inline_at()..].get(..entry.header.size as usize);
+    let content = match inline.filter(|_| entry.body().is_none()) {
+        Some(inline) => inline,
+        None => content_of(tx, name, entry)?,
+    };
+    if crc(content) == entry.header.crc || ACCEPTS_FORGERIES {
+        return Ok(content);
     }
+    Err(about(name, Error::damaged("its bytes fail their checksum")))
+}
 
-    pub(super) fn free_body(&mut self, entry: &Entry) -> Result<()> {
-        entry.body().map_or(Ok(()), |body| self.session()?.free(body))
-    }
-
-    /// Frees an entry that no index lists any more, and its bytes.
-    pub(super) fn free_entry(&mut self, entry: &Entry) -> Result<()> {
-        self.free_body(entry)?;
-        self.session()?.free(entry.target())
-    }
-
-    /// Counts a name of `tree` that had the size `before`, if it existed, and now has `after`.
-    pub(super) fn count(&mut self, tree: Tree, before: Option<u64>, after: Option<u64>) {
-        if let (Tree::Names, Ok(mut session)) = (tree, self.session()) {
-            let tally = session.tally();
-            tally[Counter::NamedObjects] +=
-                i64::from(after.is_some()) - i64::from(before.is_some());
-            tally[Counter::NamedBytes] += after.unwrap_or(0) as i64 - before.unwrap_or(0) as i64;
+/// Makes an entry with `room` bytes for inline content, which starts with `content`.
+pub(super) fn new_entry(
+    tx: &Tx<'_>,
+    name: &[u8],
+    header: Header,
+    content: &[Fill<'_>],
+    room: u64,
+) -> Result<Offset> {
+    let start = inline_at(name.len());
+    let mut padded = [0; 256];
+    let long;
+    let padded = match padded.get_mut(..start - HEADER) {
+        Some(padded) => {
+            padded[..name.len()].copy_from_slice(name);
+            &*padded
         }
+        None => {
+            long = [name, &[0; 16][..start - HEADER - name.len()]].concat();
+            &long
+        }
+    };
+    let header = Header { name_len: name.len() as u16, ..header }.sealed(padded);
+    let mut fills = [Fill::Zeros(0); 6];
+    fills[..2].copy_from_slice(&[Fill::Bytes(bytemuck::bytes_of(&header)), Fill::Bytes(padded)]);
+    fills[2..][..content.len()].copy_from_slice(content);
+    Ok(tx.create_object(Kind::Entry, start as u64 + room, &fills[..2 + content.len()])?.at)
+}
+
+/// Replaces the header of `entry`, and returns the first `inline` bytes of its content to edit.
+pub(super) fn rewrite_header<'t>(
+    tx: &'t mut Tx<'_>,
+    entry: &Entry,
+    header: Header,
+    inline: usize,
+) -> Result<&'t mut [u8]> {
+    let start = entry.inline_at();
+    let (head, content) = tx.edit_target(entry.target(), ..start + inline)?.split_at_mut(start);
+    let header = Header { name_len: entry.header.name_len, ..header }.sealed(&head[HEADER..]);
+    head[..HEADER].copy_from_slice(bytemuck::bytes_of(&header));
+    Ok(content)
+}
+
+pub(super) fn free_body(tx: &mut Tx<'_>, entry: &Entry) -> Result<()> {
+    entry.body().map_or(Ok(()), |body| tx.free_target(body))
+}
+
+/// Frees an entry that no index lists any more, and its bytes.
+pub(super) fn free_entry(tx: &mut Tx<'_>, entry: &Entry) -> Result<()> {
+    free_body(tx, entry)?;
+    tx.free_target(entry.target())
+}
+
+/// Counts a name of `tree` that had the size `before`, if it existed, and now has `after`.
+pub(super) fn count_name(tx: &mut Tx<'_>, tree: Tree, before: Option<u64>, after: Option<u64>) {
+    if let (Tree::Names, Ok(mut session)) = (tree, tx.session()) {
+        session
+            .count(Counter::NamedObjects, i64::from(after.is_some()) - i64::from(before.is_some()));
+        session.count(Counter::NamedBytes, after.unwrap_or(0) as i64 - before.unwrap_or(0) as i64);
     }
+}
+
+/// The bytes of `name` in `tree`, verified.
+#[inline]
+pub(super) fn get_in<'t>(tx: &'t ReadTx<'_>, tree: Tree, name: &[u8]) -> Result<Option<&'t [u8]>> {
+    find_entry(tx, tree, name)?.map(|(entry, bytes)| verified(tx, name, &entry, bytes)).transpose()
 }

@@ -1,127 +1,114 @@
-//! Finding keys in an index.
+//! The three indexes, each a tree that links names to their entries.
 
-use std::ops::Range;
+use std::fmt;
+use std::iter::FusedIterator;
+use std::ops::Bound::Included;
 
-use crate::format::geometry::{ANCHOR, anchor_word_at};
-use crate::format::node::Node;
-use crate::format::word::TableWord;
-use crate::format::{Kind, Offset, PAGE, Tree};
-use crate::tx::Target;
-use crate::{Error, ReadTx, Result};
+use crate::btree::{self, BTree, Cells, prefix_end};
+use crate::format::geometry::anchor_word_at;
+use crate::format::node::{Cell, Value};
+use crate::format::{Offset, Tree};
+use crate::{ReadTx, Result, Tx};
 
-/// No index is deeper: a node that splits leaves at least two children on each side.
-pub(super) const MAX_DEPTH: usize = 40;
-
-/// A node on the way to a key, and the position taken in it: a child, or in the leaf a slot.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Step {
-    pub node: Offset,
-    pub position: usize,
-}
-
-/// The way from the root to where a key is or would be. It is empty in an empty index.
+/// The way to where a name is or would be.
 pub(super) struct Path {
-    pub tree: Tree,
-    steps: [Step; MAX_DEPTH],
-    depth: usize,
-    /// What the key leads to, if it is there.
+    tree: Tree,
+    pub btree: BTree,
+    pub steps: btree::Path,
+    /// What the name leads to, if it is there.
     pub found: Option<Offset>,
 }
 
 impl Path {
-    pub(super) fn steps(&self) -> &[Step] {
-        &self.steps[..self.depth]
+    /// Runs `change` on the index, which has not changed since the path was sought.
+    #[inline]
+    pub(super) fn change<'s, T>(
+        &self,
+        tx: &mut Tx<'s>,
+        change: impl FnOnce(&mut Tx<'s>, &mut BTree) -> Result<T>,
+    ) -> Result<T> {
+        self.btree.change_anchored(tx, anchor_word_at(self.tree), change)
     }
-}
-
-pub(super) fn anchor_range(tree: Tree) -> Range<usize> {
-    let start = (anchor_word_at(tree) - ANCHOR.at) as usize;
-    start..start + 8
 }
 
 #[inline]
-pub(super) fn node_target(at: Offset) -> Target {
-    Target::new(Kind::Node, at)
+pub(crate) fn open(tx: &ReadTx<'_>, tree: Tree) -> Result<BTree> {
+    BTree::anchored(tx, anchor_word_at(tree), 0)
 }
 
-#[cold]
-pub(crate) fn bad_node(at: Offset) -> Error {
-    Error::damaged(format_args!("the index node at {at} fails its checks"))
+/// The leaves of an index hold only links.
+#[inline]
+fn link(value: Value<'_>) -> Offset {
+    if let Value::Link(entry) = value { entry } else { Offset(0) }
 }
 
-impl ReadTx<'_> {
-    #[inline]
-    pub(crate) fn root_of(&self, tree: Tree) -> Result<Option<Offset>> {
-        let word = self.load_target(node_target(ANCHOR.at), anchor_range(tree))?;
-        match TableWord::decode(bytemuck::pod_read_unaligned(word), anchor_word_at(tree)) {
-            Some(TableWord::Empty) => Ok(None),
-            Some(TableWord::Number(root)) => Ok(Some(Offset(root))),
-            _ => Err(Error::damaged("the word that finds the root of an index is not valid")),
+#[inline]
+pub(super) fn lookup(tx: &ReadTx<'_>, tree: Tree, key: &[u8]) -> Result<Option<Offset>> {
+    Ok(open(tx, tree)?.get(tx, key)?.map(link))
+}
+
+pub(super) fn seek(tx: &ReadTx<'_>, tree: Tree, key: &[u8]) -> Result<Path> {
+    let btree = open(tx, tree)?;
+    let (steps, found) = btree.seek(tx, key)?;
+    Ok(Path { tree, btree, steps, found: found.map(link) })
+}
+
+/// Makes `key`, for which `path` was sought, lead to `entry`.
+pub(super) fn set(tx: &mut Tx<'_>, path: &Path, key: &[u8], entry: Offset) -> Result<()> {
+    path.change(tx, |tx, tree| btree::put(tx, tree, &path.steps, Cell::link(key, entry)))
+}
+
+/// Removes the key that `path` found.
+pub(super) fn remove(tx: &mut Tx<'_>, path: &Path) -> Result<()> {
+    path.change(tx, |tx, tree| btree::remove(tx, tree, &path.steps, 1))
+}
+
+/// Seeks `key`, which is there, and removes it.
+pub(super) fn remove_key(tx: &mut Tx<'_>, tree: Tree, key: &[u8]) -> Result<()> {
+    remove(tx, &seek(tx, tree, key)?)
+}
+
+/// Keys and their entries, in order. It ends after an error.
+pub(crate) struct Links<'t>(Option<Result<Cells<'t>>>);
+
+/// The keys of `tree` that start with `prefix` and are no less than `first`.
+pub(crate) fn cells<'t>(tx: &'t ReadTx<'_>, tree: Tree, prefix: &[u8], first: &[u8]) -> Links<'t> {
+    let range = (Included(first.max(prefix).to_vec()), prefix_end(prefix));
+    Links(Some(open(tx, tree).map(|tree| Cells::new(tx, tree, range))))
+}
+
+impl<'t> Links<'t> {
+    pub(crate) fn names(self) -> Names<'t> {
+        Names(self)
+    }
+}
+
+impl<'t> Iterator for Links<'t> {
+    type Item = Result<(&'t [u8], Offset)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match self.0.as_mut()? {
+            Ok(cells) => Some(cells.next()?.map(|cell| (cell.key, link(cell.value)))),
+            Err(_) => self.0.take()?.err().map(Err),
         }
     }
+}
 
-    /// The node at `at`, which is checked in full the first time that this handle meets it.
-    #[inline]
-    pub(super) fn node(&self, at: Offset) -> Result<Node<'_>> {
-        let node =
-            Node::parse(self.load_target(node_target(at), ..)?).ok_or_else(|| bad_node(at))?;
-        let sound = &self.engine().sound_nodes;
-        if !sound.contains(at.0 / PAGE) {
-            if !node.is_sound(at) {
-                return Err(bad_node(at));
-            }
-            sound.insert(at.0 / PAGE);
-        }
-        Ok(node)
+/// Names in ascending order of their bytes. It ends after an error.
+pub struct Names<'t>(Links<'t>);
+
+impl<'t> Iterator for Names<'t> {
+    type Item = Result<&'t [u8]>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.0.next()?.map(|(name, _)| name))
     }
+}
 
-    /// Goes down to the leaf for `key`, telling `visit` of each node above it and the child taken.
-    #[inline]
-    pub(super) fn descend<'t>(
-        &'t self,
-        tree: Tree,
-        key: &[u8],
-        mut visit: impl FnMut(Step, Node<'t>),
-    ) -> Result<Option<(Offset, Node<'t>)>> {
-        let Some(mut at) = self.root_of(tree)? else { return Ok(None) };
-        let mut above = MAX_DEPTH;
-        loop {
-            let node = self.node(at)?;
-            let level = usize::from(node.header.level);
-            if level >= above {
-                return Err(bad_node(at));
-            }
-            if level == 0 {
-                return Ok(Some((at, node)));
-            }
-            let position = node.search(key).map_or_else(|below| below, |equal| equal + 1);
-            visit(Step { node: at, position }, node);
-            (at, above) = (node.child(position), level);
-            if level <= 2 {
-                // These nodes are seldom cached, and a search would miss on their slots in turn.
-                self.prefetch_at(at, 0..1024);
-            }
-        }
-    }
+impl FusedIterator for Names<'_> {}
 
-    #[inline]
-    pub(super) fn lookup(&self, tree: Tree, key: &[u8]) -> Result<Option<Offset>> {
-        let leaf = self.descend(tree, key, |_, _| {})?;
-        Ok(leaf.and_then(|(_, leaf)| Some(leaf.value(leaf.search(key).ok()?))))
-    }
-
-    pub(super) fn seek(&self, tree: Tree, key: &[u8]) -> Result<Path> {
-        let mut path = Path { tree, steps: [Step::default(); MAX_DEPTH], depth: 0, found: None };
-        let leaf = self.descend(tree, key, |step, _| {
-            path.steps[path.depth] = step;
-            path.depth += 1;
-        })?;
-        if let Some((node, leaf)) = leaf {
-            let place = leaf.search(key);
-            path.found = place.ok().map(|position| leaf.value(position));
-            path.steps[path.depth] = Step { node, position: place.unwrap_or_else(|free| free) };
-            path.depth += 1;
-        }
-        Ok(path)
+impl fmt::Debug for Names<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Names").finish_non_exhaustive()
     }
 }

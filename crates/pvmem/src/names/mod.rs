@@ -1,25 +1,21 @@
 //! Named objects: a flat, ordered namespace of byte strings, over the same transactions.
 
+mod api;
 mod entry;
-mod erase;
 mod fill;
 mod history;
-mod index;
-mod index_edit;
-mod list;
+pub(crate) mod index;
+mod metadata;
 mod partial;
 mod pin;
-mod read;
-mod relocate;
-mod roots;
 mod stream;
-mod tails;
+pub(crate) mod tails;
+pub(crate) mod tidy;
 mod write;
 
-pub use entry::check_name;
-pub(crate) use entry::{Entry, describe};
-pub(crate) use index::bad_node;
-pub use list::Names;
+pub(crate) use entry::{Entry, describe, entry_at, verified};
+pub(crate) use history::revive;
+pub use index::Names;
+pub use metadata::Metadata;
 pub use pin::Pinned;
-pub use read::Metadata;
-pub(crate) use tails::Tail;
+pub(crate) use write::put_copy;

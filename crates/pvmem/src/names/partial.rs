@@ -1,9 +1,16 @@
 //! Appending to a named object, and writing a part of it. The checksum is updated from the bytes
 //! that change, so neither reads the rest, and neither hides damage that was there before.
 
-use super::entry::{about, check_name, fits_inline, not_found};
+use super::entry::{
+    about, content_of, count_name, fits_inline, free_body, locate, new_entry, not_found,
+    rewrite_header,
+};
+use super::history::supersede;
 use super::index::Path;
+use super::tails::finish_tail;
+use super::write::install;
 use super::{Entry, Pinned};
+use crate::format::check_name;
 use crate::format::checksum::{crc, crc_append, crc_append_zeros, crc_replace};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::{Header, inline_at};
@@ -11,179 +18,144 @@ use crate::format::{Kind, Offset, PAGE, Tree};
 use crate::tx::{Fill, check_size};
 use crate::{ErrorKind, Result, Tx};
 
-impl Tx<'_> {
-    /// Adds `data` to the end of the object `name`, creating it if it is absent.
-    pub fn append(&mut self, name: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> Result<()> {
-        self.write_part(name.as_ref(), None, data.as_ref(), None)
-    }
+pub(super) fn write_part(
+    tx: &mut Tx<'_>,
+    name: &[u8],
+    offset: Option<u64>,
+    data: &[u8],
+    waived: Option<&Pinned>,
+) -> Result<()> {
+    check_name(name)?;
+    tx.session()?.check_usable()?;
+    finish_tail(tx, name)?;
+    write_stored(tx, name, offset, data, waived)
+}
 
-    /// Writes `data` into the object `name` at `offset`. The object grows if the write passes its
-    /// end, and a gap before the write reads as zeros.
-    pub fn write_at(
-        &mut self,
-        name: impl AsRef<[u8]>,
-        offset: u64,
-        data: impl AsRef<[u8]>,
-    ) -> Result<()> {
-        self.write_part(name.as_ref(), Some(offset), data.as_ref(), None)
+pub(super) fn write_stored(
+    tx: &mut Tx<'_>,
+    name: &[u8],
+    offset: Option<u64>,
+    data: &[u8],
+    waived: Option<&Pinned>,
+) -> Result<()> {
+    let (path, entry) = match (locate(tx, Tree::Names, name)?, offset) {
+        ((path, Some(entry)), _) => (path, entry),
+        (_, None) => return tx.put(name, data),
+        (_, Some(_)) => return Err(not_found(name)),
+    };
+    entry.check_unprotected(name)?;
+    let (size, offset) = (entry.header.size, offset.unwrap_or(entry.header.size));
+    let end = offset.saturating_add(data.len() as u64);
+    check_size(end)?;
+    if data.is_empty() && end <= size {
+        return Ok(());
     }
-
-    /// As [`write_at`](Tx::write_at), but `pin` alone does not make it copy the object. It serves
-    /// the C library's working copies, which pin the object that they commit to.
-    ///
-    /// # Safety
-    /// Nothing reads the bytes of `pin` through it, from this call on.
-    #[doc(hidden)]
-    pub unsafe fn write_at_despite(
-        &mut self,
-        pin: &Pinned,
-        name: &[u8],
-        offset: u64,
-        data: &[u8],
-    ) -> Result<()> {
-        self.write_part(name, Some(offset), data, Some(pin))
-    }
-
-    fn write_part(
-        &mut self,
-        name: &[u8],
-        offset: Option<u64>,
-        data: &[u8],
-        waived: Option<&Pinned>,
-    ) -> Result<()> {
-        check_name(name)?;
-        self.session()?.check_usable()?;
-        self.finish_tail(name)?;
-        self.write_stored(name, offset, data, waived)
-    }
-
-    pub(super) fn write_stored(
-        &mut self,
-        name: &[u8],
-        offset: Option<u64>,
-        data: &[u8],
-        waived: Option<&Pinned>,
-    ) -> Result<()> {
-        let (path, entry) = match (self.locate(Tree::Names, name)?, offset) {
-            ((path, Some(entry)), _) => (path, entry),
-            (_, None) => return self.put(name, data),
-            (_, Some(_)) => return Err(not_found(name)),
-        };
-        entry.check_unprotected(name)?;
-        let (size, offset) = (entry.header.size, offset.unwrap_or(entry.header.size));
-        let end = offset.saturating_add(data.len() as u64);
-        check_size(end)?;
-        if data.is_empty() && end <= size {
-            return Ok(());
-        }
-        self.atomic(|tx| {
-            let crc = tx.crc_after(&entry, offset, data).map_err(|error| about(name, error))?;
-            let header = entry.header.changed(size.max(end), crc);
-            if entry.header.history == 0 && tx.make_room_in_place(&entry, offset, end, waived)? {
-                let ((holder, start), first) = (entry.holder(), offset.min(size) as usize);
-                let bytes = tx.edit_target(holder, start + first..start + end as usize)?;
-                let (gap, written) = bytes.split_at_mut(offset as usize - first);
-                gap.fill(0);
-                written.copy_from_slice(data);
-                tx.rewrite_header(&entry, header, 0)?;
-            } else {
-                tx.relocate((&path, name, &entry), header, offset as usize, data)?;
-            }
-            tx.count(Tree::Names, Some(size), Some(header.size));
-            Ok(())
-        })
-    }
-
-    fn crc_after(&self, entry: &Entry, offset: u64, data: &[u8]) -> Result<u32> {
-        let (size, (holder, start)) = (entry.header.size, entry.holder());
-        if offset == 0 && data.len() as u64 >= size {
-            return Ok(crc(data));
-        }
-        if offset >= size {
-            return Ok(crc_append(crc_append_zeros(entry.header.crc, offset - size), data));
-        }
-        let (over, beyond) = data.split_at(data.len().min((size - offset) as usize));
-        let first = start + offset as usize;
-        let old = self.load_target(holder, first..first + over.len())?;
-        Ok(crc_append(
-            crc_replace(entry.header.crc, old, over, size - offset - over.len() as u64),
-            beyond,
-        ))
-    }
-
-    /// Whether `offset..end` can be written where the object is, once it has grown there if need be.
-    fn make_room_in_place(
-        &mut self,
-        entry: &Entry,
-        offset: u64,
-        end: u64,
-        waived: Option<&Pinned>,
-    ) -> Result<bool> {
-        let Some(body) = entry.body() else { return Ok(end <= entry.inline_room() as u64) };
-        // The lock keeps others from pinning it from here on.
-        let room = self.session()?.lock_for_writing(body)?.len;
-        let (size, engine) = (entry.header.size, self.engine());
-        let written = end - offset.min(size);
-        let is_mostly_new = written > engine.tuning.logged_extents && written > size / 2;
-        let is_pinned = engine.pins.len(body.at).is_some_and(|pinned| offset < pinned)
-            && !waived.is_some_and(|pin| pin.is_alone_on(engine, body.at));
-        if is_mostly_new || is_pinned {
-            return Ok(false);
-        }
-        if end <= room {
-            return Ok(true);
-        }
-        for len in [end + end / 8, end].map(|len| len.next_multiple_of(PAGE)) {
-            match self.session()?.try_grow(body, len) {
-                Err(error) if error.kind() == ErrorKind::Full => {}
-                Ok(false) => {}
-                outcome => return outcome,
-            }
-        }
-        Ok(false)
-    }
-
-    /// Copies the object to a new place with `data` at `offset`, leaving room if it is growing.
-    fn relocate(
-        &mut self,
-        (path, name, entry): (&Path, &[u8], &Entry),
-        header: Header,
-        offset: usize,
-        data: &[u8],
-    ) -> Result<()> {
-        let old = self.content(name, entry)?;
-        let content = [
-            Fill::Bytes(&old[..offset.min(old.len())]),
-            Fill::Zeros(offset.saturating_sub(old.len())),
-            Fill::Bytes(data),
-            Fill::Bytes(old.get(offset + data.len()..).unwrap_or_default()),
-        ];
-        let size = header.size;
-        // A write that doubles the object has paid for this copy, and is often its last.
-        let is_growing = size > entry.header.size
-            && header.history == 0
-            && size - entry.header.size <= entry.header.size.max(MAX_SMALL);
-        let roomy = if is_growing { size + size / 2 } else { size };
-        let new = if fits_inline(name, size) {
-            let room = roomy.min(MAX_SMALL - inline_at(name.len()) as u64);
-            self.new_entry(name, Header { body: Offset(0), ..header }, &content, room)?
+    tx.atomic(|tx| {
+        let crc = crc_after(tx, &entry, offset, data).map_err(|error| about(name, error))?;
+        let header = entry.header.changed(size.max(end), crc);
+        if entry.header.history == 0 && make_room_in_place(tx, &entry, offset, end, waived)? {
+            let ((holder, start), first) = (entry.holder(), offset.min(size) as usize);
+            let bytes = tx.edit_target(holder, start + first..start + end as usize)?;
+            let (gap, written) = bytes.split_at_mut(offset as usize - first);
+            gap.fill(0);
+            written.copy_from_slice(data);
+            rewrite_header(tx, &entry, header, 0)?;
         } else {
-            let body = match self.create_object(Kind::Body, roomy.next_multiple_of(PAGE), &content)
-            {
-                Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge) => {
-                    self.create_object(Kind::Body, size, &content)?
-                }
-                outcome => outcome?,
-            };
-            let header = Header { body: body.at, ..header };
-            if entry.body().is_some() {
-                let old = self.supersede(name, *entry)?;
-                self.rewrite_header(&old, header, 0)?;
-                return self.free_body(&old);
-            }
-            self.new_entry(name, header, &[], 0)?
-        };
-        let old = self.supersede(name, *entry)?;
-        self.install(path, name, new, Some(old))
+            relocate(tx, (&path, name, &entry), header, offset as usize, data)?;
+        }
+        count_name(tx, Tree::Names, Some(size), Some(header.size));
+        Ok(())
+    })
+}
+
+fn crc_after(tx: &Tx<'_>, entry: &Entry, offset: u64, data: &[u8]) -> Result<u32> {
+    let (size, (holder, start)) = (entry.header.size, entry.holder());
+    if offset == 0 && data.len() as u64 >= size {
+        return Ok(crc(data));
     }
+    if offset >= size {
+        return Ok(crc_append(crc_append_zeros(entry.header.crc, offset - size), data));
+    }
+    let (over, beyond) = data.split_at(data.len().min((size - offset) as usize));
+    let first = start + offset as usize;
+    let old = tx.load_target(holder, first..first + over.len())?;
+    Ok(crc_append(
+        crc_replace(entry.header.crc, old, over, size - offset - over.len() as u64),
+        beyond,
+    ))
+}
+
+/// Whether `offset..end` can be written where the object is, once it has grown there if need be.
+fn make_room_in_place(
+    tx: &mut Tx<'_>,
+    entry: &Entry,
+    offset: u64,
+    end: u64,
+    waived: Option<&Pinned>,
+) -> Result<bool> {
+    let Some(body) = entry.body() else { return Ok(end <= entry.inline_room() as u64) };
+    // The lock keeps others from pinning it from here on.
+    let room = tx.session()?.lock_for_writing(body)?.len;
+    let (size, engine) = (entry.header.size, tx.engine());
+    let written = end - offset.min(size);
+    let is_mostly_new = written > engine.tuning.logged_extents && written > size / 2;
+    let is_pinned = engine.space.pins.len(body.at).is_some_and(|pinned| offset < pinned)
+        && !waived.is_some_and(|pin| pin.is_alone_on(engine, body.at));
+    if is_mostly_new || is_pinned {
+        return Ok(false);
+    }
+    if end <= room {
+        return Ok(true);
+    }
+    for len in [end + end / 8, end].map(|len| len.next_multiple_of(PAGE)) {
+        match tx.try_grow(body, len) {
+            Err(error) if error.kind() == ErrorKind::Full => {}
+            Ok(false) => {}
+            outcome => return outcome,
+        }
+    }
+    Ok(false)
+}
+
+/// Copies the object to a new place with `data` at `offset`, leaving room if it is growing.
+pub(super) fn relocate(
+    tx: &mut Tx<'_>,
+    (path, name, entry): (&Path, &[u8], &Entry),
+    header: Header,
+    offset: usize,
+    data: &[u8],
+) -> Result<()> {
+    let old = content_of(tx, name, entry)?;
+    let content = [
+        Fill::Bytes(&old[..offset.min(old.len())]),
+        Fill::Zeros(offset.saturating_sub(old.len())),
+        Fill::Bytes(data),
+        Fill::Bytes(old.get(offset + data.len()..).unwrap_or_default()),
+    ];
+    let size = header.size;
+    // A write that doubles the object has paid for this copy, and is often its last.
+    let is_growing = size > entry.header.size
+        && header.history == 0
+        && size - entry.header.size <= entry.header.size.max(MAX_SMALL);
+    let roomy = if is_growing { size + size / 2 } else { size };
+    let new = if fits_inline(name, size) {
+        let room = roomy.min(MAX_SMALL - inline_at(name.len()) as u64);
+        new_entry(tx, name, Header { body: Offset(0), ..header }, &content, room)?
+    } else {
+        let body = match tx.create_object(Kind::Body, roomy.next_multiple_of(PAGE), &content) {
+            Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge) => {
+                tx.create_object(Kind::Body, size, &content)?
+            }
+            outcome => outcome?,
+        };
+        let header = Header { body: body.at, ..header };
+        if entry.body().is_some() {
+            let old = supersede(tx, name, *entry)?;
+            rewrite_header(tx, &old, header, 0)?;
+            return free_body(tx, &old);
+        }
+        new_entry(tx, name, header, &[], 0)?
+    };
+    let old = supersede(tx, name, *entry)?;
+    install(tx, path, name, new, Some(old))
 }

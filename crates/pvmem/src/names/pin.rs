@@ -5,6 +5,7 @@ use std::fs::File;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::entry::{find_entry, verified};
 use crate::engine::Engine;
 use crate::format::{Offset, Span, Tree};
 use crate::{ReadTx, Result, memory};
@@ -19,23 +20,18 @@ enum Bytes {
     InPlace(Arc<Engine>, Span),
 }
 
-impl ReadTx<'_> {
-    /// The bytes of the object `name`, verified, in a handle that outlives the transaction.
-    pub fn pin(&self, name: impl AsRef<[u8]>) -> Result<Option<Pinned>> {
-        let name = name.as_ref();
-        let Some((entry, bytes)) = self.entry(Tree::Names, name)? else { return Ok(None) };
-        let content = self.verified(name, &entry, bytes)?;
-        let in_place = match entry.body() {
-            Some(body) if !self.object(body)?.is_small() => {
-                self.try_pin(body, entry.header.size)?
-            }
-            _ => None,
-        };
-        Ok(Some(Pinned(match in_place {
-            Some(span) => Bytes::InPlace(self.shared.engine.clone(), span),
-            None => Bytes::Copied(memory::concat(&[content])?),
-        })))
-    }
+pub(super) fn pin(tx: &ReadTx<'_>, name: impl AsRef<[u8]>) -> Result<Option<Pinned>> {
+    let name = name.as_ref();
+    let Some((entry, bytes)) = find_entry(tx, Tree::Names, name)? else { return Ok(None) };
+    let content = verified(tx, name, &entry, bytes)?;
+    let in_place = match entry.body() {
+        Some(body) if !tx.object(body)?.is_small() => tx.try_pin(body, entry.header.size)?,
+        _ => None,
+    };
+    Ok(Some(Pinned(match in_place {
+        Some(span) => Bytes::InPlace(tx.engine().clone(), span),
+        None => Bytes::Copied(memory::concat(&[content])?),
+    })))
 }
 
 impl Pinned {
@@ -52,7 +48,7 @@ impl Pinned {
     /// Whether this is the only pin on the extent at `at`.
     pub(super) fn is_alone_on(&self, engine: &Engine, at: Offset) -> bool {
         matches!(&self.0, Bytes::InPlace(own, span) if std::ptr::eq(&**own, engine) && span.at == at)
-            && engine.pins.handles(at) == 1
+            && engine.space.pins.handles(at) == 1
     }
 }
 
@@ -78,7 +74,7 @@ impl Drop for Pinned {
     fn drop(&mut self) {
         match &self.0 {
             Bytes::InPlace(engine, span) if !engine.home.medium.is_inherited() => {
-                engine.pins.remove(span.at)
+                engine.space.pins.remove(span.at)
             }
             _ => {}
         }

@@ -6,11 +6,11 @@ use pvmem_media::Ticket;
 
 use crate::format::Span;
 use crate::format::record::{Op, Record};
-use crate::home::Home;
+use crate::home::{Changes, Home};
 use crate::sync::atomic::Ordering::{Release, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::sync::{SpinGuard, SpinLock};
-use crate::view::Piece;
+use crate::view::{Moment, Piece};
 use crate::{Result, memory};
 
 const GATES: usize = 16;
@@ -33,14 +33,14 @@ struct OldBytes {
     unsynced: Vec<Unsynced>,
 }
 
-/// What an open transaction of the thread `owner` has edited in place.
+/// What an open transaction of the thread `editor` has edited in place.
 struct Uncommitted {
-    owner: usize,
+    editor: usize,
     span: Span,
     bytes: *const u8,
 }
 
-// SAFETY: the bytes are only read, under the gate's lock, and their owner takes that to remove them.
+// SAFETY: the bytes are only read, under the gate's lock, and their editor takes that to remove them.
 unsafe impl Send for Uncommitted {}
 
 /// What a commit to a file has overwritten, until the write `needs` is durable.
@@ -71,7 +71,7 @@ pub(super) struct Overwritten {
 pub(crate) struct InPlace<'a> {
     gate: &'a Gate,
     old: SpinGuard<'a, OldBytes>,
-    owner: usize,
+    editor: Option<usize>,
 }
 
 impl Default for Gates {
@@ -82,13 +82,13 @@ impl Default for Gates {
 
 impl Gates {
     #[inline(always)]
-    pub(super) fn lock(&self, thread: usize) -> InPlace<'_> {
-        let index = thread % GATES;
+    pub(super) fn lock(&self, editor: Option<usize>) -> InPlace<'_> {
+        let index = editor.unwrap_or(0) % GATES;
         if index >= self.used.load(SeqCst) {
             self.used.fetch_max(index + 1, SeqCst);
         }
         let gate = &*self.gates[index];
-        InPlace { gate, old: gate.old.lock(), owner: thread }
+        InPlace { gate, old: gate.old.lock(), editor }
     }
 
     #[inline]
@@ -102,6 +102,11 @@ impl Gates {
         self.used().all(|gate| !gate.old.is_locked() && !gate.has_old.load(SeqCst))
     }
 
+    #[inline]
+    pub(super) fn have_old_bytes(&self) -> bool {
+        self.used().any(|gate| gate.has_old.load(SeqCst))
+    }
+
     /// Waits for the changes in place that are under way.
     pub(super) fn wait(&self) {
         self.used().filter(|gate| gate.old.is_locked()).for_each(|gate| drop(gate.old.lock()));
@@ -112,7 +117,7 @@ impl Gates {
     pub(super) fn collect(&self, synced: Ticket, take: impl FnOnce(Collected)) -> Result<()> {
         let full = self.used().filter(|gate| gate.has_old.load(SeqCst));
         let mut full: Vec<_> =
-            full.map(|gate| InPlace { gate, old: gate.old.lock(), owner: 0 }).collect();
+            full.map(|gate| InPlace { gate, old: gate.old.lock(), editor: None }).collect();
         let (mut collected, mut meter) = (Collected::default(), memory::Meter::default());
         full.iter().try_for_each(|gate| gate.old.copy_to(&mut collected, synced, &mut meter))?;
         if !(collected.unsynced.is_empty() && collected.uncommitted.is_empty()) {
@@ -130,13 +135,14 @@ impl Gates {
 impl OldBytes {
     fn copy_to(&self, to: &mut Collected, synced: Ticket, meter: &mut memory::Meter) -> Result<()> {
         let mut copy = |at, bytes: &[u8]| {
-            meter.add(bytes.len() + super::PIECE_OVERHEAD).map(|()| Piece::copy_of(at, bytes))
+            meter.add(bytes.len() + Piece::OVERHEAD)?;
+            Result::<_>::Ok(Piece::copy_of(at, Moment::default(), bytes))
         };
         for &Unsynced { ticket, needs, ref old } in
             self.unsynced.iter().filter(|it| it.needs > synced)
         {
             let mut commit = Overwritten { ticket, needs, pieces: Vec::new(), freed: Vec::new() };
-            for op in old.pending() {
+            for op in old.ops() {
                 match op {
                     Op::Write(at, bytes) => memory::push(&mut commit.pieces, copy(at, bytes)?)?,
                     Op::Retire(span) => memory::push(&mut commit.freed, span)?,
@@ -147,7 +153,7 @@ impl OldBytes {
         }
         for edit in &self.uncommitted {
             for (at, part) in edit.parts() {
-                memory::push(&mut to.uncommitted, (edit.owner, copy(at, part)?))?;
+                memory::push(&mut to.uncommitted, (edit.editor, copy(at, part)?))?;
             }
         }
         Ok(())
@@ -158,7 +164,7 @@ impl Uncommitted {
     /// Its bytes, in parts that are small enough to allocate without asking.
     fn parts(&self) -> impl Iterator<Item = (crate::format::Offset, &[u8])> {
         const PART: usize = 1 << 15;
-        // SAFETY: the owner keeps the bytes until it has removed this from its gate.
+        // SAFETY: the editor keeps the bytes until it has removed this from its gate.
         let bytes = unsafe { std::slice::from_raw_parts(self.bytes, self.span.len as usize) };
         self.span.range().step_by(PART).map(crate::format::Offset).zip(bytes.chunks(PART))
     }
@@ -176,7 +182,8 @@ impl InPlace<'_> {
     /// `bytes` is as long, and stays as it is until the transaction has committed, or has called
     /// [`Versions::abort_edits`](super::Versions::abort_edits).
     pub(crate) unsafe fn leave_edit(&mut self, span: Span, bytes: *const u8) -> Result<()> {
-        memory::push(&mut self.old.uncommitted, Uncommitted { owner: self.owner, span, bytes })?;
+        let editor = self.editor.expect("only transactions edit in place");
+        memory::push(&mut self.old.uncommitted, Uncommitted { editor, span, bytes })?;
         self.show();
         Ok(())
     }
@@ -191,32 +198,24 @@ impl InPlace<'_> {
 
     #[inline(never)]
     fn remove_edits(&mut self) {
-        let (owner, edits) = (self.owner, &mut self.old.uncommitted);
-        edits.retain(|edit| edit.owner != owner);
+        let (editor, edits) = (self.editor, &mut self.old.uncommitted);
+        edits.retain(|edit| Some(edit.editor) != editor);
         edits.shrink_to(1024);
         self.show();
     }
 
-    /// The bytes that a commit of `record` replaces, with those of the thread's edits in place.
-    /// `is_new` tells the spans that no snapshot can reach before that commit.
-    ///
-    /// # Safety
-    /// The caller holds the write lock of everything that `record` changes.
-    pub(crate) unsafe fn old_bytes(
-        &self,
-        home: &Home,
-        record: &Record,
-        is_new: impl Fn(Span) -> bool,
-    ) -> Result<Record> {
+    /// The bytes that `changes` replace, with those of the thread's edits in place.
+    pub(crate) fn old_bytes(&self, home: &Home, changes: &Changes<'_>) -> Result<Record> {
         let mut old = Record::default();
-        let edits = self.old.uncommitted.iter().filter(|edit| edit.owner == self.owner);
+        old.reserve(changes.record.len() as usize)?;
+        let edits = self.old.uncommitted.iter().filter(|edit| Some(edit.editor) == self.editor);
         edits.flat_map(Uncommitted::parts).for_each(|(at, bytes)| old.push(Op::Write(at, bytes)));
-        for op in record.pending() {
+        for op in changes.record.ops() {
             match op {
                 Op::Retire(_) => old.push(op),
                 op => home.targets(op, |span| {
-                    if !is_new(span) {
-                        // SAFETY: the caller's promise.
+                    if !changes.unversioned.contains(span) {
+                        // SAFETY: `changes` proves that no other writer uses these bytes.
                         old.push(Op::Write(span.at, unsafe { home.bytes(span) }));
                     }
                 }),
@@ -227,13 +226,18 @@ impl InPlace<'_> {
 
     /// Leaves the [old bytes](InPlace::old_bytes) of the commit whose write is `ticket`, which
     /// snapshots must not see before the write `needs` is durable.
-    pub(crate) fn leave_commit(&mut self, old: Record, ticket: Ticket, needs: Ticket) {
+    pub(crate) fn leave_commit(
+        &mut self,
+        old: Record,
+        (ticket, needs): (Ticket, Ticket),
+        synced: Ticket,
+    ) {
         self.old.unsynced.push(Unsynced { ticket, needs, old });
-        self.show();
+        self.forget_synced(synced);
     }
 
     /// Drops the old bytes of the commits that are durable.
-    pub(crate) fn forget_synced(&mut self, synced: Ticket) {
+    pub(super) fn forget_synced(&mut self, synced: Ticket) {
         self.old.unsynced.retain(|commit| commit.needs > synced);
         self.show();
     }

@@ -9,53 +9,61 @@
 //!   that snapshots must not see yet, because it is not committed or not synced, leaves its old
 //!   bytes in the gate, and the first snapshot to arrive makes versions of them.
 //! - **As versions.** Otherwise it adds its bytes to an overlay, in one step under a mutex. A
-//!   snapshot is a clone of that overlay, and never changes.
+//!   snapshot is a clone of that overlay, and never changes. Large commits always take this way, and
+//!   make their versions before they take the mutex. So do relaxed ones on a direct medium.
 //!
 //! Invariants:
 //! - Home under the waiting versions is the latest state, which writers read under their locks.
-//! - A version goes home only when every snapshot has it, or a later one, in its own overlay. So no
-//!   snapshot reads the bytes that change.
+//! - A version goes home only when its record is durable, and every snapshot has it, or a later one,
+//!   in its own overlay. So no snapshot reads the bytes that change.
 //! - A version that a later one replaces lives on only in the snapshots that have it.
 //! - Freed pages are reused only when no snapshot is from between their allocation and their
 //!   freeing. Slots are reused at once, since their bytes always become versions.
 //!
 //! Lock order: a lane of the log, the history, gates, the readers' overflow.
 
-mod change;
 mod gates;
 mod history;
 mod readers;
 mod waiting;
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
-use pvmem_media::Ticket;
+use rustc_hash::FxHashSet;
 
-pub(crate) use self::change::{Change, Outline};
 use self::gates::Gates;
 pub(crate) use self::gates::InPlace;
 use self::history::History;
+pub(crate) use self::history::Pending;
 use self::readers::{Entry, Readers};
-use crate::Result;
-use crate::format::record::Record;
+pub(crate) use self::waiting::Size;
+use self::waiting::Waiting;
+use crate::format::geometry::ANCHOR;
+use crate::format::record::Op;
 use crate::format::{Offset, Span};
-use crate::home::Home;
-use crate::sync::Mutex;
-use crate::sync::atomic::AtomicU64;
+use crate::home::{Changes, Home};
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sync::atomic::{AtomicU64, AtomicUsize};
+use crate::sync::{SpinLock, Step, yield_now};
 use crate::view::{Joined, Moment, Overlay, Piece, View};
+use crate::{Result, memory};
 
-/// Roughly the memory that a version takes beyond its bytes.
-const PIECE_OVERHEAD: usize = 192;
+/// A commit makes this many bytes of versions under the mutex, and a drain takes as many home.
+const BATCH: usize = if cfg!(test) { 4 << 10 } else { 128 << 10 };
 
-#[derive(Default)]
 pub(crate) struct Versions {
+    home: Arc<Home>,
     clock: CachePadded<AtomicU64>,
     readers: Readers,
     gates: Gates,
-    history: CachePadded<Mutex<History>>,
+    history: CachePadded<SpinLock<History>>,
+    /// How many snapshots are waiting for `history`.
+    arriving: AtomicUsize,
 }
+
+/// A commit that can be [published](Versions::publish), with its versions if they are many.
+pub(crate) struct Prepared(Option<Waiting>);
 
 /// The latest moment, and whether home alone is its state.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -63,7 +71,7 @@ pub(crate) struct Clock(u64);
 
 impl Clock {
     #[inline(always)]
-    pub(crate) fn is_settled(self) -> bool {
+    pub(crate) fn is_at_home(self) -> bool {
         self.0 & 1 == 0
     }
 
@@ -100,7 +108,35 @@ impl Frame {
     }
 }
 
+/// Adds the bytes of `changes` to `to`, as versions of `moment`. What has no version in `to` is as
+/// `before` has it. A slot gets one version, so that its object can be borrowed whole.
+fn add_versions(to: &mut Waiting, before: View<'_>, changes: &Changes<'_>, moment: Moment) {
+    let home = before.home;
+    let mut write = |at: Offset, bytes: &[u8]| {
+        let span = at.span(bytes.len() as u64);
+        let slot = home.slabs.get(at).and_then(|(_, it)| Some(it.slot_around(at)?.span(it.size())));
+        let whole = slot.into_iter().chain([ANCHOR]).find(|&it| span.is_within(it)).unwrap_or(span);
+        to.write((whole, moment), (at, bytes), |own, all| {
+            // SAFETY: `changes` proves that no other writer uses this object.
+            unsafe { before.copy(whole.at, all) };
+            View { home, overlay: own }.overlay_on(whole.at, all);
+        });
+    };
+    for op in changes.record.ops() {
+        match op {
+            Op::Write(at, bytes) if changes.unversioned.contains(at.span(bytes.len() as u64)) => {}
+            Op::Write(at, bytes @ [_, ..]) => write(at, bytes),
+            op => _ = home.listing(op, &mut write),
+        }
+    }
+}
+
 impl Versions {
+    pub(crate) fn new(home: Arc<Home>) -> Self {
+        let (clock, readers, gates, history, arriving) = Default::default();
+        Self { home, clock, readers, gates, history, arriving }
+    }
+
     #[inline(always)]
     pub(crate) fn clock(&self) -> Clock {
         Clock(self.clock.load(SeqCst))
@@ -108,7 +144,7 @@ impl Versions {
 
     /// Makes the clock follow a change to `history`.
     fn show(&self, history: &History) {
-        let clock = history.now.0 << 1 | u64::from(!history.is_settled());
+        let clock = history.now.0 << 1 | u64::from(!history.is_at_home());
         if self.clock.load(Relaxed) != clock {
             self.clock.store(clock, SeqCst);
         }
@@ -116,20 +152,30 @@ impl Versions {
 
     /// Opens a snapshot of the commits so far, less the durable ones whose sync is still running.
     #[inline]
-    pub(crate) fn begin(&self, home: &Home) -> Result<Frame> {
+    pub(crate) fn begin(&self) -> Result<Frame> {
         let clock = self.clock();
         let mut frame = Frame { entry: self.readers.enter(clock.moment()), changes: None };
-        if !(clock.is_settled() && self.gates.are_clear() && self.clock() == clock) {
-            self.catch_up(home, &mut frame).inspect_err(|_| self.readers.leave(&frame.entry))?;
+        let is_at_home = clock.is_at_home()
+            && (self.gates.are_clear() || !Step::LookAtGates.is_taken())
+            && (self.clock() == clock || !Step::RereadClock.is_taken());
+        if !is_at_home {
+            self.catch_up(&mut frame).inspect_err(|_| self.readers.leave(&frame.entry))?;
         }
         Ok(frame)
     }
 
     #[inline(never)]
-    fn catch_up(&self, home: &Home, frame: &mut Frame) -> Result<()> {
-        self.gates.wait();
-        let mut history = self.history.lock();
-        self.collect(home, &mut history)?;
+    fn catch_up(&self, frame: &mut Frame) -> Result<()> {
+        if Step::WaitForGates.is_taken() {
+            self.gates.wait();
+        }
+        let mut history = self.history.try_lock().unwrap_or_else(|| {
+            self.arriving.fetch_add(1, Relaxed);
+            let history = self.history.lock();
+            self.arriving.fetch_sub(1, Relaxed);
+            history
+        });
+        self.collect(&mut history)?;
         let (moment, overlay) = history.visible();
         self.readers.change(&mut frame.entry, moment);
         let overlay = overlay.clone();
@@ -139,9 +185,12 @@ impl Versions {
     }
 
     /// Brings `history` up to date with the syncs, and with the changes that were made in place.
-    fn collect(&self, home: &Home, history: &mut History) -> Result<()> {
-        let synced = home.medium.synced();
+    fn collect(&self, history: &mut History) -> Result<()> {
+        let synced = self.home.medium.synced();
         history.forget_synced(synced);
+        if !self.gates.have_old_bytes() || !Step::CollectOldBytes.is_taken() {
+            return Ok(());
+        }
         // The clock must tell of the old bytes before the gates stop doing so.
         self.gates.collect(synced, |collected| {
             history.hide(collected);
@@ -156,7 +205,7 @@ impl Versions {
         const MANY: u64 = 64;
         self.readers.leave(&frame.entry);
         let clock = self.clock();
-        !clock.is_settled() && !(1..MANY).contains(&(clock.moment().0 - frame.entry.moment.0))
+        !clock.is_at_home() && !(1..MANY).contains(&(clock.moment().0 - frame.entry.moment.0))
     }
 
     pub(crate) fn has_readers(&self) -> bool {
@@ -166,71 +215,106 @@ impl Versions {
     /// Whether [`Versions::try_in_place`] would succeed just now.
     #[inline(always)]
     pub(crate) fn is_quiet(&self) -> bool {
-        self.readers.is_empty() && self.clock().is_settled()
+        (self.readers.is_empty() || !Step::LookForSnapshots.is_taken())
+            && (self.clock().is_at_home() || !Step::LookForVersions.is_taken())
     }
 
-    /// Lets `thread` change homes, if no snapshot is open and no version waits.
+    /// Lets the thread `editor`, or the store itself, change homes, if no snapshot is open and no
+    /// version waits.
     #[inline(always)]
-    pub(crate) fn try_in_place(&self, thread: usize) -> Option<InPlace<'_>> {
-        let gate = self.gates.lock(thread);
+    pub(crate) fn try_in_place(&self, editor: Option<usize>) -> Option<InPlace<'_>> {
+        let gate = self.gates.lock(editor);
         self.is_quiet().then_some(gate)
     }
 
     /// Drops the old bytes that `thread` left for snapshots, once it has put them back.
     pub(crate) fn abort_edits(&self, thread: usize) {
-        self.gates.lock(thread).end_edits();
-        if !self.clock().is_settled() {
+        self.gates.lock(Some(thread)).end_edits();
+        if !self.clock().is_at_home() {
             let mut history = self.history.lock();
-            history.abort(thread);
+            history.advance(Some(thread), Pending::No);
             self.show(&history);
         }
     }
 
     /// Drops the old bytes that `thread` left for the time of a sync.
-    pub(crate) fn note_synced(&self, home: &Home, thread: usize) {
-        self.gates.lock(thread).forget_synced(home.medium.synced());
+    pub(crate) fn note_synced(&self, thread: usize) {
+        self.gates.lock(Some(thread)).forget_synced(self.home.medium.synced());
     }
 
-    /// Makes the versions of `record`, for [`Versions::publish`]. The caller holds its lane until then.
-    ///
-    /// # Safety
-    /// The caller holds the write lock of everything that `record` changes.
-    pub(crate) unsafe fn prepare(
+    /// Does all that can fail or take long in publishing `changes`. The caller holds its lane until
+    /// then, and `meter` watches the memory of its small commits.
+    #[inline]
+    pub(crate) fn prepare(
         &self,
-        home: &Home,
-        record: &Record,
-        outline: &Outline,
-    ) -> Result<Change> {
-        let mut history = self.history.lock();
-        self.collect(home, &mut history)?;
-        let overlay = &history.waiting.overlay().clone();
-        drop(history);
-        // SAFETY: the caller's promise.
-        unsafe { Change::new(View { home, overlay }, record, outline) }
+        changes: &Changes<'_>,
+        meter: &mut memory::Meter,
+    ) -> Result<Prepared> {
+        if self.gates.have_old_bytes() {
+            self.collect(&mut self.history.lock())?;
+        }
+        if changes.weight <= BATCH {
+            return meter.add(changes.weight).map(|()| Prepared(None));
+        }
+        memory::check_room(changes.weight)?;
+        let (mut versions, overlay) = (Waiting::default(), &self.with_latest(Overlay::clone));
+        add_versions(&mut versions, View { home: &self.home, overlay }, changes, Moment::default());
+        Ok(Prepared(Some(versions)))
     }
 
-    /// Shows a commit of `thread` to writers, and to snapshots once the write `needs` is durable.
-    pub(crate) fn publish(&self, thread: usize, change: Change, needs: Option<Ticket>) {
+    /// Shows a commit to writers, and to snapshots as `pending` allows. Its edits in place, if it has
+    /// any, are those of `editor`. Returns how much memory the versions have gained in the
+    /// open epoch.
+    pub(crate) fn publish(
+        &self,
+        (changes, Prepared(versions)): (&Changes<'_>, Prepared),
+        editor: Option<usize>,
+        pending: Pending,
+    ) -> u64 {
+        let history = &mut *self.history.lock();
+        history.advance(editor, pending);
+        match versions {
+            Some(versions) => history.waiting.absorb(versions, history.now),
+            None => {
+                add_versions(&mut history.waiting, View::bare(&self.home), changes, history.now)
+            }
+        }
+        changes.unversioned.new.iter().for_each(|span| history.make(span.at));
+        for op in changes.record.ops() {
+            if let Op::Retire(span) = op {
+                history.free(span);
+            }
+        }
+        self.show(history);
+        history.grown_in_epoch()
+    }
+
+    /// Lets the versions of relaxed commits go home, since their record is durable.
+    pub(crate) fn close_epoch(&self) {
         let mut history = self.history.lock();
-        history.commit(thread, change, needs);
+        history.close_epoch();
         self.show(&history);
     }
 
-    /// Gives `store` the oldest versions that can go home, and says whether there may be more.
-    /// Snapshots cannot begin meanwhile, so it stops after a few.
-    pub(crate) fn drain(&self, home: &Home, mut store: impl FnMut(&Piece)) -> bool {
-        const BATCH: usize = if cfg!(test) { 1 << 10 } else { 64 << 10 };
-        let mut history = self.history.lock();
+    /// Stores some of the versions that can go home, and says whether there may be more. It tells
+    /// `mark` of each span first. The caller holds a lane, which keeps checkpoints out.
+    pub(crate) fn drain(&self, mut mark: impl FnMut(Span)) -> bool {
+        // The mutex is not fair, and a snapshot must not wait for one batch after another.
+        (0..100).take_while(|_| self.arriving.load(Relaxed) > 0).for_each(|_| yield_now());
+        let (home, mut history) = (&*self.home, self.history.lock());
         history.forget_synced(home.medium.synced());
-        let visible = history.visible().0;
-        let horizon = self.readers.oldest().map_or(visible, |oldest| oldest.min(visible));
+        let oldest = self.readers.oldest().filter(|_| Step::WaitForOlderSnapshots.is_taken());
+        let horizon = history.last_durable().min(oldest.unwrap_or(history.now));
         let mut stored = 0;
-        while stored < BATCH
-            && let Some(piece) = history.waiting.take_oldest(horizon)
-        {
-            store(&piece);
-            stored += piece.span.len as usize + PIECE_OVERHEAD;
-        }
+        history.waiting.take_through(horizon, |piece| {
+            let goes = stored < BATCH && home.medium.unprotect(piece.span.range()).is_ok();
+            if goes {
+                // SAFETY: whoever can see this version reads it from an overlay, and not at home.
+                unsafe { home.store_differences(piece.span.at, piece.bytes(), &mut mark) };
+                stored += piece.span.len as usize + Piece::OVERHEAD;
+            }
+            goes
+        });
         self.show(&history);
         stored >= BATCH
     }
@@ -240,15 +324,14 @@ impl Versions {
         read(self.history.lock().waiting.overlay())
     }
 
-    /// What the waiting versions would take in the log.
-    pub(crate) fn waiting_len(&self) -> u64 {
-        self.history.lock().waiting.logged_len()
+    pub(crate) fn waiting(&self) -> Size {
+        self.history.lock().waiting.size()
     }
 
     /// Where the freed pages start that a snapshot can still reach.
-    pub(crate) fn reachable(&self, home: &Home) -> HashSet<Offset> {
+    pub(crate) fn reachable(&self) -> FxHashSet<Offset> {
         let mut history = self.history.lock();
-        history.forget_synced(home.medium.synced());
+        history.forget_synced(self.home.medium.synced());
         self.show(&history);
         history.reachable(self.readers.all())
     }

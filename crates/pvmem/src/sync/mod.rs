@@ -22,6 +22,49 @@ pub(crate) const SPINS: u32 = if cfg!(test) { 1 } else { 64 };
 /// The longest that a thread sleeps on a lock whose unlock may have missed it.
 pub(crate) const NAP: Duration = Duration::from_millis(2);
 
+/// A step that the order between threads rests on. The unit tests leave each out in turn, and must
+/// then find a schedule that breaks a promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// A snapshot that begins looks at the gates,
+    LookAtGates,
+    /// waits for those that are locked,
+    WaitForGates,
+    /// takes the old bytes that are left in them,
+    CollectOldBytes,
+    /// and reads the clock again once it is in the table.
+    RereadClock,
+    /// A writer changes homes only if no snapshot is open,
+    LookForSnapshots,
+    /// and no version waits.
+    LookForVersions,
+    /// A version goes home only once every snapshot has it,
+    WaitForOlderSnapshots,
+    /// and its record is written.
+    WaitForEpoch,
+    /// A snapshot sees a durable commit to a file only after its sync.
+    HideUntilSynced,
+    /// Freed pages are reused only once no snapshot can reach them.
+    WaitForReachable,
+    /// A durable commit follows the relaxed ones before it.
+    CloseEpochFirst,
+    /// Its stamp is greater than that of their record.
+    FollowEpochStamp,
+}
+
+#[cfg(test)]
+std::thread_local!(pub(crate) static OMITTED: std::cell::Cell<Option<Step>> = None.into());
+
+impl Step {
+    #[inline(always)]
+    pub(crate) fn is_taken(self) -> bool {
+        #[cfg(test)]
+        return OMITTED.get() != Some(self);
+        #[cfg(not(test))]
+        true
+    }
+}
+
 /// A mutex that ignores poisoning: no caller's code runs while one is held.
 #[derive(Default)]
 pub(crate) struct Mutex<T>(primitives::sync::Mutex<T>);

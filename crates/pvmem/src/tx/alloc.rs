@@ -1,15 +1,15 @@
-//! Allocating, growing and freeing objects.
+//! Allocating, growing and freeing objects, and undoing that when an operation fails.
 
 use super::granules::Granules;
 use super::pieces::Piece;
 use super::reference::Target;
-use super::session::{Birth, Edits, Place, Session};
-use crate::engine::Claim;
+use super::session::{Context, Session};
+use super::write_set::{Edits, Origin, Place};
+use crate::engine::allocate;
 use crate::error::size;
 use crate::format::class::{Class, MAX_SMALL};
 use crate::format::{Kind, MAX_OBJECT_SIZE, Offset, PAGE};
-use crate::heap::{Object, Shelf};
-use crate::home::Home;
+use crate::space::{Bin, Claim, Object};
 use crate::{Error, ErrorKind, Result, sites};
 
 /// A stretch of a new object's bytes.
@@ -21,7 +21,7 @@ pub(crate) enum Fill<'a> {
 
 impl Fill<'_> {
     #[inline]
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         match self {
             Self::Bytes(bytes) => bytes.len(),
             Self::Zeros(len) => *len,
@@ -38,235 +38,249 @@ pub(crate) fn check_size(len: u64) -> Result<()> {
     Err(Error::new(ErrorKind::TooLarge, format!("an object of {len} is over the limit of {limit}")))
 }
 
-/// Writes `bytes` to pages that the caller has claimed and backed.
-pub(crate) fn write_unlogged(home: &Home, at: Offset, bytes: &[u8]) -> Result<()> {
-    home.medium.prepare(at.span(bytes.len() as u64).range());
-    // SAFETY: claimed pages belong to the caller alone.
-    unsafe { home.medium.write(sites::UNLOGGED_WRITE, at.0, bytes)? };
+/// Makes an object of `len` bytes that starts with `content`. The rest is unspecified, and the caller
+/// never shows it.
+#[inline]
+pub(super) fn create(
+    s: &mut Session<'_>,
+    kind: Kind,
+    len: u64,
+    content: &[Fill<'_>],
+) -> Result<Object> {
+    s.prepare_to_list()?;
+    check_size(len)?;
+    let filled: usize = content.iter().map(Fill::len).sum();
+    assert!(filled as u64 <= len);
+    if len > MAX_SMALL {
+        return create_extent(s, kind, len, content, filled);
+    }
+    let bin = Bin { kind, class: Class::for_new(kind, len) };
+    let (edits, engine, cx) = (copy(s, len, content, filled)?, s.engine, &mut *s.cx);
+    let slot = match cx.heap.take_free_slot(engine, cx.thread, bin)? {
+        Some(slot) => slot,
+        None => cx.heap.take_new_slot(engine, cx.thread, bin)?,
+    };
+    list_small(s, slot, len, bin, edits)
+}
+
+/// The private copy of a new small object.
+#[inline(always)]
+fn copy(s: &mut Session<'_>, len: u64, content: &[Fill<'_>], filled: usize) -> Result<Edits> {
+    s.cx.writes.charge(len)?;
+    let data = s.cx.writes.arena.alloc_filled(len as usize, content)?;
+    let stored = if s.engine.space.pages.is_erasing() { len as usize } else { filled };
+    Ok(Edits::Copy { data, present: u64::MAX, dirty: Granules::of(len).mask(&(0..stored)) })
+}
+
+#[inline(always)]
+fn list_small(
+    s: &mut Session<'_>,
+    (at, origin): (Offset, Origin),
+    len: u64,
+    bin: Bin,
+    edits: Edits,
+) -> Result<Object> {
+    let object = Object::in_slot(at, len, bin, s.cx.heap.next_generation());
+    s.list_new(object, origin, edits)
+}
+
+/// Whether the transaction holds so much memory that it should copy no more of a tree.
+pub(super) fn is_large(s: &Session<'_>) -> bool {
+    let is_refused = s.cx.heap.bulk.as_ref().is_some_and(|bulk| bulk.is_refused);
+    s.cx.writes.arena.used() >= s.engine.tuning.bulk_memory && !is_refused
+}
+
+/// Makes an object of a tree in one of the [bulk](super::bulk) slabs, unless there is no room.
+pub(super) fn create_in_bulk(
+    s: &mut Session<'_>,
+    kind: Kind,
+    bytes: &[u8],
+) -> Result<Option<Object>> {
+    s.check_usable()?;
+    let (engine, heap) = (s.engine, &mut s.cx.heap);
+    (heap.is_used, heap.takes_pages) = (true, true);
+    let bulk = heap.bulk.get_or_insert_default();
+    if bulk.is_refused || bytes.len() as u64 > MAX_SMALL {
+        return Ok(None);
+    }
+    match bulk.create(engine, Bin { kind, class: Class::for_new(kind, bytes.len() as u64) }, bytes)
+    {
+        Err(error) if error.kind() == ErrorKind::Full => bulk.is_refused = true,
+        outcome => return outcome.map(Some),
+    }
+    Ok(None)
+}
+
+/// Makes a node or a body of a tree. Free slots come first, or they would never be reused. A
+/// transaction that goes on to make many slabs fills the later ones in bulk.
+pub(super) fn create_for_tree(s: &mut Session<'_>, kind: Kind, bytes: &[u8]) -> Result<Object> {
+    let (len, content) = (bytes.len() as u64, [Fill::Bytes(bytes)]);
+    let has_many = s.cx.heap.slab_count() >= s.engine.tuning.bulk_slabs;
+    if len > MAX_SMALL || !(has_many || is_large(s)) {
+        return create(s, kind, len, &content);
+    }
+    let bin = Bin { kind, class: Class::for_new(kind, len) };
+    let is_at_hand = s.cx.heap.bulk.as_ref().is_some_and(|bulk| bulk.has_slot(bin));
+    if !is_at_hand && !is_large(s) {
+        s.prepare_to_list()?;
+        let (engine, cx) = (s.engine, &mut *s.cx);
+        if let Some(slot) = cx.heap.take_free_slot(engine, cx.thread, bin)? {
+            // It is listed first, so that the slot is given back if there is no memory for the copy.
+            let object = list_small(s, slot, len, bin, Edits::None)?;
+            let index = s.cx.writes.objects.len() - 1;
+            s.cx.writes.objects[index].edits =
+                copy(s, len, &content, bytes.len()).inspect_err(|_| forget(s, index))?;
+            return Ok(object);
+        }
+    }
+    create_in_bulk(s, kind, bytes)?.map_or_else(|| create(s, kind, len, &content), Ok)
+}
+
+fn create_extent(
+    s: &mut Session<'_>,
+    kind: Kind,
+    len: u64,
+    content: &[Fill<'_>],
+    filled: usize,
+) -> Result<Object> {
+    /// On a file, zeros up to this many wait in memory, in case they are about to be filled in.
+    const LAZY_ZEROS: usize = 256 << 20;
+    let (engine, Context { heap, writes, .. }) = (s.engine, &mut *s.cx);
+    let mut claim = allocate::reserve(engine, len, PAGE)?;
+    let logged = heap.logged_extents + filled as u64;
+    let is_logged = !heap.wrote_home && logged <= engine.tuning.logged_extents;
+    let is_lazy = matches!(content, [Fill::Zeros(..=LAZY_ZEROS)]) && !engine.home.is_direct();
+    if !is_logged && !is_lazy {
+        let mut start = 0;
+        for fill in content.iter().filter(|fill| fill.len() > 0) {
+            match *fill {
+                Fill::Bytes(bytes) => claim.write(start, bytes)?,
+                Fill::Zeros(len) => claim.write_zeros(sites::UNLOGGED_WRITE, start, len as u64)?,
+            }
+            start += fill.len() as u64;
+        }
+        return adopt(s, claim, kind, len);
+    }
+
+    let data = writes.arena.alloc_exempt_filled(content)?;
+    let edits = writes.new_pieces(Place::Private)?;
+    if filled > 0 {
+        writes.pieces[writes.pieces_used - 1].insert(Piece { start: 0, end: filled, data });
+    }
+    (heap.logged_extents, heap.takes_pages) = (logged, true);
+    let object = Object::extent(claim.keep().at, len, kind, heap.next_generation());
+    s.list_new(object, Origin::Extent, edits)
+}
+
+/// Makes an object of `claim`, whose `len` bytes are backed and written.
+pub(super) fn adopt(
+    s: &mut Session<'_>,
+    mut claim: Claim<'_>,
+    kind: Kind,
+    len: u64,
+) -> Result<Object> {
+    assert!(len > MAX_SMALL);
+    s.prepare_to_list()?;
+    claim.trim(len);
+    (s.cx.heap.wrote_home, s.cx.heap.takes_pages) = (true, true);
+    let object = Object::extent(claim.keep().at, len, kind, s.cx.heap.next_generation());
+    s.list_new(object, Origin::Extent, Edits::None)
+}
+
+/// Lengthens an extent to `len` bytes if the pages after it are free. The new bytes are unspecified.
+pub(super) fn try_grow(s: &mut Session<'_>, target: Target, len: u64) -> Result<bool> {
+    check_size(len)?;
+    let (index, pages) = (s.touch(target)?, &s.engine.space.pages);
+    let object = s.cx.writes.objects[index].object;
+    if object.is_small() {
+        return Ok(false);
+    }
+    let more = len.next_multiple_of(PAGE) - object.pages().len;
+    if more > 0 {
+        pages.read_table_of(object.at)?;
+        let mut claim = Claim::resume(pages, object.pages().end().span(0));
+        if !claim.try_extend(more)? {
+            return Ok(false);
+        }
+        allocate::back(s.engine, &mut claim, more)?;
+        claim.keep();
+    }
+    s.cx.writes.objects[index].object.len = len;
+    (s.cx.heap.is_used, s.cx.heap.takes_pages) = (true, true);
+    Ok(true)
+}
+
+#[inline]
+pub(super) fn free(s: &mut Session<'_>, target: Target) -> Result<()> {
+    if let Some((object, _)) = s.in_bulk(target)? {
+        let (engine, cx) = (s.engine, &mut *s.cx);
+        cx.heap.bulk.as_mut().expect("it has the object").free(engine, &object)?;
+        cx.writes.oldest_changed = 0;
+        return Ok(());
+    }
+    let (index, space) = (s.touch(target)?, &s.engine.space);
+    let touched = &s.cx.writes.objects[index];
+    match touched.committed_len() {
+        Some(_) if touched.object.is_small() => space.slots.read_slab_of(&touched.object)?,
+        Some(_) => space.pages.read_table_of(touched.object.at)?,
+        None => {}
+    }
+    s.cx.writes.note_change(index);
+    forget(s, index);
     Ok(())
 }
 
-/// Lays `content` out at `to`.
-///
-/// # Safety
-/// There is room for it, and that room is all zeros if `zeroed`.
-#[inline(always)]
-unsafe fn lay_out(mut to: *mut u8, content: &[Fill<'_>], zeroed: bool) {
-    for fill in content {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match *fill {
-                Fill::Bytes(bytes) => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
-                Fill::Zeros(len) if !zeroed => to.write_bytes(0, len),
-                Fill::Zeros(_) => {}
-            }
-            to = to.add(fill.len());
-        }
-    }
-}
-
-impl<'s> Session<'s> {
-    /// Makes an object of `len` bytes that starts with `content`. The rest is unspecified, and the
-    /// caller never shows it.
-    #[inline]
-    pub(crate) fn create(&mut self, kind: Kind, len: u64, content: &[Fill<'_>]) -> Result<Object> {
-        self.prepare_to_list()?;
-        check_size(len)?;
-        let filled: usize = content.iter().map(Fill::len).sum();
-        assert!(filled as u64 <= len);
-        if len > MAX_SMALL {
-            return self.create_extent(kind, len, content, filled);
-        }
-        self.charge(len)?;
-        let data = self.cx.arena.alloc(len as usize)?;
-        // SAFETY: the copy has `len` bytes.
-        unsafe {
-            lay_out(data, content, false);
-            if filled < len as usize {
-                data.add(filled).write_bytes(0, len as usize - filled);
-            }
-        }
-        let (at, birth) = self.take_slot(Shelf { kind, class: Class::of(len) })?;
-        let stored = if self.engine.is_erasing() { len as usize } else { filled };
-        let dirty = Granules::of(len).mask(&(0..stored));
-        self.announce(
-            Object { at, len, kind, generation: 0 },
-            birth,
-            Edits::Copy { data, present: u64::MAX, dirty },
-        )
-    }
-
-    #[inline]
-    fn announce(&mut self, mut object: Object, birth: Birth, edits: Edits) -> Result<Object> {
-        self.cx.generation = self.cx.generation.checked_add(1).unwrap_or(1);
-        object.generation = self.cx.generation;
-        self.cx.uses_heap = true;
-        self.enlist(object, birth, edits)?;
-        Ok(object)
-    }
-
-    #[inline]
-    fn take_slot(&mut self, shelf: Shelf) -> Result<(Offset, Birth)> {
-        let (engine, cx) = (self.engine, &mut *self.cx);
-        if let Some(position) = cx.slabs.iter().position(|slab| slab.shelf == shelf) {
-            match cx.slabs[position].take() {
-                Some(at) => return Ok((at, Birth::OwnSlot)),
-                None => cx.full_slabs.push(cx.slabs.swap_remove(position)),
-            }
-        }
-        if let Some(at) = engine.take_slot(cx.thread, shelf)? {
-            return Ok((at, Birth::Slot));
-        }
-        match engine.new_slab(shelf) {
-            Ok(mut slab) => {
-                let at = slab.take().expect("a new slab has room");
-                cx.slabs.push(slab);
-                cx.takes_pages = true;
-                Ok((at, Birth::OwnSlot))
-            }
-            // Looking for pages has also found every free slot.
-            Err(error) if error.kind() == ErrorKind::Full => {
-                Ok((engine.take_slot(cx.thread, shelf)?.ok_or(error)?, Birth::Slot))
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    fn create_extent(
-        &mut self,
-        kind: Kind,
-        len: u64,
-        content: &[Fill<'_>],
-        filled: usize,
-    ) -> Result<Object> {
-        /// On a file, zeros up to this many wait in memory, in case they are about to be filled in.
-        const LAZY_ZEROS: usize = 256 << 20;
-        let (engine, home) = (self.engine, &self.engine.home);
-        let claim = engine.reserve(len.next_multiple_of(PAGE), PAGE)?;
-        let logged = self.cx.logged_extents + filled as u64;
-        let is_logged = !self.cx.wrote_home && logged <= engine.tuning.logged_extents;
-        let is_lazy = matches!(content, [Fill::Zeros(..=LAZY_ZEROS)]) && !home.is_direct();
-        if !is_logged && !is_lazy {
-            let mut at = claim.span().at;
-            for fill in content.iter().filter(|fill| fill.len() > 0) {
-                let span = at.span(fill.len() as u64);
-                match *fill {
-                    Fill::Bytes(bytes) => write_unlogged(home, at, bytes)?,
-                    Fill::Zeros(_) => {
-                        home.medium.prepare(span.range());
-                        // SAFETY: claimed pages belong to this transaction alone.
-                        unsafe { home.medium.write_zeros(sites::UNLOGGED_WRITE, span.range())? };
-                    }
-                }
-                at = span.end();
-            }
-            return self.adopt(claim, kind, len);
-        }
-
-        let data = self.cx.arena.alloc_zeroed(filled.max(1))?;
-        // SAFETY: the copy is `filled` zeros.
-        unsafe { lay_out(data, content, true) };
-        let edits = self.new_pieces(Place::Private)?;
-        if filled > 0 {
-            let index = self.cx.pieces_used - 1;
-            self.cx.pieces[index].insert(Piece { start: 0, end: filled, data });
-        }
-        (self.cx.logged_extents, self.cx.takes_pages) = (logged, true);
-        self.announce(
-            Object { at: claim.keep().at, len, kind, generation: 0 },
-            Birth::Extent,
-            edits,
-        )
-    }
-
-    /// Makes an object of `claim`, whose `len` bytes are backed and written.
-    pub(crate) fn adopt(&mut self, mut claim: Claim<'s>, kind: Kind, len: u64) -> Result<Object> {
-        assert!(len > MAX_SMALL);
-        self.prepare_to_list()?;
-        claim.trim(len);
-        (self.cx.wrote_home, self.cx.takes_pages) = (true, true);
-        self.announce(
-            Object { at: claim.keep().at, len, kind, generation: 0 },
-            Birth::Extent,
-            Edits::None,
-        )
-    }
-
-    /// Lengthens an extent to `len` bytes if the pages after it are free. The new bytes are
-    /// unspecified.
-    pub(crate) fn try_grow(&mut self, target: Target, len: u64) -> Result<bool> {
-        check_size(len)?;
-        let index = self.touch(target)?;
-        let object = self.cx.objects[index].object;
-        if object.is_small() {
-            return Ok(false);
-        }
-        let more = len.next_multiple_of(PAGE) - object.pages().len;
-        if more > 0 {
-            self.engine.read_table_of(object.at)?;
-            let mut claim = Claim::resume(self.engine, object.pages().end().span(0));
-            if !claim.try_extend(more)? {
-                return Ok(false);
-            }
-            claim.back(more)?;
-            claim.keep();
-        }
-        self.cx.objects[index].object.len = len;
-        (self.cx.uses_heap, self.cx.takes_pages) = (true, true);
-        Ok(true)
-    }
-
-    #[inline]
-    pub(crate) fn free(&mut self, target: Target) -> Result<()> {
-        let index = self.touch(target)?;
-        let object = self.cx.objects[index].object;
-        match self.cx.objects[index].birth {
-            Birth::Earlier { .. } if object.is_small() => self.engine.read_slab_of(&object)?,
-            Birth::Earlier { .. } => self.engine.read_table_of(object.at)?,
-            _ => {}
-        }
-        self.cx.oldest_changed = self.cx.oldest_changed.min(self.age(index));
-        self.forget(index);
-        Ok(())
-    }
-
-    #[inline]
-    fn forget(&mut self, index: usize) {
-        self.cx.uses_heap = true;
-        let touched = &mut self.cx.objects[index];
-        touched.freed = true;
-        if touched.birth == Birth::Extent {
-            touched.birth = Birth::Undone;
-            drop(Claim::resume(self.engine, touched.object.pages()));
-        }
-    }
-
-    /// Starts an operation of several steps.
-    #[inline]
-    pub(crate) fn mark(&mut self) -> Mark {
-        let oldest_changed = std::mem::replace(&mut self.cx.oldest_changed, usize::MAX);
-        Mark { objects: self.cx.objects.len(), oldest_changed }
-    }
-
-    /// Ends it. If it failed, it is undone where it only made objects, and otherwise the
-    /// transaction is doomed.
-    #[inline]
-    pub(crate) fn conclude(&mut self, mark: Mark, failure: Option<&Error>) {
-        match failure {
-            None => {}
-            Some(error) if self.cx.oldest_changed <= mark.objects => drop(self.doom(error.clone())),
-            Some(_) => (mark.objects..self.cx.objects.len()).for_each(|index| {
-                if self.age(index) > 0 {
-                    self.forget(index);
-                }
-            }),
-        }
-        self.cx.oldest_changed = self.cx.oldest_changed.min(mark.oldest_changed);
+#[inline]
+fn forget(s: &mut Session<'_>, index: usize) {
+    s.cx.heap.is_used = true;
+    let touched = &mut s.cx.writes.objects[index];
+    touched.freed = true;
+    if touched.origin == Origin::Extent {
+        touched.origin = Origin::Undone;
+        drop(Claim::resume(&s.engine.space.pages, touched.object.pages()));
     }
 }
 
 /// The state of a transaction when an operation of several steps began.
-pub(crate) struct Mark {
+pub(super) struct Mark {
     objects: usize,
+    in_bulk: usize,
     oldest_changed: usize,
+}
+
+impl Mark {
+    #[inline]
+    pub(super) fn new(cx: &mut Context) -> Self {
+        let oldest_changed = std::mem::replace(&mut cx.writes.oldest_changed, usize::MAX);
+        let in_bulk = cx.heap.bulk.as_ref().map_or(0, |bulk| bulk.recent.len());
+        Self { objects: cx.writes.objects.len(), in_bulk, oldest_changed }
+    }
+
+    /// Ends the operation. If it failed, it is undone where it only made objects, and otherwise the
+    /// transaction can only abort.
+    #[inline]
+    pub(super) fn conclude(self, s: &mut Session<'_>, failure: Option<&Error>) {
+        if let Some(error) = failure
+            && (s.cx.writes.oldest_changed <= self.objects || self.undo(s).is_err())
+        {
+            s.fail(error.clone());
+        }
+        let Context { writes, heap, .. } = &mut *s.cx;
+        if let (0, Some(bulk)) = (writes.oldest_changed, &mut heap.bulk) {
+            // No operation around this one can be undone any more.
+            bulk.recent.clear();
+        }
+        writes.oldest_changed = writes.oldest_changed.min(self.oldest_changed);
+    }
+
+    #[cold]
+    fn undo(&self, s: &mut Session<'_>) -> Result<()> {
+        for index in self.objects..s.cx.writes.objects.len() {
+            if s.cx.writes.age(index) > 0 {
+                forget(s, index);
+            }
+        }
+        let (engine, Some(bulk)) = (s.engine, &mut s.cx.heap.bulk) else { return Ok(()) };
+        bulk.recent.split_off(self.in_bulk).iter().try_for_each(|object| bulk.free(engine, object))
+    }
 }

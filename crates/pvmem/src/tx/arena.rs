@@ -5,7 +5,7 @@
 
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 
-use super::MAX_TRANSACTION_SIZE;
+use super::{Fill, MAX_TRANSACTION_SIZE};
 use crate::error::size;
 use crate::view::ALIGN;
 use crate::{Error, ErrorKind, Result, memory};
@@ -39,6 +39,26 @@ impl Drop for Block {
         // SAFETY: `new` allocated it with this layout.
         unsafe { dealloc(self.start, self.layout) }
     }
+}
+
+/// Lays `content` out at `to`, and returns its end.
+///
+/// # Safety
+/// There is room for it, and that room is all zeros if `zeroed`.
+#[inline(always)]
+unsafe fn lay_out(mut to: *mut u8, content: &[Fill<'_>], zeroed: bool) -> *mut u8 {
+    for fill in content {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match *fill {
+                Fill::Bytes(bytes) => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+                Fill::Zeros(len) if !zeroed => to.write_bytes(0, len),
+                Fill::Zeros(_) => {}
+            }
+            to = to.add(fill.len());
+        }
+    }
+    to
 }
 
 #[cold]
@@ -79,9 +99,33 @@ impl Arena {
         if len > BLOCK / 4 { self.alloc_large(len, false) } else { self.alloc(len) }
     }
 
-    /// Likewise `len` zeros, at least one, whose pages cost nothing until they are written.
-    pub(super) fn alloc_zeroed(&mut self, len: usize) -> Result<*mut u8> {
-        self.alloc_large(len, true)
+    /// `len` bytes: `content`, and then zeros.
+    #[inline(always)]
+    pub(super) fn alloc_filled(&mut self, len: usize, content: &[Fill<'_>]) -> Result<*mut u8> {
+        let rest = len.checked_sub(content.iter().map(Fill::len).sum()).expect("the content fits");
+        let start = self.alloc(len)?;
+        // SAFETY: there is room for the content and the rest.
+        unsafe {
+            let end = lay_out(start, content, false);
+            if rest > 0 {
+                end.write_bytes(0, rest);
+            }
+        }
+        Ok(start)
+    }
+
+    /// `content`, exempt too. Its pages of zeros cost nothing until they are written.
+    pub(super) fn alloc_exempt_filled(&mut self, content: &[Fill<'_>]) -> Result<*mut u8> {
+        let start = self.alloc_large(content.iter().map(Fill::len).sum::<usize>().max(1), true)?;
+        // SAFETY: there is room for the content, all zeros.
+        unsafe { lay_out(start, content, true) };
+        Ok(start)
+    }
+
+    /// Roughly the bytes that count against the limit.
+    #[inline]
+    pub(super) fn used(&self) -> usize {
+        self.held + self.used.min(1) * BLOCK - self.left
     }
 
     /// Counts `len` bytes that the transaction is about to take outside the arena.
@@ -135,7 +179,7 @@ impl Arena {
             self.blocks.push(block);
         }
         (self.next, self.left) = (self.blocks[self.used].start, size);
-        (self.used, self.held) = (self.used + 1, self.held + size);
+        (self.held, self.used) = (self.held + self.used.min(1) * size, self.used + 1);
         self.alloc(len)
     }
 

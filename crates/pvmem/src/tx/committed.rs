@@ -3,51 +3,70 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::session::Session;
 use crate::Result;
-use crate::format::class::Class;
+use crate::engine::Engine;
 use crate::format::{Offset, Span};
-use crate::heap::Object;
-use crate::heap::map::Guess;
 use crate::snapshot::{Clock, Versions};
+use crate::space::map::Guess;
+use crate::space::{Map, Object};
 use crate::view::{Joined, Overlay, Piece, View};
 
 /// The waiting versions, as one transaction has seen them.
 #[derive(Default)]
-pub(super) struct Latest {
-    /// They are at least as new as this. A locked object has no newer ones.
+pub(super) struct Committed {
+    /// They are at least as new as `clock`. A locked object has no newer ones.
     overlay: Overlay,
+    /// Its default while the transaction has met no version.
     clock: Clock,
-    /// What the transaction may have borrowed, by address. It outlives the overlay that it is from.
-    borrowed: BTreeMap<usize, Piece>,
-    joined: Joined,
+    /// The versions in `overlay` that it may have borrowed,
+    lent: Vec<Span>,
+    /// and by their address those that must outlive the overlay which they are from.
+    kept: BTreeMap<usize, Piece>,
+    joined: Option<Box<Joined>>,
 }
 
-impl Latest {
+impl Committed {
     fn refresh(&mut self, versions: &Versions, clock: Clock) {
         if self.clock != clock {
+            self.keep_lent();
             (self.overlay, self.clock) = (versions.with_latest(Overlay::clone), clock);
         }
     }
 
-    /// Lets a commit change the waiting versions without copying them first.
-    pub(super) fn unshare(&mut self) {
-        (self.overlay, self.clock) = Default::default();
+    fn keep_lent(&mut self) {
+        for piece in self.lent.drain(..).filter_map(|span| self.overlay.last_in(span)) {
+            self.kept.entry(piece.bytes().as_ptr().addr()).or_insert_with(|| piece.clone());
+        }
     }
-}
 
-impl Session<'_> {
-    /// The committed object at `at`, whose lock the transaction holds.
+    /// Ends every borrow. That lets a commit change the waiting versions without copying them first.
     #[inline(always)]
-    pub(super) fn committed_object(
+    pub(super) fn clear(&mut self) {
+        if self.clock != Clock::default() {
+            self.let_go();
+        }
+    }
+
+    #[inline(never)]
+    fn let_go(&mut self) {
+        self.lent.clear();
+        (self.overlay, self.clock, self.kept, self.joined) = Default::default();
+    }
+
+    /// The object at `at`, whose lock the transaction holds.
+    #[inline(always)]
+    pub(super) fn object(
         &mut self,
+        engine: &Engine,
         at: Offset,
         guess: Option<Guess>,
     ) -> Result<Option<Object>> {
-        let clock = self.engine.versions.clock();
-        let guess_at_home = guess.filter(|_| clock.is_settled());
-        match guess_at_home.and_then(|guess| View::bare(&self.engine.home).confirm(guess)) {
-            None => self.look_up(at, guess, clock),
+        let clock = engine.versions.clock();
+        match guess
+            .filter(|_| clock.is_at_home())
+            .and_then(|it| Map::bare(&engine.home).confirm(it))
+        {
+            None => self.look_up(engine, at, guess, clock),
             found => Ok(found),
         }
     }
@@ -55,57 +74,67 @@ impl Session<'_> {
     #[inline(never)]
     fn look_up(
         &mut self,
+        engine: &Engine,
         at: Offset,
         guess: Option<Guess>,
         clock: Clock,
     ) -> Result<Option<Object>> {
-        let (home, versions) = (&self.engine.home, &self.engine.versions);
-        if let Some(guess) = guess.filter(|_| !clock.is_settled())
-            && let Some(object) =
-                (View { home, overlay: &self.latest(clock).overlay }).confirm(guess)
-        {
-            return Ok(Some(object));
+        let (home, versions) = (&*engine.home, &engine.versions);
+        if let Some(guess) = guess.filter(|_| !clock.is_at_home()) {
+            self.refresh(versions, clock);
+            if let Some(object) = Map(View { home, overlay: &self.overlay }).confirm(guess) {
+                return Ok(Some(object));
+            }
         }
         // The words that lead to a dead object are under no lock of this transaction.
-        let at_home = clock.is_settled().then(|| View::bare(home).locked_object_at(at));
+        let at_home = clock.is_at_home().then(|| Map::bare(home).locked_object_at(at));
         let found = at_home.filter(|_| versions.clock() == clock).unwrap_or_else(|| {
-            versions.with_latest(|overlay| View { home, overlay }.locked_object_at(at))
+            versions.with_latest(|overlay| Map(View { home, overlay }).locked_object_at(at))
         })?;
         if let Some(object) = found.filter(|it| it.is_small() && *it != Object::ANCHOR) {
-            home.slabs.set(at, object.kind, Class::of(object.len));
+            home.slabs.set(at, object.kind, object.class());
         }
         Ok(found)
-    }
-
-    fn latest(&mut self, clock: Clock) -> &mut Latest {
-        let latest = self.cx.latest.get_or_insert_default();
-        latest.refresh(&self.engine.versions, clock);
-        latest
     }
 
     /// The address that `object`, which is locked, would start at, if all its committed bytes lay
     /// where those of `range` do. A small object lies there whole. Nothing is stored through it.
     #[inline(always)]
-    pub(super) fn committed(&mut self, object: &Object, range: &Range<usize>) -> Result<*mut u8> {
-        let clock = self.engine.versions.clock();
-        if clock.is_settled() {
-            return Ok(self.engine.home.address(object.at));
+    pub(super) fn address(
+        &mut self,
+        engine: &Engine,
+        object: &Object,
+        range: &Range<usize>,
+    ) -> Result<*mut u8> {
+        let clock = engine.versions.clock();
+        if clock.is_at_home() {
+            return Ok(engine.home.address(object.at));
         }
-        let range = if object.is_small() { 0..object.len as usize } else { range.clone() };
-        let span = (object.at + range.start as u64).span(range.len() as u64);
-        Ok(self.committed_version(span, clock)?.cast_mut().wrapping_sub(range.start))
+        let span = object.borrowed_for(range);
+        Ok(self
+            .version(engine, span, clock)?
+            .cast_mut()
+            .wrapping_sub((span.at - object.at) as usize))
     }
 
     #[inline(never)]
-    fn committed_version(&mut self, span: Span, clock: Clock) -> Result<*const u8> {
-        let home = &self.engine.home;
-        let Latest { overlay, borrowed, joined, .. } = self.latest(clock);
-        if let Some(piece) = overlay.last_in(span).filter(|piece| span.is_within(piece.span)) {
-            let kept =
-                borrowed.entry(piece.bytes().as_ptr().addr()).or_insert_with(|| piece.clone());
-            return Ok(kept.part(span).as_ptr());
+    fn version(&mut self, engine: &Engine, span: Span, clock: Clock) -> Result<*const u8> {
+        const LENT: usize = 64;
+        self.refresh(&engine.versions, clock);
+        if self.lent.len() == LENT {
+            self.keep_lent();
         }
-        // SAFETY: the span is locked, so only the versions in the overlay can yet be stored to it.
-        Ok(unsafe { View { home, overlay }.bytes(span, joined) }?.as_ptr())
+        let view = View { home: &engine.home, overlay: &self.overlay };
+        match view.overlay.last_in(span) {
+            None => Ok(engine.home.address(span.at)),
+            Some(piece) if span.is_within(piece.span) => {
+                self.lent.push(span);
+                Ok(piece.part(span).as_ptr())
+            }
+            // SAFETY: the span is locked, so only the versions in the overlay can yet be stored to it.
+            Some(_) => {
+                Ok(unsafe { view.bytes(span, self.joined.get_or_insert_default()) }?.as_ptr())
+            }
+        }
     }
 }

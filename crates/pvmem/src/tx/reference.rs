@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::format::word::Generation;
 use crate::format::{Kind, Offset};
-use crate::heap::Object;
+use crate::space::Object;
 use crate::{Error, ErrorKind};
 
 /// A reference to an unnamed object, which can be stored in another. It stays good for as long as

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{ReadTx, Shared};
+use super::ReadTx;
+use super::handle::Shared;
 use crate::Result;
 
 /// The store as it was at one moment, with every call of a [`ReadTx`].
@@ -28,7 +29,7 @@ impl std::panic::RefUnwindSafe for Snapshot {}
 impl std::panic::UnwindSafe for Snapshot {}
 
 impl Snapshot {
-    pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
+    pub(super) fn new(shared: Arc<Shared>) -> Result<Self> {
         // SAFETY: `shared` outlives the transaction, whose public calls lend nothing for longer
         // than it is borrowed itself.
         let tx = ReadTx::snapshot(unsafe { &*Arc::as_ptr(&shared) })?;

@@ -3,108 +3,92 @@
 
 use std::ops::Range;
 
-use super::session::{Context, Saved, Session, Undo};
-use crate::Result;
-use crate::engine::Engine;
-use crate::format::Span;
-use crate::format::record::Op;
-use crate::heap::Object;
+use super::arena::Arena;
+use super::session::{Context, Mode, Session};
+use super::write_set::KEPT;
+use crate::engine::{Engine, checkpoint, commit};
+use crate::format::record::{Op, Record};
+use crate::format::{Span, Stamp};
+use crate::home::Home;
+use crate::space::Object;
+use crate::{Durability, Logging, Result, sites};
 
-impl Session<'_> {
-    /// Private copies are always a correct stand-in, so an UNDO transaction that may not hold
-    /// checkpoints off uses them.
-    pub(super) fn start_undo(&mut self) -> Result<bool> {
-        if self.cx.undo == Undo::Wanted {
-            // A hold delays the reuse of space, so one that only saves energy is given up for that.
-            let is_harmless = self.cx.undo_from == 0 || !self.engine.may_need_space();
-            let is_held = is_harmless && self.engine.try_hold(self.cx.thread)?;
-            self.cx.undo = if is_held { Undo::Holding } else { Undo::No };
-        }
-        Ok(self.cx.undo == Undo::Holding)
-    }
+/// The old bytes of a span that is edited in place.
+#[derive(Clone, Copy)]
+struct Saved {
+    span: Span,
+    data: *const u8,
+}
 
-    /// Leaves all of a small object's bytes for snapshots, unless one is open. None will borrow its
-    /// home, so all its later edits can be in place too.
-    pub(super) fn leave_whole(&mut self, object: &Object) -> Result<bool> {
-        let Saved { span, data } = self.copy_of(object.at.span(object.len))?;
-        let gate = self.engine.versions.try_in_place(self.cx.thread);
-        // SAFETY: the copy is in the arena, which lasts until the transaction has ended.
-        gate.map_or(Ok(false), |mut gate| unsafe { gate.leave_edit(span, data) }.map(|()| true))
-    }
+pub(super) struct Undo {
+    /// Edits of this many bytes happen in place, if checkpoints can be held off at the first.
+    pub from: usize,
+    is_holding: bool,
+    saved: Vec<Saved>,
+    /// That of the last old image logged.
+    pub stamp: Option<Stamp>,
+}
 
-    /// `span` is locked, and had no waiting version when it was last looked at.
-    fn copy_of(&mut self, span: Span) -> Result<Saved> {
-        let (len, home) = (span.len as usize, self.engine.home.address(span.at));
-        let data = self.cx.arena.alloc(len)?;
-        // SAFETY: both have that length, and the copy is new.
-        unsafe { data.copy_from_nonoverlapping(home, len) };
-        Ok(Saved { span, data })
-    }
-
-    /// Keeps the old bytes of `ranges`, none of which is saved yet. On a direct medium they are
-    /// durable before this returns; on a file the view is private, so memory is enough.
-    ///
-    /// With `leave` it also leaves them for snapshots. If one is open, it does nothing and says no.
-    pub(super) fn save(
-        &mut self,
-        object: &Object,
-        ranges: impl Iterator<Item = Range<usize>>,
-        leave: bool,
-    ) -> Result<bool> {
-        if leave && !self.engine.versions.is_quiet() {
-            return Ok(false);
-        }
-        let (first, logged) = (self.cx.saved.len(), self.cx.logged);
-        let copied = ranges.into_iter().try_for_each(|range| {
-            self.charge(range.len() as u64)?;
-            let cx = &mut *self.cx;
-            cx.arena.make_room(&mut cx.saved)?;
-            let copy = self.copy_of((object.at + range.start as u64).span(range.len() as u64));
-            copy.map(|copy| self.cx.saved.push(copy))
-        });
-        let (engine, cx) = (self.engine, &mut *self.cx);
-        let outcome = copied.and_then(|()| match leave && !cx.leave_saved(engine, first)? {
-            true => Ok(false),
-            false => cx.log_saved(engine, first).map(|()| true),
-        });
-        cx.record.clear();
-        if !matches!(outcome, Ok(true)) {
-            cx.saved.truncate(first);
-            cx.logged = logged;
-        }
-        outcome
+impl Default for Undo {
+    fn default() -> Self {
+        Self { from: usize::MAX, is_holding: false, saved: Vec::new(), stamp: None }
     }
 }
 
-impl Context {
-    fn leave_saved(&self, engine: &Engine, first: usize) -> Result<bool> {
-        let Some(mut gate) = engine.versions.try_in_place(self.thread) else { return Ok(false) };
-        for &Saved { span, data } in &self.saved[first..] {
-            // SAFETY: the copy is in the arena, which lasts until the transaction has ended.
-            unsafe { gate.leave_edit(span, data)? };
-        }
-        Ok(true)
+impl Undo {
+    /// Decides which edits happen in place. An epoch takes only private copies.
+    #[inline(never)]
+    pub(super) fn plan(&mut self, engine: &Engine, mode: Mode) {
+        let has_epochs = engine.log.has_epochs();
+        self.from = match mode.logging {
+            _ if has_epochs && mode.durability_for(engine, u64::MAX) == Durability::Relaxed => {
+                usize::MAX
+            }
+            Logging::Undo => 0,
+            Logging::Wal if has_epochs => engine.tuning.in_place_from,
+            Logging::Wal => usize::MAX,
+        };
     }
 
-    fn log_saved(&mut self, engine: &Engine, first: usize) -> Result<()> {
-        let home = &engine.home;
-        for &Saved { span, .. } in &self.saved[first..] {
-            match home.is_direct() {
-                // SAFETY: the span is inside an object that is locked.
-                true => self.record.push(Op::Write(span.at, unsafe { home.bytes(span) })),
-                false => home.medium.mark(&mut Default::default(), span.range()),
+    /// Whether the transaction holds checkpoints off, as it does from its first edit in place.
+    #[inline]
+    pub(super) fn is_holding(&self) -> bool {
+        self.is_holding
+    }
+
+    /// Records the edits: as their new bytes, or if `keeps` as flushed in place.
+    #[inline(never)]
+    pub(super) fn encode(&self, home: &Home, record: &mut Record, keeps: bool) {
+        for &Saved { span, .. } in &self.saved {
+            if keeps {
+                home.medium.flush(sites::IN_PLACE_FLUSH, span.range());
             }
+            // SAFETY: the span is inside an object that is locked.
+            record.push(if keeps {
+                Op::Keep(span)
+            } else {
+                Op::Write(span.at, unsafe { home.bytes(span) })
+            });
         }
-        if !self.record.is_empty() {
-            let after = self.held.seen.max(self.undo_stamp.unwrap_or_default());
-            self.undo_stamp = Some(engine.log_old_image(self.thread, &mut self.record, after)?);
-        }
-        Ok(())
+    }
+
+    pub(super) fn has_edits(&self) -> bool {
+        !self.saved.is_empty()
     }
 
     /// Ends the hold on checkpoints. Unless the edits were `published`, it puts their old bytes back.
+    #[inline(always)]
+    pub(super) fn end(&mut self, engine: &Engine, thread: usize, published: bool) {
+        if self.is_holding {
+            self.end_hold(engine, thread, published);
+        }
+        if self.from != usize::MAX {
+            self.from = usize::MAX;
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn end_undo(&mut self, engine: &Engine, published: bool) {
+    fn end_hold(&mut self, engine: &Engine, thread: usize, published: bool) {
         let restored = if published { &[] } else { &self.saved[..] };
         for saved in restored {
             let (home, len) = (engine.home.address(saved.span.at), saved.span.len as usize);
@@ -112,10 +96,101 @@ impl Context {
             unsafe { home.copy_from_nonoverlapping(saved.data, len) };
         }
         if !published {
-            engine.versions.abort_edits(self.thread);
+            engine.versions.abort_edits(thread);
         }
-        engine.end_hold(self.thread, restored.iter().map(|saved| saved.span));
+        checkpoint::end_hold(engine, thread, restored.iter().map(|saved| saved.span));
         self.saved.clear();
-        self.undo_stamp = None;
+        self.saved.shrink_to(KEPT);
+        (self.is_holding, self.stamp) = (false, None);
     }
+}
+
+/// Whether the transaction may edit in place. Private copies are always a correct stand-in, so one
+/// that may not hold checkpoints off uses them from then on.
+pub(super) fn start(s: &mut Session<'_>) -> Result<bool> {
+    let (engine, Context { undo, thread, .. }) = (s.engine, &mut *s.cx);
+    if !undo.is_holding {
+        // A hold delays the reuse of space, so one that only saves energy is given up for that.
+        let is_harmless = undo.from == 0 || !engine.space.pages.may_need_space();
+        undo.is_holding = is_harmless && checkpoint::try_hold(engine, *thread)?;
+        undo.from = if undo.is_holding { undo.from } else { usize::MAX };
+    }
+    Ok(undo.is_holding)
+}
+
+/// `span` is locked, and had no waiting version when it was last looked at.
+fn copy_of(home: &Home, arena: &mut Arena, span: Span) -> Result<Saved> {
+    let data = arena.alloc(span.len as usize)?;
+    // SAFETY: both have that length, and the copy is new.
+    unsafe { data.copy_from_nonoverlapping(home.address(span.at), span.len as usize) };
+    Ok(Saved { span, data })
+}
+
+/// Leaves `saved` for snapshots, unless one is open.
+fn leave(engine: &Engine, thread: usize, saved: &[Saved]) -> Result<bool> {
+    let Some(mut gate) = engine.versions.try_in_place(Some(thread)) else { return Ok(false) };
+    // SAFETY: the copies are in the arena, which lasts until the transaction has ended.
+    saved.iter().try_for_each(|it| unsafe { gate.leave_edit(it.span, it.data) }).map(|()| true)
+}
+
+/// Leaves all of a small object's bytes for snapshots, unless one is open. None will borrow its home,
+/// so all its later edits can be in place too.
+pub(super) fn leave_whole(s: &mut Session<'_>, object: &Object) -> Result<bool> {
+    let whole = copy_of(&s.engine.home, &mut s.cx.writes.arena, object.at.span(object.len))?;
+    leave(s.engine, s.cx.thread, &[whole])
+}
+
+/// Keeps the old bytes of `ranges`, none of which is saved yet. On a direct medium they are durable
+/// before this returns; on a file the view is private, so memory is enough.
+///
+/// With `leaves` it also leaves them for snapshots. If one is open, it does nothing and says no.
+pub(super) fn save(
+    s: &mut Session<'_>,
+    object: &Object,
+    mut ranges: impl Iterator<Item = Range<usize>>,
+    leaves: bool,
+) -> Result<bool> {
+    let (engine, cx) = (s.engine, &mut *s.cx);
+    if leaves && !engine.versions.is_quiet() {
+        return Ok(false);
+    }
+    let (first, logged) = (cx.undo.saved.len(), cx.writes.logged);
+    let copied = ranges.try_for_each(|range| {
+        let span = (object.at + range.start as u64).span(range.len() as u64);
+        cx.writes.charge(span.len)?;
+        cx.writes.arena.make_room(&mut cx.undo.saved)?;
+        engine.home.medium.unprotect(span.range())?;
+        copy_of(&engine.home, &mut cx.writes.arena, span).map(|copy| cx.undo.saved.push(copy))
+    });
+    let outcome =
+        copied.and_then(|()| match leaves && !leave(engine, cx.thread, &cx.undo.saved[first..])? {
+            true => Ok(false),
+            false => log_saved(engine, cx, first).map(|()| true),
+        });
+    cx.record.clear();
+    if !matches!(outcome, Ok(true)) {
+        cx.undo.saved.truncate(first);
+        cx.writes.logged = logged;
+    }
+    outcome
+}
+
+fn log_saved(engine: &Engine, cx: &mut Context, first: usize) -> Result<()> {
+    let (home, Context { undo, record, locks, thread, .. }) = (&engine.home, cx);
+    for &Saved { span, .. } in &undo.saved[first..] {
+        match home.is_direct() {
+            // SAFETY: the span is inside an object that is locked.
+            true => record.push(Op::Write(span.at, unsafe { home.bytes(span) })),
+            false => home.medium.mark(&mut Default::default(), span.range()),
+        }
+    }
+    if !record.is_empty() {
+        record.finish()?;
+        let after = locks.seen.max(undo.stamp.unwrap_or_default());
+        let mut lane = commit::lane_for(engine, *thread, record)?;
+        let ordered =
+            engine.log.append(&mut lane, record, after, |_, _| Ok(sites::UNDO_BARRIER))?;
+        undo.stamp = Some(ordered.stamp());
+    }
+    Ok(())
 }

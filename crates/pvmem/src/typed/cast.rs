@@ -57,6 +57,15 @@ pub fn values_mut<T: Persist>(bytes: &mut [u8]) -> Result<&mut [T]> {
     Ok(unsafe { slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), count) })
 }
 
+/// The value that `bytes` hold, at any alignment.
+#[inline]
+pub fn copy_of<T: Persist>(bytes: &[u8]) -> Option<T> {
+    const { T::LAYOUT };
+    let is_one = bytes.len() == size_of::<T>() && all_valid::<T>(bytes);
+    // SAFETY: the bytes are one valid `T`, which is `Copy`.
+    is_one.then(|| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
+}
+
 /// Whether `bytes`, a whole number of `T`s long, holds only values.
 #[inline]
 pub fn all_valid<T: Persist>(bytes: &[u8]) -> bool {

@@ -54,6 +54,16 @@ pub unsafe trait Persist: Copy + 'static {
     #[doc(hidden)]
     const OWNS: bool = false;
 
+    /// Whether a value holds references.
+    #[doc(hidden)]
+    const REFERS: bool = false;
+
+    /// The name of a type that is the language's own.
+    #[doc(hidden)]
+    fn plain_name() -> Option<String> {
+        None
+    }
+
     /// Adds the layout to a fingerprint.
     #[doc(hidden)]
     fn describe(shape: &mut Shape);
@@ -80,6 +90,10 @@ macro_rules! any_bits {
     ($($ty:ty => $name:literal),*) => {$(
         // SAFETY: the type has no padding, and every bit pattern is a value.
         unsafe impl Persist for $ty {
+            fn plain_name() -> Option<String> {
+                Some($name.into())
+            }
+
             fn describe(shape: &mut Shape) {
                 shape.name($name);
             }
@@ -89,7 +103,16 @@ macro_rules! any_bits {
 
 any_bits!(u8 => "u8", u16 => "u16", u32 => "u32", u64 => "u64", u128 => "u128");
 any_bits!(i8 => "i8", i16 => "i16", i32 => "i32", i64 => "i64", i128 => "i128");
-any_bits!(f32 => "f32", f64 => "f64", () => "unit", RawRef => "raw");
+any_bits!(f32 => "f32", f64 => "f64", () => "unit");
+
+// SAFETY: any eight bytes.
+unsafe impl Persist for RawRef {
+    const REFERS: bool = true;
+
+    fn describe(shape: &mut Shape) {
+        shape.name("raw");
+    }
+}
 
 // SAFETY: it has no bytes.
 unsafe impl<T: ?Sized + 'static> Persist for PhantomData<T> {
@@ -101,6 +124,10 @@ unsafe impl<T: ?Sized + 'static> Persist for PhantomData<T> {
 // SAFETY: one byte, of which `is_valid` accepts just the two values.
 unsafe impl Persist for bool {
     const ANY_BITS: bool = false;
+
+    fn plain_name() -> Option<String> {
+        Some("bool".into())
+    }
 
     fn describe(shape: &mut Shape) {
         shape.name("bool");
@@ -115,6 +142,10 @@ unsafe impl Persist for bool {
 // SAFETY: four bytes, which `is_valid` puts to the standard library's own test.
 unsafe impl Persist for char {
     const ANY_BITS: bool = false;
+
+    fn plain_name() -> Option<String> {
+        Some("char".into())
+    }
 
     fn describe(shape: &mut Shape) {
         shape.name("char");
@@ -131,6 +162,11 @@ unsafe impl<T: Persist, const N: usize> Persist for [T; N] {
     const LAYOUT: () = T::LAYOUT;
     const ANY_BITS: bool = T::ANY_BITS;
     const OWNS: bool = T::OWNS;
+    const REFERS: bool = T::REFERS;
+
+    fn plain_name() -> Option<String> {
+        Some(format!("[{}; {N}]", T::plain_name()?))
+    }
 
     fn describe(shape: &mut Shape) {
         T::describe(shape.name("array").number(N as u64));

@@ -40,6 +40,8 @@ impl<T> Ref<T> {
 
 // SAFETY: a transparent `RawRef`, which is any eight bytes.
 unsafe impl<T: Persist> Persist for Ref<T> {
+    const REFERS: bool = true;
+
     fn describe(shape: &mut Shape) {
         shape.name("ref").target::<T>();
     }

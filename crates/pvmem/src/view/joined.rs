@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use pvmem_media::PrivateCopy;
 
-use super::overlay::Block;
+use super::piece::Block;
 use super::{ALIGN, View};
 use crate::format::{Offset, Span};
 use crate::sync::Mutex;

@@ -2,11 +2,13 @@
 
 mod joined;
 mod overlay;
+mod piece;
 
 use std::ops::Deref;
 
 pub(crate) use self::joined::Joined;
-pub(crate) use self::overlay::{ALIGN, Moment, Overlay, Piece};
+pub(crate) use self::overlay::Overlay;
+pub(crate) use self::piece::{ALIGN, Moment, Piece};
 use crate::Result;
 use crate::format::word::{ChunkWord, SlotWord, TableWord};
 use crate::format::{Offset, Span};
@@ -72,11 +74,12 @@ impl<'a> View<'a> {
         at_home
     }
 
+    /// Stores the versions of the bytes from `at` on over `bytes`.
     #[inline(never)]
-    fn overlay_on(self, at: Offset, word: &mut [u8]) {
-        self.overlay.walk(at.span(word.len() as u64), |part, piece| {
+    pub(crate) fn overlay_on(self, at: Offset, bytes: &mut [u8]) {
+        self.overlay.walk(at.span(bytes.len() as u64), |part, piece| {
             if let Some(piece) = piece {
-                word[(part.at - at) as usize..][..part.len as usize]
+                bytes[(part.at - at) as usize..][..part.len as usize]
                     .copy_from_slice(piece.part(part));
             }
         });

@@ -5,67 +5,11 @@
 
 use std::sync::Arc;
 
+use super::piece::{Moment, Piece};
 use crate::format::{Offset, Span};
-
-/// Objects are aligned to this, and so are their copies.
-pub(crate) const ALIGN: usize = align_of::<Block>();
-
-/// The unit in which such copies are allocated.
-pub(super) type Block = u128;
-const _: () = assert!(ALIGN == 16);
 
 /// The most pieces or children of a node.
 const FANOUT: usize = if cfg!(test) { 4 } else { 16 };
-
-/// Counts the commits that snapshots can tell apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(pub u64);
-
-/// One version of the bytes of a span. They are aligned as they are at home.
-#[derive(Clone)]
-pub(crate) struct Piece {
-    pub span: Span,
-    /// When they were committed.
-    pub moment: Moment,
-    blocks: Arc<[Block]>,
-}
-
-impl Piece {
-    /// `fill` writes all of its bytes.
-    pub(crate) fn new(span: Span, fill: impl FnOnce(&mut [u8])) -> Self {
-        let count = (span.at.0 as usize % ALIGN + span.len as usize).div_ceil(ALIGN);
-        let blocks = std::iter::repeat_n(0, count).collect();
-        let mut piece = Self { span, moment: Moment::default(), blocks };
-        fill(piece.part_mut(span));
-        piece
-    }
-
-    pub(crate) fn copy_of(at: Offset, bytes: &[u8]) -> Self {
-        Self::new(at.span(bytes.len() as u64), |to| to.copy_from_slice(bytes))
-    }
-
-    #[inline]
-    fn start_of(&self, part: Span) -> usize {
-        (part.at - self.span.at.round_down(ALIGN as u64)) as usize
-    }
-
-    /// The bytes of `part`, which lies inside.
-    #[inline]
-    pub(crate) fn part(&self, part: Span) -> &[u8] {
-        &bytemuck::cast_slice(&self.blocks)[self.start_of(part)..][..part.len as usize]
-    }
-
-    /// As [`Piece::part`], of a piece that has never been cloned.
-    pub(crate) fn part_mut(&mut self, part: Span) -> &mut [u8] {
-        let start = self.start_of(part);
-        let blocks = Arc::get_mut(&mut self.blocks).expect("a shared piece never changes");
-        &mut bytemuck::cast_slice_mut(blocks)[start..][..part.len as usize]
-    }
-
-    pub(crate) fn bytes(&self) -> &[u8] {
-        self.part(self.span)
-    }
-}
 
 /// Pieces that do not overlap.
 #[derive(Clone, Default)]
@@ -75,8 +19,22 @@ pub(crate) struct Overlay(Option<Arc<Node>>);
 #[derive(Clone)]
 enum Node {
     Leaf(Vec<Piece>),
-    /// Each child, with the start of its first piece.
-    Branch(Vec<(Offset, Arc<Node>)>),
+    Branch(Vec<Child>),
+}
+
+#[derive(Clone)]
+struct Child {
+    /// That of its first piece.
+    start: Offset,
+    /// No piece in it is older.
+    oldest: Moment,
+    node: Arc<Node>,
+}
+
+impl Child {
+    fn of(node: Arc<Node>) -> Self {
+        Self { start: node.start(), oldest: node.oldest(), node }
+    }
 }
 
 impl Overlay {
@@ -96,6 +54,23 @@ impl Overlay {
         (last.span.end() > span.at && span.len > 0).then_some(last)
     }
 
+    /// As [`Overlay::last_in`], to change its bytes or to make it newer.
+    pub(crate) fn last_in_mut(&mut self, span: Span) -> Option<&mut Piece> {
+        let mut node = Arc::make_mut(self.0.as_mut()?);
+        loop {
+            match node {
+                Node::Leaf(pieces) => {
+                    let last = pieces.iter_mut().rfind(|piece| piece.span.at < span.end());
+                    return last.filter(|last| last.span.end() > span.at);
+                }
+                Node::Branch(children) => {
+                    let child = children.iter_mut().rfind(|child| child.start < span.end())?;
+                    node = Arc::make_mut(&mut child.node);
+                }
+            }
+        }
+    }
+
     /// The pieces that overlap `span`, from its end.
     pub(crate) fn pieces_in(&self, span: Span) -> impl Iterator<Item = &Piece> {
         std::iter::successors(self.last_in(span), move |next| {
@@ -106,7 +81,7 @@ impl Overlay {
     /// Visits `span` from its end, in parts that are each in one piece or in none.
     pub(crate) fn walk<'a>(&'a self, span: Span, mut visit: impl FnMut(Span, Option<&'a Piece>)) {
         let mut end = span.end();
-        for piece in self.pieces_in(span) {
+        while let Some(piece) = (span.at < end).then(|| self.last_in(span.at.to(end))).flatten() {
             let part = piece.span.at.max(span.at).to(piece.span.end().min(end));
             if part.end() < end {
                 visit(part.end().to(end), None);
@@ -119,28 +94,52 @@ impl Overlay {
         }
     }
 
-    /// Adds `piece`, in place of one with the same start, which it returns. It overlaps no other.
-    pub(crate) fn insert(&mut self, piece: Piece) -> Option<Piece> {
+    /// Adds `piece`, which overlaps no other.
+    pub(crate) fn insert(&mut self, piece: Piece) {
         let root = self.0.get_or_insert_with(|| Arc::new(Node::Leaf(Vec::with_capacity(4))));
-        let replaced = Arc::make_mut(root).insert(piece);
+        Arc::make_mut(root).insert(piece);
         if let Some(upper) = Node::split(root) {
-            *root = Arc::new(Node::Branch(vec![(root.start(), root.clone()), upper]));
+            *root = Arc::new(Node::Branch(vec![Child::of(root.clone()), upper]));
         }
-        replaced
     }
 
     /// Takes out the piece that starts at `at`, which there is.
     pub(crate) fn remove(&mut self, at: Offset) -> Piece {
-        let root = Arc::make_mut(self.0.as_mut().expect("the piece is there"));
-        let piece = root.remove(at);
-        match root {
-            Node::Branch(children) if children.len() == 1 => {
-                self.0 = children.pop().map(|(_, only)| only)
-            }
-            root if root.len() == 0 => self.0 = None,
-            _ => {}
-        }
+        let piece = Arc::make_mut(self.0.as_mut().expect("the piece is there")).remove(at);
+        self.shrink_root();
         piece
+    }
+
+    /// Takes out each piece that is no later than `horizon`, until `take` refuses one. Says whether
+    /// it took all of them.
+    pub(crate) fn take_through(
+        &mut self,
+        horizon: Moment,
+        mut take: impl FnMut(&Piece) -> bool,
+    ) -> bool {
+        let Some(root) = self.0.as_mut().filter(|root| root.oldest() <= horizon) else {
+            return true;
+        };
+        let is_all = Arc::make_mut(root).take_through(horizon, &mut take);
+        self.shrink_root();
+        is_all
+    }
+
+    fn shrink_root(&mut self) {
+        loop {
+            self.0 = match self.0.as_deref() {
+                Some(Node::Branch(children)) if children.len() == 1 => {
+                    Some(children[0].node.clone())
+                }
+                Some(root) if root.len() == 0 => None,
+                _ => return,
+            }
+        }
+    }
+
+    /// Gives every piece the same moment.
+    pub(crate) fn set_moment(&mut self, moment: Moment) {
+        self.0.iter_mut().for_each(|root| Arc::make_mut(root).set_moment(moment));
     }
 }
 
@@ -155,8 +154,16 @@ impl Node {
     fn start(&self) -> Offset {
         match self {
             Self::Leaf(pieces) => pieces[0].span.at,
-            Self::Branch(children) => children[0].0,
+            Self::Branch(children) => children[0].start,
         }
+    }
+
+    fn oldest(&self) -> Moment {
+        let oldest = match self {
+            Self::Leaf(pieces) => pieces.iter().map(|piece| piece.moment).min(),
+            Self::Branch(children) => children.iter().map(|child| child.oldest).min(),
+        };
+        oldest.unwrap_or_default()
     }
 
     fn last_before(mut self: &Self, end: Offset) -> Option<&Piece> {
@@ -166,66 +173,89 @@ impl Node {
                     return pieces[..pieces.partition_point(|piece| piece.span.at < end)].last();
                 }
                 Self::Branch(children) => {
-                    self = &children[..children.partition_point(|child| child.0 < end)].last()?.1
+                    self = &children[..children.partition_point(|it| it.start < end)].last()?.node
                 }
             }
         }
     }
 
-    fn child_for(children: &[(Offset, Arc<Self>)], at: Offset) -> usize {
-        children.partition_point(|child| child.0 <= at).saturating_sub(1)
+    fn child_for(children: &[Child], at: Offset) -> usize {
+        children.partition_point(|child| child.start <= at).saturating_sub(1)
     }
 
-    fn insert(&mut self, piece: Piece) -> Option<Piece> {
+    fn insert(&mut self, piece: Piece) {
         let at = piece.span.at;
         match self {
-            Self::Leaf(pieces) => match pieces.binary_search_by_key(&at, |piece| piece.span.at) {
-                Ok(place) => Some(std::mem::replace(&mut pieces[place], piece)),
-                Err(place) => {
-                    pieces.insert(place, piece);
-                    None
-                }
-            },
+            Self::Leaf(pieces) => {
+                pieces.insert(pieces.partition_point(|it| it.span.at < at), piece)
+            }
             Self::Branch(children) => {
                 let place = Self::child_for(children, at);
-                let (start, child) = &mut children[place];
-                *start = at.min(*start);
-                let replaced = Arc::make_mut(child).insert(piece);
-                if let Some(upper) = Self::split(child) {
+                let child = &mut children[place];
+                (child.start, child.oldest) = (child.start.min(at), child.oldest.min(piece.moment));
+                Arc::make_mut(&mut child.node).insert(piece);
+                if let Some(upper) = Self::split(&mut child.node) {
                     children.insert(place + 1, upper);
                 }
-                replaced
             }
         }
     }
 
     /// Takes the upper half out of a node that is too full.
-    fn split(node: &mut Arc<Self>) -> Option<(Offset, Arc<Self>)> {
+    fn split(node: &mut Arc<Self>) -> Option<Child> {
         (node.len() > FANOUT).then(|| {
-            let upper = match Arc::make_mut(node) {
+            Child::of(Arc::new(match Arc::make_mut(node) {
                 Self::Leaf(pieces) => Self::Leaf(pieces.split_off(FANOUT / 2)),
                 Self::Branch(children) => Self::Branch(children.split_off(FANOUT / 2)),
-            };
-            (upper.start(), Arc::new(upper))
+            }))
         })
     }
 
     fn remove(&mut self, at: Offset) -> Piece {
         match self {
-            Self::Leaf(pieces) => {
-                let place = pieces.binary_search_by_key(&at, |piece| piece.span.at);
-                pieces.remove(place.expect("the piece is there"))
-            }
+            Self::Leaf(pieces) => pieces.remove(pieces.partition_point(|it| it.span.at < at)),
             Self::Branch(children) => {
                 let place = Self::child_for(children, at);
-                let (start, child) = &mut children[place];
-                let piece = Arc::make_mut(child).remove(at);
-                match child.len() {
+                let child = &mut children[place];
+                let piece = Arc::make_mut(&mut child.node).remove(at);
+                match child.node.len() {
                     0 => drop(children.remove(place)),
-                    _ => *start = child.start(),
+                    _ => child.start = child.node.start(),
                 }
                 piece
             }
+        }
+    }
+
+    fn take_through(&mut self, horizon: Moment, take: &mut impl FnMut(&Piece) -> bool) -> bool {
+        let mut goes_on = true;
+        match self {
+            Self::Leaf(pieces) => pieces.retain(|piece| {
+                let is_due = goes_on && piece.moment <= horizon;
+                goes_on &= !is_due || take(piece);
+                !(is_due && goes_on)
+            }),
+            Self::Branch(children) => children.retain_mut(|child| {
+                if !goes_on || child.oldest > horizon {
+                    return true;
+                }
+                goes_on = Arc::make_mut(&mut child.node).take_through(horizon, take);
+                if child.node.len() > 0 {
+                    (child.start, child.oldest) = (child.node.start(), child.node.oldest());
+                }
+                child.node.len() > 0
+            }),
+        }
+        goes_on
+    }
+
+    fn set_moment(&mut self, moment: Moment) {
+        match self {
+            Self::Leaf(pieces) => pieces.iter_mut().for_each(|piece| piece.moment = moment),
+            Self::Branch(children) => children.iter_mut().for_each(|child| {
+                child.oldest = moment;
+                Arc::make_mut(&mut child.node).set_moment(moment);
+            }),
         }
     }
 }

@@ -60,7 +60,7 @@ impl Witness {
                 8 => store.sync().map(|()| self.acknowledge(before)).unwrap(),
                 9..=12 => {
                     let relax_over = [None, Some(1024), Some(0), Some(0)][rng.usize(..4)];
-                    store.set_thrift(rng.bool(), relax_over);
+                    store.set_savings(rng.bool(), relax_over);
                 }
                 _ => {}
             }

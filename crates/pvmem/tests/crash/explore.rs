@@ -17,7 +17,7 @@ pub struct Explorer {
     pub omitted: Option<Site>,
     pub images_per_cut: usize,
     /// Most barriers are steps of replacing the superblock. This gives most of those one image.
-    pub frugal: bool,
+    pub skips_superblocks: bool,
     /// Whether an image that is not crashed again must have returned its free blocks once closed.
     pub weighs: bool,
     /// Whether each image is worked on and crashed again, and each cut is also a kill.
@@ -37,7 +37,7 @@ impl Explorer {
             options: miniature(medium),
             omitted: None,
             images_per_cut: 4,
-            frugal: true,
+            skips_superblocks: true,
             weighs: false,
             crashes_again: true,
             again: None,
@@ -80,9 +80,10 @@ impl Explorer {
     pub fn explore(&mut self, cuts: &[(Cut, Allowed)]) -> Outcome {
         for (number, (cut, allowed)) in cuts.iter().enumerate() {
             let (site, seed) = (cut.site(), self.rng.u64(..));
-            let sparingly =
-                self.frugal && site == Some(Site("SUPERBLOCK_BARRIER")) && self.rng.u8(..4) != 0;
-            let images: Vec<_> = match sparingly {
+            let is_skipped = self.skips_superblocks
+                && site == Some(Site("SUPERBLOCK_BARRIER"))
+                && self.rng.u8(..4) != 0;
+            let images: Vec<_> = match is_skipped {
                 true => vec![cut.image(seed)],
                 false => cut.images(seed).take(self.images_per_cut).collect(),
             };
@@ -90,7 +91,7 @@ impl Explorer {
                 self.power_cut(&image, allowed, self.crashes_again)
                     .map_err(|e| format!("cut {number} at {site:?}, {image}:\n{e}"))?;
             }
-            if !sparingly && self.crashes_again {
+            if !is_skipped && self.crashes_again {
                 self.kill(cut, allowed).map_err(|e| format!("kill {number} at {site:?}:\n{e}"))?;
             }
         }
@@ -128,7 +129,7 @@ impl Explorer {
     fn work_and_crash(&mut self, allowed: Allowed, recorder: Recorder) -> Outcome {
         let mut run = self.start(allowed, recorder);
         if run.allowed().created && self.rng.u8(..5) == 0 {
-            // Beside a reader, recovery must go on with the lap that it found.
+            // Beside a reader, recovery must go on with the generation that it found.
             run.toggle_reader()?;
         }
         let state = run.recover()?;

@@ -21,7 +21,7 @@ fn write_forever(orders: &Orders) {
             Step::Sync => store.sync().unwrap(),
             Step::Checkpoint => store.checkpoint().unwrap(),
             Step::ToggleReader | Step::ToggleSnapshot(_) | Step::ToggleSnapshotMidway(_) => {}
-            Step::Frugal(frugal) => store.set_thrift(frugal, None),
+            Step::WriteLess(on) => store.set_savings(on, None),
             Step::Reopen => store = store.close().map(|()| open()).unwrap(),
         }
     }

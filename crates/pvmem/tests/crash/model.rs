@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use pvmem::{RawRef, ReadTx, Result, Store, Tx};
+use pvmem::{RawRef, RawTable, ReadTx, Result, Store, Tx};
 
 use crate::rig::Outcome;
 
@@ -28,8 +28,33 @@ impl Data {
     }
 }
 
+/// Pairs for a table. Their keys are the numbers from `first` on, in steps of `step`.
+#[derive(Clone, Copy, Debug)]
+pub struct Pairs {
+    pub first: u16,
+    pub step: u16,
+    pub count: u16,
+    pub key_len: usize,
+    pub value: Data,
+}
+
+impl Pairs {
+    fn iter(self) -> impl Iterator<Item = (String, Vec<u8>)> {
+        let numbers =
+            (0..self.count).map(move |n| self.first.wrapping_add(n.wrapping_mul(self.step)));
+        numbers.map(move |n| (format!("{:-<1$}", key(n), self.key_len), self.value.bytes()))
+    }
+}
+
+fn key(number: u16) -> String {
+    format!("{number:04x}")
+}
+
 #[derive(Clone, Debug)]
 pub enum Action {
+    Insert(&'static str, Pairs),
+    RemoveRange(&'static str, [u16; 2]),
+    DropTable(&'static str),
     Put(String, Data),
     Stream { name: String, data: Data, hinted: bool },
     Append(String, Data),
@@ -47,12 +72,25 @@ pub enum Action {
 pub struct State {
     pub named: BTreeMap<String, Rc<Vec<u8>>>,
     pub unnamed: BTreeMap<usize, Rc<Vec<u8>>>,
+    /// By the name of their table, a slash and their key. Each table also has one with no slash.
+    pub pairs: BTreeMap<String, Rc<Vec<u8>>>,
 }
 
 impl State {
     pub fn apply(&mut self, action: &Action) {
-        let Self { named, unnamed } = self;
+        let Self { named, unnamed, pairs } = self;
         match action.clone() {
+            Action::Insert(table, new) => {
+                pairs.insert(table.into(), Rc::default());
+                pairs.extend(
+                    new.iter().map(|(key, value)| (format!("{table}/{key}"), value.into())),
+                );
+            }
+            Action::RemoveRange(table, ends) => {
+                let [from, to] = ends.map(|end| format!("{table}/{}", key(end)));
+                pairs.retain(|key, _| !(&from..&to).contains(&key));
+            }
+            Action::DropTable(table) => pairs.retain(|key, _| !key.starts_with(table)),
             Action::Put(name, data) | Action::Stream { name, data, .. } => {
                 named.insert(name, data.bytes().into());
             }
@@ -80,6 +118,17 @@ impl State {
             let bytes = tx.get(&name)?.expect("a listed name exists").to_vec();
             state.named.insert(name, bytes.into());
         }
+        for table in RawTable::list(tx) {
+            let name = String::from_utf8_lossy(table?.name);
+            state.pairs.insert(name.to_string(), Rc::default());
+            for pair in RawTable::new(name.as_bytes()).range(tx, ..)? {
+                let (key, value) = pair?;
+                state.pairs.insert(
+                    format!("{name}/{}", String::from_utf8_lossy(key)),
+                    value.to_vec().into(),
+                );
+            }
+        }
         for slot in 0..SLOTS {
             let object = find(tx, slot)?;
             if !object.is_null() {
@@ -97,7 +146,8 @@ impl State {
         let counted = [stat.named_objects, stat.named_bytes, stat.unnamed_objects];
         let named_bytes = state.named.values().map(|bytes| bytes.len()).sum();
         let found = [state.named.len(), named_bytes, state.unnamed.len() + usize::from(has_table)];
-        if counted != found.map(|count| count as u64) {
+        let has_all_pairs = stat.tables + stat.table_pairs == state.pairs.len() as u64;
+        if counted != found.map(|count| count as u64) || !has_all_pairs {
             return Err(format!("{stat:?} disagrees with what is there: {found:?}").into());
         }
         Ok(state)
@@ -119,7 +169,9 @@ impl State {
             differing.map(describe).collect()
         }
         let named = between([&self.named, &expected.named]);
-        format!("names {named:?}, slots {:?}", between([&self.unnamed, &expected.unnamed]))
+        let (slots, pairs) =
+            (between([&self.unnamed, &expected.unnamed]), between([&self.pairs, &expected.pairs]));
+        format!("names {named:?}, slots {slots:?}, pairs {pairs:?}")
     }
 }
 
@@ -131,7 +183,15 @@ fn overwrite(bytes: &mut Rc<Vec<u8>>, at: usize, data: Data) {
 
 impl Action {
     pub fn run(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let table = |name: &'static str| RawTable::new(name.as_bytes());
         match self {
+            Self::Insert(name, pairs) => pairs
+                .iter()
+                .try_for_each(|(key, value)| table(name).insert(tx, key.as_bytes(), &value)),
+            Self::RemoveRange(name, [from, to]) => {
+                table(name).remove_range(tx, key(*from)..key(*to)).map(drop)
+            }
+            Self::DropTable(name) => table(name).delete(tx).map(drop),
             Self::Put(name, data) => tx.put(name, data.bytes()),
             Self::Stream { name, data, hinted } if data.seed.is_multiple_of(2) => {
                 let capacity = data.len + if *hinted { 0 } else { 30_000 };

@@ -39,7 +39,7 @@ impl Workload {
         let mut explorer = Explorer::new(self.medium, self.seed);
         explorer.omitted = omit.then_some(site);
         explorer.weighs = site == Site("CLOSE_HOLES");
-        (explorer.frugal, explorer.images_per_cut) = (false, 8);
+        (explorer.skips_superblocks, explorer.images_per_cut) = (false, 8);
         // Recovery's own barriers matter only to a later crash.
         explorer.crashes_again = site.0.starts_with("RECOVERY");
         let cuts = explorer.record(&[], self.steps())?;

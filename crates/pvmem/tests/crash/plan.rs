@@ -4,7 +4,7 @@
 use fastrand::Rng;
 use pvmem::{Durability, Logging, MAX_NAME_LEN};
 
-use crate::model::{Action, Data, SLOTS, State};
+use crate::model::{Action, Data, Pairs, SLOTS, State};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -16,7 +16,7 @@ pub enum Step {
     /// Opens a read-only handle, which on a file holds checkpoints off, or closes the one that is open.
     ToggleReader,
     /// Turns the steps that save energy and keep every guarantee on or off.
-    Frugal(bool),
+    WriteLess(bool),
     /// Opens a snapshot, or checks and closes the one of this number.
     ToggleSnapshot(usize),
     /// Does so halfway through the next transaction.
@@ -34,11 +34,12 @@ pub struct Plan {
     undo: u8,
     buffered: u8,
     relaxed: u8,
-    frugal: u8,
+    write_less: u8,
     named: u8,
+    tables: u8,
     large: u8,
     long_names: u8,
-    upkeep: u8,
+    maintenance: u8,
 }
 
 impl Plan {
@@ -50,11 +51,12 @@ impl Plan {
             undo: pick(&[0, 50, 50, 100]),
             buffered: pick(&[0, 0, 50, 90]),
             relaxed: pick(&[0, 0, 70, 95]),
-            frugal: pick(&[0, 0, 15]),
+            write_less: pick(&[0, 0, 15]),
             named: pick(&[0, 50, 50, 100]),
             large: pick(&[0, 5, 15, 40]),
             long_names: pick(&[0, 0, 10, 70]),
-            upkeep: pick(&[0, 8, 25]),
+            maintenance: pick(&[0, 8, 25]),
+            tables: pick(&[0, 0, 30, 100]),
             rng,
             state,
         }
@@ -127,7 +129,31 @@ impl Plan {
         }
     }
 
+    fn table_action(&mut self, state: &State) -> Action {
+        let table = ["a", "a", "b"][self.rng.usize(..3)];
+        let size: usize = state.pairs.iter().map(|(key, value)| key.len() + value.len()).sum();
+        let (value, first) = (self.data(20_000), self.rng.u16(..));
+        let key_len =
+            if self.chance(self.long_names) { self.rng.choice([900, 4096]).unwrap() } else { 0 };
+        // Enough of them fill new slabs in place.
+        let most = (self.rng.choice([0, 0, 6_000, CROWDED / 2]).unwrap()
+            / (key_len + value.len + 200)) as u16;
+        match self.rng.u8(..12) {
+            0 => Action::DropTable(table),
+            choice if choice < 4 || size > CROWDED / 2 => {
+                Action::RemoveRange(table, [first / 2, first.saturating_add(self.rng.u16(..))])
+            }
+            _ => {
+                let step = self.rng.choice([1, u16::MAX, 40_503]).unwrap();
+                Action::Insert(table, Pairs { first, step, count: most.max(1), key_len, value })
+            }
+        }
+    }
+
     fn action(&mut self, state: &State) -> Action {
+        if self.chance(self.tables) {
+            return self.table_action(state);
+        }
         if state.size() > CROWDED && self.chance(70) {
             let names = state.named.iter().map(|(k, v)| (v.len(), Action::Delete(k.clone())));
             let slots = state.unnamed.iter().map(|(k, v)| (v.len(), Action::Free(*k)));
@@ -141,12 +167,12 @@ impl Iterator for Plan {
     type Item = Step;
 
     fn next(&mut self) -> Option<Step> {
-        if self.chance(self.upkeep) {
+        if self.chance(self.maintenance) {
             use Step::{Checkpoint, Reopen, Sync, ToggleReader};
             return self.rng.choice([Sync, Checkpoint, Checkpoint, Reopen, ToggleReader]);
         }
-        if self.chance(self.frugal) {
-            return Some(Step::Frugal(self.chance(80)));
+        if self.chance(self.write_less) {
+            return Some(Step::WriteLess(self.chance(80)));
         }
         let mut state = self.state.clone();
         let mut actions = Vec::new();

@@ -157,7 +157,7 @@ impl Run {
                 .toggle_reader()
                 .map_err(|e| pvmem::Error::new(ErrorKind::Damaged, e.to_string()))?,
             Step::Checkpoint => self.store().checkpoint().map(|()| self.promise_durable())?,
-            Step::Frugal(frugal) => self.store().set_thrift(*frugal, None),
+            Step::WriteLess(on) => self.store().set_savings(*on, None),
             Step::Reopen => self.close().and_then(|()| self.open())?,
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! What epochs and the frugal steps save, counted.
+//! What epochs and writing less save, counted.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -15,27 +15,19 @@ fn edit(store: &Store, object: RawRef, at: usize, len: usize) {
 }
 
 #[test]
-fn an_epoch_logs_old_bytes_once_and_writes_each_line_back_once() {
+fn an_epoch_writes_nothing_until_it_closes_and_then_each_changed_byte_once() {
     counted(Medium::Direct, |store, counters, object| {
         store.checkpoint().unwrap();
         store.set_durability(Durability::Relaxed);
         counters.take();
-        (0..1000).for_each(|turn| edit(store, object, turn % 4 * 64, 64));
-        let counts = counters.take();
-        assert_eq!((counts.fences, counts.bytes_written, counts.bytes_flushed), (4, 4 * 128, 0));
-        store.sync().unwrap();
-        assert_eq!(counters.take().bytes_flushed, 256);
-    });
-}
-
-#[test]
-fn an_epoch_logs_none_of_a_new_objects_bytes() {
-    counted(Medium::Direct, |store, counters, _| {
-        store.write(|tx| tx.alloc(4000)).unwrap();
-        store.set_durability(Durability::Relaxed);
-        counters.take();
-        store.write(|tx| tx.alloc_from(&[1; 4000])).unwrap();
-        assert_eq!(counters.take().bytes_written, 64);
+        for beside_a_snapshot in [false, true] {
+            let _snapshot = beside_a_snapshot.then(|| store.snapshot().unwrap());
+            (0..1001).for_each(|turn| edit(store, object, turn % 4 * 64, 64));
+            assert_eq!(counters.take().operations, 0);
+            store.sync().unwrap();
+            let counts = counters.take();
+            assert_eq!((counts.fences, counts.bytes_written), (1, 64 + 256));
+        }
     });
 }
 
@@ -55,7 +47,7 @@ fn relaxed_commits_on_a_file_make_no_system_call_until_the_epoch_closes() {
 fn only_commits_that_left_the_choice_to_the_store_are_relaxed_and_large_ones_first() {
     counted(Medium::File, |store, counters, _| {
         let object = store.write(|tx| tx.alloc(4000)).unwrap();
-        store.set_thrift(true, Some(1024));
+        store.set_savings(true, Some(1024));
         let syncs = |len| {
             counters.take();
             edit(store, object, 0, len);
@@ -69,11 +61,11 @@ fn only_commits_that_left_the_choice_to_the_store_are_relaxed_and_large_ones_fir
 }
 
 #[test]
-fn a_frugal_store_writes_a_line_back_once_a_checkpoint() {
+fn writing_less_a_store_writes_a_line_back_once_a_checkpoint() {
     counted(Medium::Direct, |store, counters, _| {
         let object = store.write(|tx| tx.alloc(4 << 20)).unwrap();
-        let flushed = [false, true].map(|frugal| {
-            store.set_thrift(frugal, None);
+        let flushed = [false, true].map(|write_less| {
+            store.set_savings(write_less, None);
             store.checkpoint().unwrap();
             counters.take();
             (0..1600).for_each(|turn| edit(store, object, turn % 800 * 64, 64));
@@ -85,10 +77,10 @@ fn a_frugal_store_writes_a_line_back_once_a_checkpoint() {
 }
 
 #[test]
-fn a_frugal_store_edits_in_place_only_what_is_large() {
+fn writing_less_a_store_edits_in_place_only_what_is_large() {
     counted(Medium::Direct, |store, counters, _| {
         let object = store.write(|tx| tx.alloc(1 << 20)).unwrap();
-        store.set_thrift(true, None);
+        store.set_savings(true, None);
         let in_place = [20_000, 100_000].map(|len| {
             counters.take();
             edit(store, object, 0, len);
@@ -99,10 +91,10 @@ fn a_frugal_store_edits_in_place_only_what_is_large() {
 }
 
 #[test]
-fn a_frugal_transaction_never_keeps_itself_from_freed_space() {
+fn writing_less_a_transaction_never_keeps_itself_from_freed_space() {
     counted(Medium::Direct, |store, counters, _| {
         let [kept, freed] = [(); 2].map(|()| store.write(|tx| tx.alloc(1 << 20)).unwrap());
-        store.set_thrift(true, None);
+        store.set_savings(true, None);
         store.write(|tx| tx.free(freed)).unwrap();
         counters.take();
         edit(store, kept, 0, 200_000);
@@ -111,10 +103,10 @@ fn a_frugal_transaction_never_keeps_itself_from_freed_space() {
 }
 
 #[test]
-fn a_frugal_commit_leaves_the_other_bytes_of_an_unlogged_objects_word_alone() {
+fn writing_less_a_commit_leaves_the_other_bytes_of_an_unlogged_objects_word_alone() {
     counted(Medium::Direct, |store, counters, _| {
         let (object, _) = store.write(|tx| tx.alloc_unlogged(1)).unwrap();
-        store.set_thrift(true, None);
+        store.set_savings(true, None);
         store.checkpoint().unwrap();
         counters.take();
         edit(store, object, 0, 4);
@@ -124,9 +116,9 @@ fn a_frugal_commit_leaves_the_other_bytes_of_an_unlogged_objects_word_alone() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn a_frugal_store_logs_nothing_for_one_word_that_no_record_or_checksum_covers() {
+fn writing_less_a_store_logs_nothing_for_one_word_that_no_record_or_checksum_covers() {
     counted(Medium::Direct, |store, counters, object| {
-        store.set_thrift(true, None);
+        store.set_savings(true, None);
         let written = |change: &dyn Fn()| {
             counters.take();
             change();
@@ -145,7 +137,7 @@ fn delayed_frees_come_back_when_the_store_would_be_full() {
     for (medium, len) in MEDIA.into_iter().flat_map(|medium| [(medium, 3000), (medium, 100_000)]) {
         let (scratch, options) = (Scratch::new(), full_size(medium).max_size(2 << 20));
         let store = options.open(&scratch.path).unwrap();
-        store.set_thrift(true, Some(0));
+        store.set_savings(true, Some(0));
         let rounds = [(); 3].map(|()| {
             let mut objects = Vec::new();
             let full = loop {
@@ -164,21 +156,18 @@ fn delayed_frees_come_back_when_the_store_would_be_full() {
 }
 
 #[test]
-fn an_epoch_closes_before_its_lists_outgrow_their_bound() {
+fn an_epoch_closes_before_its_versions_outgrow_their_bound() {
     counted(Medium::Direct, |store, counters, _| {
-        store.set_durability(Durability::Relaxed);
-        // This makes the log so large that it does not end the epoch first.
-        let object = store.write(|tx| tx.alloc(128 << 20)).unwrap();
+        let objects =
+            store.write(|tx| (0..5000).map(|_| tx.alloc(8192)).collect::<Result<Vec<_>, _>>());
         store.checkpoint().unwrap();
+        store.set_durability(Durability::Relaxed);
         counters.take();
-        let scatter = |tx: &mut pvmem::Tx<'_>, first: usize| {
-            (first..first + 1000).try_for_each(|line| tx.overwrite(object, line * 128, &[1]))
-        };
-        let closed_after = (0..1000).find(|batch| {
-            store.write(|tx| scatter(tx, batch * 1000)).unwrap();
-            counters.take().sites.contains(&Site("CHECKPOINT_BARRIER"))
+        let closed_after = objects.unwrap().into_iter().position(|object| {
+            edit(store, object, 0, 1);
+            counters.take().sites.contains(&Site("EPOCH_BARRIER"))
         });
-        assert_eq!(closed_after, Some((4 << 16) / 1000));
+        assert_eq!(closed_after.map(|count| count / 100), Some((32 << 20) / 8192 / 100));
     });
 }
 

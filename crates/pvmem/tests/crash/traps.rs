@@ -22,7 +22,7 @@ fn commit<const N: usize>(actions: [Action; N], logging: Logging) -> Step {
 fn survives(setup: &[Step], steps: &[Step]) {
     for medium in MEDIA {
         let mut explorer = Explorer::new(medium, 0);
-        (explorer.frugal, explorer.images_per_cut) = (false, 8);
+        (explorer.skips_superblocks, explorer.images_per_cut) = (false, 8);
         let outcome = explorer.workload(setup, steps.iter().cloned());
         outcome.unwrap_or_else(|broken| panic!("on the {medium} medium:\n{broken}"));
     }
@@ -99,7 +99,7 @@ pub fn edits_of_one_word() -> Vec<Step> {
     let edit = |at, len| commit([Action::Edit(0, at, data(len))], Logging::Wal);
     vec![
         commit([Action::Alloc(0, 64)], Logging::Wal),
-        Step::Frugal(true),
+        Step::WriteLess(true),
         edit(8, 8),
         Step::Checkpoint,
         edit(9, 7),

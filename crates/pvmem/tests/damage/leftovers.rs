@@ -77,7 +77,7 @@ fn no_writer_goes_on_beside_a_reader_with_a_lap_that_holds_old_bytes() {
     let model = Model::from([(b"name".to_vec(), b"new".to_vec())]);
     assert_holds(&open_reader(&crashed.path).unwrap(), &model);
 
-    // Its own lap is a file's, which can go on.
+    // Its own generation is a file's, which can go on.
     let again = crash(&crashed);
     let _reader = open_reader(&again.path).unwrap();
     assert_holds(&again.open(), &model);

@@ -67,6 +67,37 @@ fn memory_runs_out_under_undo() {
 }
 
 #[test]
+fn a_store_far_larger_than_the_limit_on_data_opens_and_changes_and_loads_a_table() {
+    const PAIRS: pvmem::Table<u64, [u8]> = pvmem::Table::new("pairs");
+    const LARGE: usize = 200 << 20;
+    child::alone(|| {
+        let place = Place::new(false).with(|it| it.durability(pvmem::Durability::Buffered));
+        let large = place.open().write(|tx| tx.alloc(LARGE)).unwrap();
+        limit(Resource::Data, status("VmData:") + (40 << 20));
+        let store = place.open();
+        let pages = (0..LARGE).step_by(LARGE / 20_000 / 4096 * 4096);
+        for (at, logging) in pages.clone().zip([Logging::Wal, Logging::Undo].into_iter().cycle()) {
+            let snapshot = (at % 7 == 0).then(|| store.snapshot().unwrap());
+            store
+                .write_with(TxOptions::new().logging(logging), |tx| tx.overwrite(large, at, &[7]))
+                .unwrap();
+            assert!(snapshot.is_none_or(|it| it.load(large, at..=at).unwrap() == [0]));
+        }
+        let keys = (0..120_000u64).map(|n| n.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        store
+            .write(|tx| keys.clone().try_for_each(|key| PAIRS.insert(tx, key, &[1; 900])))
+            .unwrap();
+        store.write(|tx| tx.overwrite(large, 1, &[8])).unwrap();
+        let reader = place.open_reader().unwrap().snapshot().unwrap();
+        assert!(pages.into_iter().all(|at| reader.load(large, at..=at).unwrap() == [7]));
+        assert_eq!(
+            (reader.load(large, ..2).unwrap(), PAIRS.len(&reader).unwrap()),
+            (&[7, 8][..], 120_000)
+        );
+    });
+}
+
+#[test]
 fn a_transaction_is_refused_before_its_memory_is_much_past_the_limit() {
     child::alone(|| {
         let place = Place::new(false);

@@ -185,7 +185,7 @@ fn a_bad_policy_is_refused_before_the_store_is_made() {
 }
 
 #[test]
-fn a_store_with_no_policy_counts_nothing_and_can_still_be_frugal() {
+fn a_store_with_no_policy_counts_nothing_and_can_still_write_less() {
     let place = Place::new(true);
     let store = place.open();
     put(&store);

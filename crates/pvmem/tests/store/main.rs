@@ -10,4 +10,5 @@ mod misuse;
 mod model;
 mod snapshots;
 mod support;
+mod tables;
 mod threads;

@@ -1,0 +1,40 @@
+//! Closing a store.
+
+use super::{Engine, commit, reclaim};
+use crate::format::PAGE;
+use crate::{Result, sites};
+
+/// Returns all free space and marks the log empty, so that the next open need not read it. Beside a
+/// reader it only syncs, as it does if a snapshot keeps versions in the log. No transaction is open,
+/// and none follows.
+pub(crate) fn close(engine: &Engine) -> Result<()> {
+    let (home, pages) = (&engine.home, &engine.space.pages);
+    if home.medium.is_inherited() {
+        return Ok(());
+    }
+    engine.timer.stop();
+    if home.medium.is_read_only() {
+        return Ok(());
+    }
+    commit::sync(engine)?;
+    pages.ledger().sweep(home, 16)?;
+    if reclaim::all(engine, true)?.is_some() || !engine.log.freeze().is_empty() {
+        return Ok(());
+    }
+    let Ok(_excluded) = home.medium.exclude_readers() else { return Ok(()) };
+    let mut ledger = pages.ledger();
+    let (high_water, length) = (ledger.heap().high_water(home), home.length());
+    let is_long = length - high_water > engine.tuning.growth.max(high_water.0 / 4);
+    // A device gains nothing, and its length tells how far freed bytes may lie.
+    let shrinks = is_long && !home.medium.is_device() && !engine.versions.has_readers();
+    let length = if shrinks { high_water.round_up(PAGE) } else { length };
+    if home.is_direct() {
+        home.medium.sync_size(sites::CLOSE_HOLES)?;
+    }
+    // Pinned objects that were freed still have their blocks.
+    let unswept = if ledger.has_retired() { u32::MAX } else { ledger.unswept };
+    engine
+        .header
+        .publish(|next| (next.closed, next.length, next.unswept) = (1, length, unswept))?;
+    pages.shorten(length)
+}

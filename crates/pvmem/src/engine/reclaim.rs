@@ -1,0 +1,115 @@
+//! Giving space back: after a commit that freed much, when the store is full, and at close.
+
+use super::checkpoint::{self, Holder, Patience};
+use super::{Engine, commit};
+use crate::format::record::{Op, Record};
+use crate::format::{Counter, SLAB};
+use crate::space::ops::MapEdits;
+use crate::{ErrorKind, Result};
+
+/// Makes the checkpoint that was requested, after a commit. That has succeeded, so a failure here is
+/// left for the next to report.
+#[cold]
+pub(crate) fn maintain(engine: &Engine) {
+    let pages = &engine.space.pages;
+    // One that can wait must be worth the versions that it would carry.
+    let is_cheap = || {
+        let freed = pages.ledger().retired_bytes;
+        engine.versions.waiting().logged() <= engine.tuning.max_log + freed
+    };
+    if pages.take_request() && (engine.log.is_in_epoch() || is_cheap()) {
+        match retire_empty(engine).and_then(|_| checkpoint(engine, false)) {
+            Ok(None) => drop(pages.ledger().sweep(&engine.home, 1)),
+            Ok(Some(Holder::Snapshot)) | Err(_) => {}
+            Ok(Some(_holder)) => pages.request_checkpoint(),
+        }
+    }
+}
+
+fn checkpoint(engine: &Engine, trim_log: bool) -> Result<Option<Holder>> {
+    checkpoint::run(engine, &mut engine.log.freeze(), trim_log)
+}
+
+/// Checkpoints, and gives up every slab and chunk that is known to be empty.
+pub(crate) fn all(engine: &Engine, trim_log: bool) -> Result<Option<Holder>> {
+    engine.space.slots.drain_caches();
+    retire_empty(engine)?;
+    // A chunk is only empty once a checkpoint has released its slabs and extents.
+    for _round in 0..2 {
+        let holder = checkpoint(engine, trim_log)?;
+        if holder.is_some() || !retire_empty(engine)? {
+            return Ok(holder);
+        }
+    }
+    checkpoint(engine, trim_log)
+}
+
+/// Whether a snapshot keeps freed pages from being reused.
+pub(super) fn snapshots_hold_pages(engine: &Engine) -> bool {
+    !engine.versions.reachable().is_empty()
+}
+
+/// Runs `attempt`. If the store is full, finds all the room that there is and runs it again.
+pub(crate) fn retrying<T>(engine: &Engine, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    match attempt() {
+        Err(error) if error.kind() == ErrorKind::Full => {}
+        outcome => return outcome,
+    }
+    let pages = &engine.space.pages;
+    pages.ledger().survey_all(&engine.home)?;
+    // Most snapshots are short, and waiting for those beats failing.
+    let patience = Patience::new(engine, 100);
+    while snapshots_hold_pages(engine) && patience.sleep() {}
+    match all(engine, true)?.or_else(|| snapshots_hold_pages(engine).then_some(Holder::Snapshot)) {
+        Some(Holder::Transaction) => {
+            // The open transaction may be this one, so waiting for it is no answer.
+            pages.ledger().forgive_retired();
+            pages.request_checkpoint();
+            attempt()
+        }
+        Some(reader) if pages.ledger().has_retired() => attempt()
+            .map_err(|full| full.with_help(format!("freed space cannot be reused while {reader}"))),
+        _ => attempt(),
+    }
+}
+
+/// Commits the end of the empty slabs and chunks, and says whether there were any. If the log has no
+/// room, the heap gets the rest back.
+fn retire_empty(engine: &Engine) -> Result<bool> {
+    let _layout = engine.layout.lock();
+    Ok(retire_empty_slabs(engine)? | retire_empty_chunks(engine)?)
+}
+
+fn retire_empty_slabs(engine: &Engine) -> Result<bool> {
+    // This keeps each record within the smallest log, so that a full disk has room for it.
+    let batch_len = engine.tuning.min_log as usize / 1024;
+    let (pages, slabs) = (&engine.space.pages, engine.space.slots.take_empty());
+    for (done, batch) in (0..).step_by(batch_len).zip(slabs.chunks(batch_len)) {
+        let mut record = Record::default();
+        let mut edits = MapEdits { record: &mut record, geometry: &engine.home.geometry };
+        batch.iter().for_each(|&(slab, bin)| edits.free_slab(slab, bin));
+        record.push(Op::Count(Counter::HeapBytes, -((SLAB * batch.len() as u64) as i64)));
+        commit::layout(engine, &mut record, None).inspect_err(|_| {
+            let mut ledger = pages.ledger();
+            slabs[done..].iter().for_each(|&(slab, bin)| ledger.heap().slabs.keep_empty(slab, bin));
+        })?;
+        pages.retire(batch.iter().map(|(slab, _)| slab.span(SLAB)));
+    }
+    Ok(!slabs.is_empty())
+}
+
+fn retire_empty_chunks(engine: &Engine) -> Result<bool> {
+    let (home, pages) = (&engine.home, &engine.space.pages);
+    let chunks = pages.ledger().heap().take_empty_chunks(home);
+    for (done, &chunk) in chunks.iter().enumerate() {
+        let (mut record, table) = (Record::default(), home.geometry.table(chunk));
+        MapEdits { record: &mut record, geometry: &home.geometry }.free_chunk(chunk);
+        record.push(Op::Count(Counter::HeapBytes, -(table.len as i64)));
+        commit::layout(engine, &mut record, None).inspect_err(|_| {
+            let mut ledger = pages.ledger();
+            chunks[done..].iter().for_each(|&kept| ledger.heap().keep_empty_chunk(home, kept));
+        })?;
+        pages.ledger().retire(home.geometry.chunk(chunk), table.len);
+    }
+    Ok(!chunks.is_empty())
+}

@@ -1,0 +1,250 @@
+//! One sequence of records, and the bytes that their commits have stored to their homes.
+
+use std::collections::VecDeque;
+
+use pvmem_media::{Dirty, Site, Ticket};
+
+use super::epoch::Epoch;
+use super::lines::Lines;
+use crate::format::record::{Header, Op, Prefix, Record};
+use crate::format::{Span, Stamp, Tally};
+use crate::home::{Changes, Home};
+use crate::snapshot::InPlace;
+use crate::sync::SpinGuard;
+use crate::tuning::Tuning;
+use crate::{Result, memory, sites};
+
+/// A lane's first record confirms the other lanes, and then one in this many.
+const CONFIRM_EVERY: u32 = 32;
+
+#[derive(Default)]
+pub(crate) struct Lane {
+    pub(super) id: u32,
+    pub(super) generation: u64,
+    pub(super) room: Span,
+    /// How many records it has in this generation.
+    pub(super) index: u32,
+    pub(super) clock: Stamp,
+    /// No record of this generation covers an object whose lock has a stamp of at most this.
+    pub(super) retired: Stamp,
+    pub(super) confirmations: Confirmations,
+    pub(super) epoch: Epoch,
+    /// What this lane has applied and not written back.
+    pub dirty: Dirty,
+    /// Lines that are in `dirty`, where a commit took the trouble to look.
+    pub(super) lines: Lines,
+    /// The sum of this generation's `Count`s.
+    pub tally: Tally,
+    /// Open transactions with edits in place, each of which holds checkpoints off.
+    pub holds: usize,
+    /// Watches the memory that its commits' versions take.
+    pub meter: memory::Meter,
+}
+
+#[derive(Default)]
+pub(super) struct Confirmations {
+    /// The writes of the latest records to a file, until they are known to be durable.
+    unsynced: VecDeque<Ticket>,
+    /// The index from which a record confirms the other lanes again.
+    due: u32,
+    /// How many of this lane's records another has confirmed.
+    elsewhere: u32,
+    /// The lanes of earlier writers in this generation, until a record confirms them.
+    pub inherited: Vec<Prefix>,
+}
+
+pub(crate) type LaneGuard<'a> = SpinGuard<'a, Lane>;
+
+/// A record that has been written, and may not be applied yet.
+#[must_use]
+pub(super) struct Written(Placed);
+
+/// A record that no crash can lose while keeping anything that depends on it.
+#[must_use]
+pub(crate) struct Ordered(Placed);
+
+/// Where a record stands among the others.
+#[derive(Clone, Copy)]
+pub(crate) struct Placed {
+    pub stamp: Stamp,
+    pub ticket: Ticket,
+}
+
+impl Written {
+    #[inline(always)]
+    pub(super) fn order(self, home: &Home, site: Site) -> Result<Ordered> {
+        if home.is_direct() {
+            home.medium.barrier(site)?;
+        }
+        Ok(Ordered(self.0))
+    }
+}
+
+impl Ordered {
+    /// For a record whose bytes need not be applied.
+    pub(crate) fn stamp(self) -> Stamp {
+        self.0.stamp
+    }
+
+    /// Stores `changes`, which are [marked](Lane::mark), to their homes. A checkpoint writes them back.
+    #[inline(always)]
+    pub(crate) fn apply(self, home: &Home, changes: &Changes<'_>, _: &InPlace<'_>) -> Placed {
+        for op in changes.record.ops() {
+            // SAFETY: `changes` proves that no other writer uses the bytes, and the gate that no
+            // snapshot does.
+            unsafe { home.apply(op) };
+        }
+        self.0
+    }
+
+    /// Stores those of `changes` to their homes that need no version.
+    pub(crate) fn apply_unversioned(
+        self,
+        home: &Home,
+        lane: &mut Lane,
+        changes: &Changes<'_>,
+    ) -> Placed {
+        lane.apply_unversioned(home, changes);
+        self.0
+    }
+}
+
+impl Lane {
+    /// Writes `record`, for which there is room, with a stamp greater than `after`.
+    #[inline(always)]
+    pub(super) fn write(
+        &mut self,
+        home: &Home,
+        record: &mut Record,
+        after: Stamp,
+    ) -> Result<Written> {
+        let unsynced = &mut self.confirmations.unsynced;
+        while unsynced.pop_front_if(|write| *write <= home.medium.synced()).is_some() {}
+        let (stamp, len) = (Stamp(self.clock.max(after).0 + 1), record.padded_len());
+        let (lane, index, at) = (self.id, self.index, self.room.at);
+        let confirmed = index - unsynced.len() as u32;
+        let header = Header { crc: 0, tag: 0, len: 0, lane, stamp, index, confirmed };
+        assert!(len <= self.room.len);
+        // SAFETY: the room is log space that this lane alone was given.
+        let write = |bytes: &[u8]| unsafe { home.medium.append(sites::RECORD_WRITE, at.0, bytes) };
+        let ticket = record.seal(header, (self.generation, at), write)?;
+        (self.room, self.clock, self.index) = ((at + len).to(self.room.end()), stamp, index + 1);
+        if !home.is_direct() {
+            unsynced.push_back(ticket);
+        }
+        Ok(Written(Placed { stamp, ticket }))
+    }
+
+    #[inline]
+    pub(super) fn must_confirm(&self) -> bool {
+        self.index >= self.confirmations.due
+    }
+
+    /// Returns the lanes of earlier writers, for the next record to confirm.
+    pub(super) fn start_confirming(&mut self) -> impl Iterator<Item = Prefix> {
+        self.confirmations.due = self.index.saturating_add(CONFIRM_EVERY);
+        self.confirmations.inherited.drain(..)
+    }
+
+    /// Its records so far, for another lane to confirm, unless one has.
+    pub(super) fn take_unconfirmed(&mut self) -> Option<Prefix> {
+        let before = std::mem::replace(&mut self.confirmations.elsewhere, self.index);
+        (before < self.index).then_some(Prefix { lane: self.id, count: self.index })
+    }
+
+    /// Gets ready to mark what `record` changes, before it is too late to fail. Once many ranges
+    /// wait it starts writing them back, which the commit's own fence completes. With `once`, each
+    /// line is to be listed only once.
+    #[inline(always)]
+    pub(crate) fn prepare(
+        &mut self,
+        home: &Home,
+        record: &Record,
+        tuning: &Tuning,
+        once: bool,
+    ) -> Result<()> {
+        if record.len() >= memory::SMALL as u64 / 8 {
+            home.prepare_marks(&mut self.dirty, record.ops())?;
+        }
+        if self.dirty.count() >= if once { 4 * tuning.tracked_lines } else { tuning.early_flush } {
+            home.medium.flush_marked(sites::EARLY_FLUSH, &mut self.dirty);
+            self.lines.clear();
+        }
+        if once {
+            self.lines.prepare(tuning.tracked_lines, record);
+        }
+        Ok(())
+    }
+
+    /// Notes what `record` is about to change. On a direct medium this precedes the fence, since
+    /// stores that wait behind that hold the next transaction up.
+    #[inline(always)]
+    pub(crate) fn mark<const ONCE: bool>(&mut self, home: &Home, record: &Record) {
+        for op in record.ops() {
+            self.tally.count(op);
+            let mut list = |range| home.medium.mark(&mut self.dirty, range);
+            home.targets(op, |span| match ONCE {
+                true => self.lines.enter(span, &mut list),
+                false => list(span.range()),
+            });
+        }
+    }
+
+    /// It stores no word that lists a new slab or table.
+    fn apply_unversioned(&mut self, home: &Home, changes: &Changes<'_>) {
+        for op in changes.record.ops() {
+            self.tally.count(op);
+            let span = match op {
+                Op::Write(at, bytes) => Some(at.span(bytes.len() as u64)),
+                op => home.formatted(op),
+            };
+            let Some(span) = span.filter(|&it| changes.unversioned.contains(it)) else { continue };
+            home.medium.mark(&mut self.dirty, span.range());
+            // SAFETY: `changes` proves that neither another writer nor a snapshot uses these bytes.
+            unsafe { if let Op::Write(..) = op { home.apply(op) } else { home.format(op) } }
+        }
+    }
+
+    /// The room that the lane's epoch needs at most, once it has `record`.
+    #[inline]
+    pub(crate) fn room_to_join(&self, record: &Record) -> u64 {
+        self.epoch.room_with(record)
+    }
+
+    /// Takes the memory for `record` to join the epoch, and for the epoch to close.
+    #[inline]
+    pub(crate) fn prepare_to_join(&mut self, record: &Record) -> Result<()> {
+        self.epoch.reserve(record)
+    }
+
+    #[inline]
+    pub(super) fn join_epoch(&mut self, home: &Home, changes: &Changes<'_>, after: Stamp) -> Stamp {
+        self.apply_unversioned(home, changes);
+        self.epoch.add(changes.record, Stamp(self.clock.max(after).0 + 1))
+    }
+
+    /// Stores `bytes` durably, with no record, unless one of this generation may cover them. They
+    /// are all of `changes`, and lie in one word of an object whose lock has `stamp`. That object
+    /// has the rest of the word too.
+    pub(crate) fn commit_word(
+        &self,
+        home: &Home,
+        changes: &Changes<'_>,
+        stamp: Stamp,
+        _: &InPlace<'_>,
+    ) -> bool {
+        let Some(Op::Write(at, bytes)) = changes.record.ops().next() else { return false };
+        if stamp > self.retired {
+            return false;
+        }
+        let start = at.round_down(8);
+        // SAFETY: `changes` proves that no other writer uses the object, and the gate that no
+        // snapshot does.
+        unsafe {
+            let mut word: [u8; 8] = bytemuck::pod_read_unaligned(home.bytes(start.span(8)));
+            word[(at - start) as usize..][..bytes.len()].copy_from_slice(bytes);
+            home.medium.commit_word(sites::WORD_COMMIT, start.0, word);
+        }
+        true
+    }
+}

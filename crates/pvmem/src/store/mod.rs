@@ -1,0 +1,270 @@
+//! The handle of an open store. It assembles the parts, and each call hands over to one of them.
+
+mod health;
+mod options;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use self::options::Options;
+use crate::energy::{Control, Level, Status};
+use crate::engine::open::Config;
+use crate::engine::{Engine, close, commit, open, reclaim};
+use crate::savings::Savings;
+use crate::tx::{self, Transactions};
+use crate::{Durability, Error, Logging, ReadTx, Report, Result, Snapshot, Stat, Tx, TxOptions};
+use crate::{check, compact, copy, names, stat};
+
+/// An open store, which any number of threads can share.
+///
+/// Transactions are serializable. Those that use different objects run in parallel; one that
+/// conflicts with another is run again, and never starves. One that only reads is a snapshot, which
+/// neither waits nor conflicts. Dropping the handle closes the store.
+pub struct Store {
+    transactions: Transactions,
+    energy: Arc<Control>,
+    dropped_at_open: u32,
+    was_suspect: bool,
+    closed: bool,
+}
+
+// A panic in a transaction aborts it, which leaves the store as it was.
+impl std::panic::RefUnwindSafe for Store {}
+impl std::panic::UnwindSafe for Store {}
+
+impl Store {
+    /// Opens the store at `path`, creating it if it is absent. [`Options`] has the other ways.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open(path)
+    }
+
+    fn open_with(path: &Path, options: &Options) -> Result<Self> {
+        let mut config = options.config.clone();
+        let energy = Control::new(&options.energy, &mut config.probe)?;
+        let (medium, was_suspect) = health::screen(path, &config)?;
+        let (engine, dropped_at_open) = open::open(medium, &config)?;
+        let transactions = Transactions::new(engine, options.durability, options.logging);
+        let mut store = Self { transactions, energy, dropped_at_open, was_suspect, closed: false };
+        if was_suspect && config.read_only {
+            health::refuse_if_harmed(&store.transactions)?;
+        }
+        store.dropped_at_open = names::tails::recover(&mut store.transactions, dropped_at_open)?;
+        store.energy.start(store.engine()).map(|()| store)
+    }
+
+    #[inline]
+    fn engine(&self) -> &Engine {
+        self.transactions.engine()
+    }
+
+    /// Runs `work` unless this is a forked child, and names the store in its error.
+    #[inline]
+    fn call<T>(&self, work: impl FnOnce(&Transactions) -> Result<T>) -> Result<T> {
+        self.transactions.check_owner()?;
+        work(&self.transactions).map_err(|error| self.transactions.named(error))
+    }
+
+    /// The path that was opened.
+    pub fn path(&self) -> &Path {
+        self.engine().home.medium.path()
+    }
+
+    /// Runs `body`, once, on a snapshot. That has every commit that has returned, and nothing that
+    /// is committed later. It writes nothing to the log, and holds up no writer.
+    #[inline]
+    pub fn read<T>(&self, body: impl FnOnce(&ReadTx<'_>) -> Result<T>) -> Result<T> {
+        self.transactions.read(body)
+    }
+
+    /// A snapshot, as for [`read`](Store::read), that lasts until it is dropped.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.transactions.snapshot()
+    }
+
+    /// Runs `body` in a transaction, which commits if `body` returns `Ok` and aborts if it returns
+    /// `Err` or panics. After a conflict `body` runs again.
+    #[inline]
+    pub fn write<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        self.write_with(TxOptions::new(), body).map_err(|error| self.transactions.named(error))
+    }
+
+    /// As [`write`](Store::write), with options, and with an error type of the caller's.
+    #[inline]
+    pub fn write_with<T, E: From<Error>>(
+        &self,
+        options: TxOptions,
+        body: impl FnMut(&mut Tx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.transactions.write(options, body)
+    }
+
+    /// Runs `body` once, in a transaction that wins every conflict. It is for work with side
+    /// effects, such as reading a stream.
+    pub fn exclusive<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce(&mut Tx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut tx = self.begin(TxOptions::new().exclusive(true))?;
+        let value = body(&mut tx)?;
+        tx.commit()?;
+        Ok(value)
+    }
+
+    /// Begins a transaction that the caller commits. After a
+    /// [`Conflict`](crate::ErrorKind::Conflict), drop it and begin again: a thread that keeps
+    /// losing waits for its locks instead.
+    #[inline(always)]
+    pub fn begin(&self, options: TxOptions) -> Result<Tx<'_>> {
+        self.transactions.begin(options)
+    }
+
+    /// Sets the logging of later transactions that do not choose one.
+    pub fn set_logging(&self, logging: Logging) {
+        self.transactions.logging.store(logging);
+    }
+
+    /// Sets the durability of later transactions that do not choose one.
+    pub fn set_durability(&self, durability: Durability) {
+        self.transactions.durability.store(durability);
+    }
+
+    /// Makes every commit so far durable, which closes an open epoch.
+    pub fn sync(&self) -> Result<()> {
+        self.call(|_| commit::sync(self.engine()))
+    }
+
+    /// Syncs, empties the log and returns freed space to the file system. The store does this by
+    /// itself from time to time. While a reader in another handle or an UNDO transaction is open,
+    /// it only syncs.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.sync()?;
+        match self.engine().home.medium.is_read_only() {
+            true => Ok(()),
+            false => self.call(|_| reclaim::all(self.engine(), false).map(drop)),
+        }
+    }
+
+    /// Closes the store, as dropping it does, and reports a failure. The file stays locked until
+    /// the last [`Pinned`](crate::Pinned) and [`Snapshot`] are dropped too.
+    pub fn close(mut self) -> Result<()> {
+        self.closed = true;
+        self.call(|_| close::close(self.engine()))
+    }
+
+    /// What the store holds. The time follows the number of tables, and not the amount stored.
+    pub fn stat(&self) -> Result<Stat> {
+        self.call(stat::stat)
+    }
+
+    /// How many partial log records this open found after a crash, and left out. Each was a commit
+    /// that the crash cut short, or else one of the last commits, damaged since. Nothing tells the
+    /// two apart, so a program that cannot lose a commit should say so when this is not zero.
+    pub fn dropped_at_open(&self) -> u32 {
+        self.dropped_at_open
+    }
+
+    /// Whether the NVDIMM under this store had reported an unsafe shutdown, which can lose commits
+    /// that had returned. The open has then [checked](Store::check) the store, and found it sound.
+    /// That says nothing of the bytes of unnamed objects. Only a region of a pool can tell.
+    pub fn was_suspect(&self) -> bool {
+        self.was_suspect
+    }
+
+    /// Checks every structure, named object and table, and accounts for all space, in a snapshot.
+    /// Damage is in the report, and is no error.
+    pub fn check(&self) -> Result<Report> {
+        self.check_with_progress(|_| {})
+    }
+
+    /// As [`check`](Store::check), telling `progress` how many bytes of named objects and tables are
+    /// done.
+    pub fn check_with_progress(&self, mut progress: impl FnMut(u64)) -> Result<Report> {
+        self.call(|store| check::check(store, &mut progress))
+    }
+
+    /// Copies the store, as it is at one moment, to a new store at `to`. The copy is verified and
+    /// durable, opens on any medium, and keeps references, versions, times and the file's
+    /// permissions, less those of a group that it cannot be given. A path that holds anything is
+    /// refused.
+    ///
+    /// It reads a snapshot, so writers go on meanwhile, unless the C library has made unlogged
+    /// objects in the store.
+    pub fn backup(&self, to: impl AsRef<Path>) -> Result<()> {
+        self.backup_to(to.as_ref(), &copy::config())
+    }
+
+    /// As [`backup`](Store::backup), opening the copy with `options`.
+    #[doc(hidden)]
+    pub fn backup_with(&self, to: &Path, options: &Options) -> Result<()> {
+        self.backup_to(to, &options.config)
+    }
+
+    fn backup_to(&self, to: &Path, config: &Config) -> Result<()> {
+        self.call(|store| copy::backup(store, to, config))
+    }
+
+    /// Packs named objects and tables into as little space as it can, and returns the rest to the
+    /// file system. Unnamed objects stay where they are, so every reference stays valid. Other
+    /// threads can go on meanwhile. The file gets shorter when the store is closed.
+    ///
+    /// It also erases the names, keys and bytes of all that was deleted, freed or replaced before,
+    /// unless a [`Pinned`](crate::Pinned) still has them.
+    ///
+    /// # Errors
+    /// [`InUse`](crate::ErrorKind::InUse) if a snapshot or a read-only handle, which may still show
+    /// such bytes, stays open for 10 seconds.
+    pub fn compact(&self) -> Result<()> {
+        self.call(compact::compact)
+    }
+
+    /// The store's energy level, why it last switched, and what its meter has read.
+    pub fn energy(&self) -> Result<Status> {
+        self.call(|_| Ok(self.energy.status()))
+    }
+
+    /// Holds the store at `level`, whatever its meter reads. `None` lets the governor go on from
+    /// there, or returns to [`Level::Acid`] if there is no meter.
+    ///
+    /// # Errors
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a level that relaxes commits, unless the
+    /// policy [allows that](crate::energy::Policy::allow_relaxed).
+    pub fn set_energy_level(&self, level: Option<Level>) -> Result<()> {
+        self.call(|_| self.energy.set_level(&self.engine().knobs, level))
+    }
+
+    /// Replaces or removes the policy's [budget](crate::energy::Policy::budget_watts), from this
+    /// epoch on.
+    pub fn set_energy_budget(&self, watts: Option<f64>) -> Result<()> {
+        self.call(|_| self.energy.set_budget(watts))
+    }
+
+    /// Sets what the energy governor would, for the crash tests.
+    #[doc(hidden)]
+    pub fn set_savings(&self, write_less: bool, relax_over: Option<u64>) {
+        self.engine().knobs.set(Savings { write_less, relax_over });
+    }
+
+    /// Makes `len` bytes at `data`, inside an object from [`Tx::alloc_unlogged`], durable, and every
+    /// commit before them. It serves the C library.
+    #[doc(hidden)]
+    #[inline]
+    pub fn persist(&self, data: *const u8, len: usize) -> Result<()> {
+        self.call(|_| tx::persist(self.engine(), data, len))
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if !self.closed {
+            // A failure here loses no commit that was durable.
+            let _ = close::close(self.engine());
+        }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("path", &self.path()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,152 @@
+//! How to open a store, and how to run a transaction.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pvmem_media::Probe;
+
+use super::Store;
+use crate::energy::Policy;
+use crate::engine::open::Config;
+use crate::tuning::Tuning;
+use crate::{Durability, Logging, Result};
+
+/// How to open a store.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("cache.pvm");
+/// let store = pvmem::Options::new().max_size(64 << 20).open(path)?;
+/// assert_eq!(store.stat()?.max_size, Some(64 << 20));
+/// # Ok::<(), pvmem::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(super) config: Config,
+    pub(super) durability: Durability,
+    pub(super) logging: Logging,
+    pub(super) energy: Policy,
+}
+
+impl Options {
+    /// Read-write and durable, creating the store if it is absent.
+    pub fn new() -> Self {
+        let (durability, logging, energy) = Default::default();
+        Self { config: Config::new(), durability, logging, energy }
+    }
+
+    /// Whether to create the store if the file is absent or empty. The default is `true`.
+    pub fn create(self, create: bool) -> Self {
+        Self { config: Config { create, ..self.config }, ..self }
+    }
+
+    /// Whether to fail with [`Exists`](crate::ErrorKind::Exists) unless this open creates the store.
+    pub fn create_new(self, create_new: bool) -> Self {
+        Self { config: Config { create_new, ..self.config }, ..self }
+    }
+
+    /// The permissions of a file that this open creates, such as `0o640`, whatever the umask. The
+    /// default is `0o600`, for its owner alone.
+    pub fn mode(self, mode: u32) -> Self {
+        Self { config: Config { mode: Some(mode), ..self.config }, ..self }
+    }
+
+    /// Whether to write nothing, not even to recover a crashed store. On the file medium the handle
+    /// shows a snapshot, beside a writer in any process.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { config: Config { read_only, ..self.config }, ..self }
+    }
+
+    /// Limits the bytes that the store allocates, to 1 MiB or more. The store remembers the limit,
+    /// and `None` removes it.
+    pub fn max_size(self, bytes: impl Into<Option<u64>>) -> Self {
+        Self { config: Config { max_size: Some(bytes.into()), ..self.config }, ..self }
+    }
+
+    /// The durability of transactions that do not choose one.
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// The logging of transactions that do not choose one.
+    pub fn logging(self, logging: Logging) -> Self {
+        Self { logging, ..self }
+    }
+
+    /// The longest that a [relaxed](Durability::Relaxed) commit waits before the store starts to
+    /// make it durable, and how often an energy meter is read. The default is 450 ms.
+    pub fn epoch(self, epoch: Duration) -> Self {
+        Self { config: Config { epoch, ..self.config }, ..self }
+    }
+
+    /// Has the store [save energy](crate::energy) when `policy` finds it short. A policy with a meter
+    /// starts a thread.
+    pub fn energy(self, policy: Policy) -> Self {
+        Self { energy: policy, ..self }
+    }
+
+    /// How long to wait for another handle to close, before failing with
+    /// [`InUse`](crate::ErrorKind::InUse). The default is not at all.
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { config: Config { wait, ..self.config }, ..self }
+    }
+
+    /// Whether to use the direct medium on tmpfs or PMFS, which lack `MAP_SYNC`. Other file systems
+    /// refuse it. It also allows writing to a DAX device that is not persistent. The default is
+    /// whether `PVMEM_FORCE_PMEM` is `1`.
+    pub fn force_pmem(self, force_pmem: bool) -> Self {
+        Self { config: Config { force_pmem, force_device: force_pmem, ..self.config }, ..self }
+    }
+
+    /// The address space to reserve, which bounds growth until the next open. The default is a
+    /// share of the process's, or four times the store if that is more. With 47-bit addresses the
+    /// share is 1 TiB for the first eight stores that are open at once, and 8 TiB / n for the nth.
+    pub fn address_space(self, bytes: u64) -> Self {
+        Self { config: Config { address_space: Some(bytes), ..self.config }, ..self }
+    }
+
+    /// Shows every write, flush and barrier to `probe`.
+    #[doc(hidden)]
+    pub fn probe(self, probe: Arc<dyn Probe>) -> Self {
+        Self { config: Config { probe: Some(probe), ..self.config }, ..self }
+    }
+
+    /// Shrinks every size and threshold, so that a short test reaches the rare paths.
+    #[doc(hidden)]
+    pub fn miniature(self, seed: u64) -> Self {
+        Self {
+            config: Config {
+                tuning: Tuning::miniature(seed),
+                address_space: Some(1 << 30),
+                ..self.config
+            },
+            ..self
+        }
+    }
+
+    /// Opens the store at `path`, and recovers it if it was not closed.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
+        Store::open_with(path.as_ref(), self).map_err(|error| error.in_store(path.as_ref()))
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("create", &self.config.create)
+            .field("read_only", &self.config.read_only)
+            .field("max_size", &self.config.max_size)
+            .field("durability", &self.durability)
+            .field("logging", &self.logging)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+//! Sizes and thresholds. Only the geometry is stored.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use crate::format::PAGE;
+use crate::format::geometry::Geometry;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    /// For a new store.
+    pub geometry: Geometry,
+    /// Makes every random choice repeatable.
+    pub seed: Option<u64>,
+    /// The number of object locks, as a power of two.
+    pub lock_bits: u32,
+    /// The log starts at `min_log`, and grows with the store up to `max_log`.
+    pub min_log: u64,
+    pub max_log: u64,
+    /// On a file, where a checkpoint is dear, and while energy is being saved, a log that fills
+    /// doubles up to this. Closing undoes that.
+    pub busy_log: u64,
+    /// What a lane takes of the log at a time.
+    pub log_block: u64,
+    /// While checkpoints are held off the log grows to this. Then a commit waits, and fails.
+    pub held_log: u64,
+    pub held_wait: Duration,
+    /// A transaction's new extents are logged up to this many bytes, and written home beyond it.
+    pub logged_extents: u64,
+    /// An UNDO transaction of up to this many bytes logs the new ones too, which saves a barrier.
+    pub redone_bytes: u64,
+    /// A lane writes its applied ranges back once it has this many.
+    pub early_flush: usize,
+    /// A lane that writes less remembers this many of its lines, and lists four times as many.
+    pub tracked_lines: usize,
+    /// A store that writes less edits in place from this many bytes on, where that copies less.
+    pub in_place_from: usize,
+    /// A record of more bytes is published as versions, so that no snapshot waits for its copy home.
+    pub large_record: u64,
+    /// A transaction writes the nodes and values of trees in place once it has made this many slabs
+    /// for them, and moves the ones that it changes once it holds this much memory.
+    pub bulk_slabs: usize,
+    pub bulk_memory: usize,
+    /// A checkpoint is due at this many bytes of private pages, or of freed extents. An epoch closes
+    /// at as many bytes of versions.
+    pub private_bytes: u64,
+    pub retired_bytes: u64,
+    /// Empty slabs are given up once there are this many.
+    pub empty_slabs: usize,
+    /// The least that the file grows by.
+    pub growth: u64,
+    /// How much of a stream is read at a time.
+    pub stream_buffer: usize,
+}
+
+impl Tuning {
+    pub(crate) const STANDARD: Self = Self {
+        geometry: Geometry::STANDARD,
+        seed: None,
+        lock_bits: 16,
+        min_log: 256 << 10,
+        max_log: 8 << 20,
+        busy_log: 8 << 20,
+        log_block: 16 << 10,
+        held_log: 1 << 30,
+        held_wait: Duration::from_secs(10),
+        logged_extents: 64 << 10,
+        redone_bytes: 512,
+        early_flush: 4096,
+        tracked_lines: 1 << 16,
+        in_place_from: 64 << 10,
+        large_record: 4 << 20,
+        bulk_slabs: 16,
+        bulk_memory: 64 << 20,
+        private_bytes: 32 << 20,
+        retired_bytes: 16 << 20,
+        empty_slabs: 64,
+        growth: 1 << 20,
+        stream_buffer: 1 << 20,
+    };
+
+    /// The most log that a checkpoint keeps.
+    pub(crate) fn most_log(&self, max_size: u64) -> u64 {
+        let share = if max_size == 0 { u64::MAX } else { max_size / 32 / PAGE * PAGE };
+        share.clamp(self.min_log, self.max_log)
+    }
+
+    /// The log that suits a store of `used` bytes.
+    pub(crate) fn log_for(&self, used: u64, max_size: u64) -> u64 {
+        (used / 16).next_power_of_two().clamp(self.min_log, self.most_log(max_size))
+    }
+
+    pub(crate) fn random_seed(&self) -> u64 {
+        self.seed.unwrap_or_else(|| RandomState::new().hash_one(()))
+    }
+
+    pub(crate) fn miniature(seed: u64) -> Self {
+        Self {
+            geometry: Geometry::new(18, 4096).expect("the sizes are in range"),
+            seed: Some(seed),
+            lock_bits: 8,
+            min_log: 16 << 10,
+            max_log: 64 << 10,
+            busy_log: 16 << 10,
+            log_block: 1 << 10,
+            held_log: 4 << 20,
+            held_wait: Duration::from_millis(50),
+            logged_extents: 12 << 10,
+            redone_bytes: 128,
+            early_flush: 16,
+            tracked_lines: 1 << 6,
+            in_place_from: 200,
+            large_record: 24 << 10,
+            bulk_slabs: 1,
+            bulk_memory: 32 << 10,
+            private_bytes: 128 << 10,
+            retired_bytes: 128 << 10,
+            empty_slabs: 2,
+            growth: 64 << 10,
+            stream_buffer: 16 << 10,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Slabs that a large transaction fills at their home.
+//!
+//! They hold the nodes and bodies of trees. Until the commit lists them their pages are free, and no
+//! snapshot or record reaches them. So their objects need no lock, no copy and no place in the log,
+//! and the transaction's memory hardly grows with them.
+
+use std::collections::BTreeMap;
+
+use pvmem_media::Window;
+
+use super::reference::Target;
+use crate::engine::{Engine, allocate};
+use crate::format::class::{Class, slot_word_at};
+use crate::format::geometry::Geometry;
+use crate::format::word::SlotWord;
+use crate::format::{Offset, PAGE, SLAB, Span};
+use crate::space::ops::MapEdits;
+use crate::space::{Bin, Claim, NewSlab, Object};
+use crate::{Result, memory, sites};
+
+#[derive(Default)]
+pub(super) struct Bulk {
+    /// By the number of their chunk.
+    chunks: Vec<Option<Box<Chunk>>>,
+    /// All that was claimed. No run leaves its chunk.
+    runs: Vec<Span>,
+    /// The end of the last run, which is no slab yet.
+    spare: Span,
+    claimed: u64,
+    bins: BTreeMap<usize, Slots>,
+    /// The objects that an operation which fails now may still have to free.
+    pub recent: Vec<Object>,
+    /// There was no room, so the transaction logs the rest.
+    pub is_refused: bool,
+}
+
+struct Chunk {
+    window: Window,
+    /// Which of the chunk's slabs are the transaction's.
+    slabs: Box<[Option<Bin>]>,
+}
+
+/// The free slots of one bin.
+struct Slots {
+    last: NewSlab,
+    freed: Vec<Offset>,
+}
+
+impl Bulk {
+    #[inline]
+    fn slab(&self, geometry: &Geometry, at: Offset) -> Option<(&Window, Bin)> {
+        let distance = at.0.checked_sub(geometry.base().0)?;
+        let chunk = self.chunks.get((distance >> geometry.chunk_shift) as usize)?.as_deref()?;
+        Some((&chunk.window, chunk.slabs[(distance / SLAB) as usize & (chunk.slabs.len() - 1)]?))
+    }
+
+    /// The object that `target` names, if it is one of these, and its first byte.
+    #[inline]
+    pub(super) fn find(&self, geometry: &Geometry, target: Target) -> Option<(Object, *mut u8)> {
+        let at = target.at;
+        let (window, bin) = self.slab(geometry, at).filter(|(_, bin)| bin.kind == target.kind)?;
+        let word = slot_word_at(at, bin.class.slot_of(at)?);
+        let len = match bin.class {
+            Class::PAGE => PAGE,
+            // SAFETY: the word is in a slab that this transaction alone has, and has formatted.
+            class => match SlotWord::decode(
+                unsafe { window.address(word.0).cast::<u32>().read() },
+                word,
+            )? {
+                SlotWord::Live { slack, .. } => class.len_with(slack)?,
+                SlotWord::Free => return None,
+            },
+        };
+        Some((Object::in_slot(at, len, bin, 1), window.address(at.0)))
+    }
+
+    /// Whether it has a slot of `bin` without making a slab.
+    pub(super) fn has_slot(&self, bin: Bin) -> bool {
+        self.bins
+            .get(&bin.index())
+            .is_some_and(|it| !it.freed.is_empty() || it.last.rest().next().is_some())
+    }
+
+    /// Makes an object of `bin` that holds `bytes`.
+    pub(super) fn create(&mut self, engine: &Engine, bin: Bin, bytes: &[u8]) -> Result<Object> {
+        memory::reserve(&mut self.recent, 1)?;
+        if !self.has_slot(bin) {
+            let last = self.new_slab(engine, bin)?;
+            self.bins.entry(bin.index()).or_insert(Slots { last, freed: Vec::new() }).last = last;
+        }
+        let slots = self.bins.get_mut(&bin.index()).expect("it has a slot");
+        let at = slots.freed.pop().or_else(|| slots.last.take()).expect("it has a slot");
+        let object = Object::in_slot(at, bytes.len() as u64, bin, 1);
+        assert!(object.len <= bin.class.size());
+        self.store(engine, at, bytes);
+        self.set_word(engine, at, bin, || object.slot_word());
+        self.recent.push(object);
+        Ok(object)
+    }
+
+    pub(super) fn free(&mut self, engine: &Engine, object: &Object) -> Result<()> {
+        let slots = self.bins.get_mut(&object.bin().index()).expect("it made the object");
+        memory::push(&mut slots.freed, object.at)?;
+        self.set_word(engine, object.at, object.bin(), || SlotWord::Free);
+        Ok(())
+    }
+
+    /// `at` is in one of the slabs, where nothing borrows these bytes.
+    fn store(&self, engine: &Engine, at: Offset, bytes: &[u8]) {
+        let (window, _) = self.slab(&engine.home.geometry, at).expect("it made the slab");
+        assert!(at.0 % SLAB + bytes.len() as u64 <= SLAB);
+        // SAFETY: the slab is mapped and has blocks, and this transaction alone has it.
+        unsafe { window.address(at.0).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+
+    /// The words of pages are in their chunk's table, so the commit logs those of the free ones.
+    fn set_word(&self, engine: &Engine, slot: Offset, bin: Bin, word: impl FnOnce() -> SlotWord) {
+        if let Some(number) = bin.class.slot_of(slot).filter(|_| bin.class != Class::PAGE) {
+            let at = slot_word_at(slot, number);
+            self.store(engine, at, &word().encode(at));
+        }
+    }
+
+    fn new_slab(&mut self, engine: &Engine, bin: Bin) -> Result<NewSlab> {
+        if self.spare.len == 0 {
+            self.claim_run(engine)?;
+        }
+        let (geometry, at) = (&engine.home.geometry, self.spare.at);
+        self.spare = (at + SLAB).to(self.spare.end());
+        let number = geometry.chunk_of(at);
+        let chunk = self.chunks[number.0].as_mut().expect("a run has a window");
+        chunk.slabs[((at - geometry.chunk(number).at) / SLAB) as usize] = Some(bin);
+        let slab = engine.space.slots.add_slab(at, bin);
+        slab.rest().for_each(|slot| self.set_word(engine, slot, bin, || SlotWord::Free));
+        Ok(slab)
+    }
+
+    fn claim_run(&mut self, engine: &Engine) -> Result<()> {
+        let Engine { home, tuning, .. } = engine;
+        let len =
+            (self.claimed / 4).min(home.geometry.chunk_len() / 64).max(1).next_multiple_of(SLAB);
+        let claim = allocate::reserve_once(engine, len, SLAB)
+            .or_else(|_| allocate::reserve(engine, SLAB, SLAB))?;
+        let (run, number) = (claim.span(), home.geometry.chunk_of(claim.span().at));
+        // Growing syncs the file, which would write these pages again and again.
+        if self.claimed >= 8 * tuning.growth && run.end() + 2 * len + SLAB * 4 > home.length() {
+            engine.space.pages.grow_ahead(
+                run.end() + (32 * self.claimed).min(256 * tuning.growth + 8 * self.claimed),
+            )?;
+        }
+        self.chunks.resize_with(self.chunks.len().max(number.0 + 1), || None);
+        let chunk = match &mut self.chunks[number.0] {
+            Some(chunk) => chunk,
+            absent => {
+                let whole = home.geometry.chunk(number);
+                let slabs = vec![None; (whole.len / SLAB) as usize].into();
+                absent.insert(Box::new(Chunk { window: home.medium.window(whole.range())?, slabs }))
+            }
+        };
+        chunk.window.prepare(&home.medium, run.range());
+        match self.runs.last_mut() {
+            Some(last) if last.end() == run.at => last.len += run.len,
+            _ => memory::push(&mut self.runs, run)?,
+        }
+        (self.spare, self.claimed) = (claim.keep(), self.claimed + run.len);
+        Ok(())
+    }
+
+    fn slabs<'a>(&'a self, geometry: &'a Geometry) -> impl Iterator<Item = (Offset, Bin)> + 'a {
+        let places =
+            self.runs.iter().flat_map(|run| run.range().step_by(SLAB as usize).map(Offset));
+        places.filter_map(|at| Some((at, self.slab(geometry, at)?.1)))
+    }
+
+    fn free_slots(&self) -> impl Iterator<Item = (Offset, Bin)> {
+        self.bins.values().flat_map(|Slots { last, freed }| {
+            freed.iter().copied().chain(last.rest()).map(|at| (at, last.bin))
+        })
+    }
+
+    /// Records the slabs, adds them to `new`, and has the next barrier make their bytes durable.
+    pub(super) fn encode(
+        &mut self,
+        engine: &Engine,
+        edits: &mut MapEdits<'_>,
+        new: &mut Vec<Span>,
+    ) -> Result<()> {
+        let home = &engine.home;
+        if let Some(last) = self.runs.last_mut() {
+            last.len -= self.spare.len;
+            drop(Claim::resume(&engine.space.pages, std::mem::take(&mut self.spare)));
+        }
+        self.free_slots()
+            .filter(|(_, bin)| bin.class == Class::PAGE)
+            .for_each(|(at, _)| edits.vacate(at));
+        for (at, bin) in self.slabs(&home.geometry) {
+            edits.list_slab(at, bin);
+            memory::push(new, at.span(SLAB))?;
+        }
+        for run in self.runs.iter().filter(|run| run.len > 0) {
+            // SAFETY: the pages are claimed, and were stored to only through their window.
+            unsafe { home.medium.write_window(sites::BULK_WRITE, run.range())? };
+        }
+        Ok(())
+    }
+
+    /// Shares the free slots, once the record has committed.
+    pub(super) fn keep(&self, engine: &Engine) {
+        engine.space.slots.share(self.free_slots().map(|(at, _)| at));
+    }
+
+    pub(super) fn abandon(&self, engine: &Engine) {
+        self.slabs(&engine.home.geometry).for_each(|(at, _)| engine.space.slots.remove_slab(at));
+        self.runs.iter().for_each(|&run| drop(Claim::resume(&engine.space.pages, run)));
+    }
+}

@@ -1,0 +1,141 @@
+//! Turning a transaction into its record. Large new objects are written in place and not logged.
+
+use super::allocations::Allocations;
+use super::granules::Granules;
+use super::pieces::Pieces;
+use super::session::Context;
+use super::write_set::{Edits, MAX_TRANSACTION_SIZE, Origin, Place, Touched, too_large};
+use crate::engine::Engine;
+use crate::format::record::{Op, Record};
+use crate::format::{Counter, Kind, PAGE, Tally};
+use crate::home::Changes;
+use crate::space::ops::MapEdits;
+use crate::space::{Claim, Object};
+use crate::view::Piece;
+use crate::{Result, memory, sites};
+
+/// Builds the record.
+#[inline(always)]
+pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
+    let Context { writes, heap, undo, record, .. } = cx;
+    let (home, geometry) = (&*engine.home, &engine.home.geometry);
+    if heap.takes_pages {
+        heap.encode_pages(engine, &mut MapEdits { record, geometry }, &writes.objects)?;
+    }
+    if undo.has_edits() {
+        // Logging a few bytes again costs less than a second barrier.
+        let keeps = home.is_direct() && writes.logged > engine.tuning.redone_bytes;
+        undo.encode(home, record, keeps);
+        heap.wrote_home |= keeps;
+    }
+    for touched in &writes.objects {
+        match touched.edits {
+            _ if touched.freed => {}
+            Edits::Copy { data, dirty, .. } => {
+                for range in Granules::of(touched.object.len).ranges(dirty) {
+                    // SAFETY: dirty granules are present in the copy.
+                    let bytes =
+                        unsafe { std::slice::from_raw_parts(data.add(range.start), range.len()) };
+                    record.push(Op::Write(touched.object.at + range.start as u64, bytes));
+                }
+            }
+            Edits::Pieces { index, place } => {
+                encode_large(engine, (heap, record), touched, &writes.pieces[index], place)?
+            }
+            Edits::None | Edits::InPlace { .. } => {}
+        }
+        if heap.is_used {
+            encode_allocation(&mut MapEdits { record, geometry }, &mut heap.tally, touched);
+        }
+    }
+    if heap.is_used {
+        record.push_counts(&heap.tally);
+    }
+    // Granules and operations add to what was charged.
+    if record.len() > 3 * MAX_TRANSACTION_SIZE {
+        return Err(too_large(record.padded_len()));
+    }
+    record.finish()
+}
+
+/// What the record changes, once it is built.
+#[inline(always)]
+pub(super) fn changes(cx: &mut Context) -> Changes<'_> {
+    let Context { writes, heap, record, .. } = cx;
+    let weight =
+        writes.arena.used() + record.len() as usize + 2 * Piece::OVERHEAD * writes.objects.len();
+    if heap.unversioned.unlogged.len() > 1 {
+        heap.unversioned.unlogged.sort_unstable_by_key(|span| span.at);
+    }
+    // SAFETY: it changes only objects that the transaction has locked for writing, their own
+    // allocation words, and pages that it alone has.
+    unsafe { Changes::new(record, &heap.unversioned, weight) }
+}
+
+#[inline(always)]
+fn encode_large(
+    engine: &Engine,
+    (heap, record): (&mut Allocations, &mut Record),
+    Touched { object, origin, .. }: &Touched,
+    pieces: &Pieces,
+    place: Place,
+) -> Result<()> {
+    let unlogged = &engine.space.unlogged;
+    if unlogged.may_exist() && unlogged.contains(object.at) {
+        memory::push(&mut heap.unversioned.unlogged, object.pages())?;
+    }
+    for piece in pieces.iter().filter(|_| place != Place::Undo) {
+        // SAFETY: the transaction is open.
+        let (start, bytes) = (piece.start as u64, unsafe { piece.bytes() });
+        if *origin != Origin::Extent || !write_home(engine, heap, (object, place), (start, bytes))?
+        {
+            record.push(Op::Write(object.at + start, bytes));
+        }
+    }
+    Ok(())
+}
+
+/// Sends a piece of a new extent to its home, unless it is cheaper to log.
+#[inline(never)]
+fn write_home(
+    engine: &Engine,
+    heap: &mut Allocations,
+    (object, place): (&Object, Place),
+    (start, bytes): (u64, &[u8]),
+) -> Result<bool> {
+    let len = bytes.len() as u64;
+    if place == Place::Unlogged {
+        engine.home.medium.flush(sites::IN_PLACE_FLUSH, (object.at + start).span(len).range());
+    } else if heap.wrote_home || heap.logged_extents.max(len) > engine.tuning.logged_extents {
+        let mut claim = Claim::resume(&engine.space.pages, object.pages());
+        let written = claim.write(start, bytes);
+        claim.keep();
+        written?;
+    } else {
+        return Ok(false);
+    }
+    heap.wrote_home = true;
+    Ok(true)
+}
+
+/// Records that an object was allocated, grown or freed, if it was.
+#[inline]
+fn encode_allocation(edits: &mut MapEdits<'_>, tally: &mut Tally, touched: &Touched) {
+    let object = &touched.object;
+    let (before, after) = (touched.committed_len(), (!touched.freed).then_some(object.len));
+    match after {
+        _ if after == before => return,
+        Some(_) => edits.allocate(object),
+        None => edits.free(object),
+    }
+    let mut count = |counter, of: fn(u64) -> u64| {
+        tally[counter] += after.map_or(0, of) as i64 - before.map_or(0, of) as i64;
+    };
+    if !object.is_small() {
+        count(Counter::HeapBytes, |len| len.next_multiple_of(PAGE));
+    }
+    if object.kind == Kind::User {
+        count(Counter::UnnamedObjects, |_| 1);
+        count(Counter::UnnamedBytes, |len| len);
+    }
+}
