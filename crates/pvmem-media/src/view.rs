@@ -193,11 +193,11 @@ impl View {
         self.base.wrapping_add(range.start as usize)
     }
 
-    /// Maps the pages of `range` in one call, to spare a fault for each. It is only a hint.
-    pub(crate) fn populate(&self, range: Range<u64>) {
+    /// Maps the pages of `range` in one call, to spare a fault for each. Old kernels refuse.
+    pub(crate) fn populate(&self, range: Range<u64>) -> Result<()> {
         let range = range.start & !(crate::page_size() - 1)..range.end;
         // SAFETY: populating changes no byte.
-        let _ = unsafe { self.advise(range, Advice::LinuxPopulateWrite) };
+        unsafe { self.advise(range, Advice::LinuxPopulateWrite) }
     }
 
     /// Drops the private copies of the whole pages in `range`.

@@ -24,9 +24,9 @@ mod savings;
 mod short;
 mod sites;
 mod sync;
-mod timer;
 
 mod memory;
+mod timer;
 
 mod format;
 

@@ -130,6 +130,7 @@ impl History {
             let (relaxes, (returned, roles)) =
                 (matches!(setting, Setting::Epochs), Default::default());
             let history = Arc::new(Self { store, options, cells, relaxes, returned, roles });
+            note(if relaxes { history.close_a_long_epoch() } else { Ok(()) });
             let shared = history.clone();
             in_threads(5, move || {
                 let act =
@@ -139,6 +140,15 @@ impl History {
             note(history.finish());
         });
         BROKEN.take()
+    }
+
+    /// Its record has a far greater stamp than the lock of the first cell.
+    fn close_a_long_epoch(&self) -> Result<()> {
+        let relaxed = TxOptions::new().durability(Durability::Relaxed);
+        for cell in [0, 1, 1, 1, 1].map(|pick| self.cells[pick]) {
+            self.store.write_with(relaxed, |tx| tx.edit(cell, ..).map(drop))?;
+        }
+        self.store.sync()
     }
 
     fn counts(&self, tx: &ReadTx<'_>) -> Result<[u64; 2]> {
@@ -157,7 +167,11 @@ impl History {
         let path = self.store.path().with_extension(format!("{:?}", thread::current().id()));
         std::fs::copy(self.store.path(), &path)?;
         let recovered = self.options.clone().read_only(true).open(path)?;
-        ensure(recovered.check()?.is_sound(), "a crash leaves a sound store")?;
+        let problems = recovered.check()?.problems;
+        ensure(
+            problems.is_empty(),
+            &format!("a crash leaves a sound store, without {problems:?}"),
+        )?;
         recovered.read(|tx| self.counts(tx))
     }
 
@@ -233,11 +247,12 @@ fn leaving_out_each_wait_in_turn_breaks_a_promise() {
         (Step::FollowEpochStamp, Epochs),
     ];
     let is_needless = |&(step, setting): &(Step, Setting)| {
-        OMITTED.set(Some(step));
-        let start = std::time::Instant::now();
-        History::explore(setting, 2000)
-            .inspect(|broken| println!("without {step:?}: {broken} {:?}", start.elapsed()))
-            .is_none()
+        // A broken promise may trip one of the engine's own assertions first.
+        let outcome = std::thread::spawn(move || {
+            OMITTED.set(Some(step));
+            History::explore(setting, 2000)
+        });
+        matches!(outcome.join(), Ok(None))
     };
     let needless = Vec::from_iter(steps.into_iter().filter(is_needless));
     assert!(needless.is_empty(), "nothing goes wrong without {needless:?}");

@@ -63,7 +63,8 @@ impl Medium {
         unprotect: impl Fn(Range<u64>) -> rustix::io::Result<()>,
     ) -> Result<()> {
         let no_memory = |e| Error::no_memory("copy the pages that it changes", e);
-        let mut writable = self.writable();
+        // Another thread may lengthen the file, and what it adds is not unprotected here.
+        let (mut writable, size) = (self.writable(), self.size());
         let unit = if self.is_device() { unit } else { unit << (writable.ranges / RANGES) };
         let units = (range.start / unit * unit..range.end).step_by(unit as usize);
         for part in units.map(|start| start..start + unit) {
@@ -77,7 +78,7 @@ impl Medium {
             unprotect(part.clone()).map_err(no_memory)?;
             let is_apart = !writable.blocks.touches(part.start.saturating_sub(1)..part.end + 1);
             writable.ranges += u32::from(is_apart);
-            writable.blocks.insert(part.start..part.end.min(self.size()));
+            writable.blocks.insert(part.start..part.end.min(size));
         }
         Ok(())
     }

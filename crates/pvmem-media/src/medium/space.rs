@@ -85,7 +85,7 @@ impl Medium {
     /// Hints that a direct medium is about to be stored to, over all of `range`.
     pub fn prepare(&self, range: Range<u64>) {
         if self.kind == Kind::Direct {
-            self.view.populate(range);
+            let _ = self.view.populate(range);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rustix::io::Errno;
 use rustix::mm::MapFlags;
 
 use super::{Kind, Medium};
@@ -60,13 +61,14 @@ impl Window {
         self.base.wrapping_add(at as usize)
     }
 
-    /// Hints that all of `range`, which has blocks, is about to be stored to.
-    pub fn prepare(&self, medium: &Medium, range: Range<u64>) {
-        match &self.mapping {
-            Some(view) => {
-                view.populate(range.start - self.range.start..range.end - self.range.start)
-            }
-            None => medium.prepare(range),
+    /// Precedes stores to all of `range`, which was given blocks. Some file systems only find out
+    /// now that they have none.
+    pub fn prepare(&self, medium: &Medium, range: Range<u64>) -> Result<()> {
+        medium.prepare(range.clone());
+        let part = range.start - self.range.start..range.end - self.range.start;
+        match self.mapping.as_ref().map(|view| view.populate(part)) {
+            Some(Err(Errno::FAULT)) => Err(Error::io_or_full("reserve space", Errno::NOSPC.into())),
+            _ => Ok(()),
         }
     }
 }

@@ -8,16 +8,17 @@
 //! needs space.
 
 use super::patch::{Patch, Splice};
-use super::{BTree, Path, Step, bad_node, node, target};
+use super::{BTree, Path, Step, bad_node, check_sum, node, target};
 use crate::format::Offset;
 use crate::format::node::{self as layout, Cell, HEADER, NODE, Node, Value};
+use crate::format::table::CATALOG_ID;
 use crate::{ReadTx, Result, Tx};
 
 /// A node with fewer bytes looks for a neighbour to merge with,
 const SPARSE: usize = NODE / 3;
 /// and takes one with which it has no more than this.
 const MERGED: usize = NODE * 7 / 8;
-/// Two leaves share their cells only if that leaves them this many free bytes.
+/// A node is built again, alone or with a neighbour, only if that leaves this many free bytes.
 const SLACK: usize = NODE / 8;
 
 /// Makes `cell`, for whose key `path` was sought, part of the tree.
@@ -50,14 +51,20 @@ pub(crate) fn remove(tx: &mut Tx<'_>, tree: &mut BTree, path: &Path, count: usiz
     )
 }
 
+/// Frees what is left of a tree that has no cell.
+pub(crate) fn free_root(tx: &mut Tx<'_>, tree: BTree) -> Result<()> {
+    tree.root.map_or(Ok(()), |root| tx.free_target(target(root)))
+}
+
 /// In a large transaction, moves the leaf of `path` to a place where changing it takes no memory.
 #[inline]
 pub(crate) fn prepare_leaf(tx: &mut Tx<'_>, path: &mut Path) -> Result<()> {
     let [.., parent, leaf] = *path.steps() else { return Ok(()) };
     if tx.would_move(leaf.node())? {
         tx.atomic(|tx| {
-            let Some(new) = tx.create_node_in_bulk(node(tx, leaf.node())?.bytes, leaf.node())?
-            else {
+            let old = node(tx, leaf.node())?;
+            check_sum(tx, (leaf.node(), old))?;
+            let Some(new) = tx.create_node_in_bulk(old.bytes, leaf.node())? else {
                 return Ok(());
             };
             path.steps[path.depth - 1] = Step::new(new, leaf.position());
@@ -91,6 +98,7 @@ impl Deferred {
         first: u64,
         cells: &[Cell<'_>],
     ) -> Result<Offset> {
+        check_sum(tx, (at, old))?;
         if layout::packed_len(cells) > old.bytes.len() {
             self.freed.push(at);
             return create(tx, old.header.level, first, cells);
@@ -122,7 +130,7 @@ pub(super) fn overwrite(tx: &mut Tx<'_>, at: Offset, bytes: &[u8]) -> Result<()>
     Ok(())
 }
 
-fn create(tx: &Tx<'_>, level: u8, first: u64, cells: &[Cell<'_>]) -> Result<Offset> {
+pub(super) fn create(tx: &Tx<'_>, level: u8, first: u64, cells: &[Cell<'_>]) -> Result<Offset> {
     let len = layout::packed_len(cells).next_multiple_of(NODE);
     tx.create_node(&layout::build(len, level, first, cells), Offset(0))
 }
@@ -178,6 +186,8 @@ fn shrink(
             return Ok(merge(tx, own, splice, parent, later)?
                 .map_or(Shrunk::Stays, |it| Shrunk::Gone(Some(it))));
         }
+        // A new root would change the catalog, which all tables' writers read.
+        None if node.is_leaf() && tree.id > CATALOG_ID => return Ok(Shrunk::Stays),
         None if children == 0 || (children == 1 && !node.is_leaf()) => {
             tree.root = (children == 1).then(|| splice.child.unwrap_or(node.child(0)));
             None
@@ -241,6 +251,7 @@ impl<'t> Pair<'t> {
 
     /// Puts all the cells in the first node, and returns the change to the parent.
     pub(super) fn merge(self, tx: &Tx<'_>, later: &mut Deferred) -> Result<Splice<'static>> {
+        check_sum(tx, self.nodes[1])?;
         let child = Some(later.rewrite(tx, self.nodes[0], self.first, &self.cells)?);
         later.freed.push(self.nodes[1].0);
         Ok(Splice { at: self.position, remove: 1, insert: None, child })
@@ -342,7 +353,7 @@ fn rebuild(
     later: &mut Deferred,
 ) -> Result<Option<Splice<'static>>> {
     tx.prefetch_at(at, 0..NODE);
-    let (level, is_full) = (node.header.level, splice.packed_len(node) > node.bytes.len());
+    let (level, is_full) = (node.header.level, splice.packed_len(node) + SLACK > node.bytes.len());
     let is_append = splice.at == node.count();
     // The cells of an index are small, and moving them would cost more than it saves.
     if let Some(parent) = parent.filter(|_| is_full && level == 0 && (tree.id != 0 || is_append))

@@ -9,7 +9,7 @@ mod patch;
 pub(crate) mod tidy;
 
 pub(crate) use cells::{Cells, prefix_end};
-pub(crate) use edit::{prepare_leaf, put, remove};
+pub(crate) use edit::{free_root, prepare_leaf, put, remove};
 
 use crate::format::geometry::ANCHOR;
 use crate::format::node::{Cell, Node, Value};
@@ -87,14 +87,22 @@ pub(crate) fn bad_node(at: Offset) -> Error {
 #[inline]
 pub(crate) fn node<'t>(tx: &'t ReadTx<'_>, at: Offset) -> Result<Node<'t>> {
     let node = Node::parse(tx.load_target(target(at), ..)?).ok_or_else(|| bad_node(at))?;
-    if tx.engine().home.verified.contains(at) { Ok(node) } else { verify(tx, at) }
+    if tx.is_verified(at, node.bytes) { Ok(node) } else { verify(tx, at) }
 }
 
-/// As [`node`], checked again, for a caller who is about to give its bytes a new sum.
+/// As [`node`], checked again.
 #[inline(never)]
 pub(crate) fn verify<'t>(tx: &'t ReadTx<'_>, at: Offset) -> Result<Node<'t>> {
-    let node = Node::parse(tx.load_target(target(at), ..)?).filter(|node| node.is_sound(at));
-    node.inspect(|_| tx.engine().home.verified.insert(at)).ok_or_else(|| bad_node(at))
+    let bytes = tx.load_target(target(at), ..)?;
+    let node = Node::parse(bytes).filter(|node| node.is_sound(at));
+    tx.note_verdict(at, bytes, node.is_some());
+    node.ok_or_else(|| bad_node(at))
+}
+
+/// Precedes giving the cells of a node a new sum, which would hide any damage since it was checked.
+fn check_sum(tx: &Tx<'_>, (at, node): (Offset, Node<'_>)) -> Result<()> {
+    let is_sound = tx.is_in_bulk(at)? || node.has_its_sum(at);
+    if is_sound || tx.note_verdict(at, node.bytes, false) { Ok(()) } else { Err(bad_node(at)) }
 }
 
 fn anchor_range(word: Offset) -> std::ops::Range<usize> {

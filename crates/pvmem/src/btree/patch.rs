@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::target;
 use crate::format::Offset;
 use crate::format::checksum::word_sum;
+use crate::format::class::MAX_SMALL;
 use crate::format::node::{self, Cell, HEADER, Header, Node, SLOT, Slot, Value};
 use crate::{Result, Tx};
 
@@ -56,6 +57,8 @@ impl Splice<'_> {
 /// What a splice needs to know of a node that has room for it.
 pub(super) struct Patch {
     header: Header,
+    /// The node is an extent, which each later load would have to join from its edited parts.
+    is_large: bool,
     removed_len: usize,
     /// The cell whose place the new one takes, and whether it has the same key.
     replaced: Option<(Slot, bool)>,
@@ -71,7 +74,9 @@ impl Patch {
     pub(super) fn plan(node: Node<'_>, splice: &Splice<'_>) -> Option<Self> {
         let (header, removed_len) = (*node.header, splice.removed_len(node));
         let child_at = splice.at.checked_sub(1).map(|before| node.slots[before].at.into());
-        let mut patch = Self { header, removed_len, replaced: None, child_at, reheaded: None };
+        let is_large = node.bytes.len() as u64 > MAX_SMALL;
+        let mut patch =
+            Self { header, is_large, removed_len, replaced: None, child_at, reheaded: None };
         let Some(cell) = splice.cell() else { return Some(patch) };
         let gap = usize::from(header.cells_at).saturating_sub(header.slots_end());
         if splice.remove == 1 && removed_len == cell.len() {
@@ -91,6 +96,9 @@ impl Patch {
 
     #[inline]
     pub(super) fn apply(self, tx: &mut Tx<'_>, at: Offset, splice: &Splice<'_>) -> Result<()> {
+        if self.is_large {
+            tx.edit_target(target(at), ..)?;
+        }
         let mut header = self.header;
         let mut sum = header.sum.wrapping_sub(header_sum(&header));
         let mut edit = |range: Range<usize>, change: &mut dyn FnMut(&mut [u8])| {

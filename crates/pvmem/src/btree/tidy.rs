@@ -1,6 +1,6 @@
 //! What compaction does to a tree, a leaf at a time. No key or value changes.
 
-use super::edit::{Deferred, Pair, apply, neighbour, overwrite, relink};
+use super::edit::{Deferred, Pair, apply, create, neighbour, overwrite, relink};
 use super::{BTree, Path, Step, bad_node, node, target, verify};
 use crate::engine::evacuate::Evacuation;
 use crate::format::Offset;
@@ -41,19 +41,24 @@ pub(crate) fn fill_leaf(tx: &mut Tx<'_>, tree: &mut BTree, path: &Path) -> Resul
     apply(tx, tree, &path.steps()[..path.depth - 1], splice, later).map(|()| count == all)
 }
 
-/// Moves the highest node of `path` that `plan` wants moved, and says whether there was one.
+/// Moves the highest node of `path` that `plan` wants moved, or that long keys have left too large,
+/// and says whether there was one.
 pub(crate) fn move_a_node(
     tx: &mut Tx<'_>,
     tree: &mut BTree,
     path: &Path,
     plan: &Evacuation<'_>,
 ) -> Result<bool> {
-    let Some(depth) = path.steps().iter().position(|step| plan.wants_slot(step.node())) else {
+    let is_too_large = |it: Node<'_>| it.header.packed_len() + NODE <= it.bytes.len();
+    let must_move =
+        |step: &Step| plan.wants_slot(step.node()) || node(tx, step.node()).is_ok_and(is_too_large);
+    let Some(depth) = path.steps().iter().position(must_move) else {
         return Ok(false);
     };
     let (old, parent): (_, Option<Step>) =
         (path.steps()[depth].node(), depth.checked_sub(1).map(|it| path.steps()[it]));
-    let new = tx.create_node(verify(tx, old)?.bytes, old)?;
+    let node = verify(tx, old)?;
+    let new = create(tx, node.header.level, node.header.first, &Vec::from_iter(node.cells()))?;
     match parent {
         Some(parent) => relink(tx, parent, new)?,
         None => tree.root = Some(new),

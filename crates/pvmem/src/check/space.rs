@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use super::Report;
+use crate::format::class::Class;
 use crate::format::geometry::{ANCHOR, Chunk};
 use crate::format::superblock::Superblock;
-use crate::format::word::ChunkWord;
-use crate::format::{Counter, Kind, Offset, Span, Tally};
+use crate::format::word::{ChunkWord, TableWord};
+use crate::format::{Counter, Kind, Offset, PAGE, SLAB, Span, Tally};
 use crate::space::Map;
 use crate::space::Object;
 use crate::space::map::Allocation;
-use crate::{Result, memory};
+use crate::{Error, Result, memory};
 
 /// What is allocated. Walking the indexes strikes off what they reach.
 #[derive(Default)]
@@ -98,7 +99,7 @@ fn survey_chunk(
     report: &mut Report,
     take: &mut impl FnMut(&mut Census, &mut Report, Span),
 ) -> Result<Offset> {
-    let (mut end, mut table_damage) = (Offset(0), None);
+    let (mut end, mut table_damage, mut slabs_of_pages) = (Offset(0), None, HashSet::new());
     for allocation in home.allocations(chunk) {
         let Ok(allocation) = allocation.map_err(|error| table_damage.get_or_insert(error)) else {
             continue;
@@ -108,6 +109,7 @@ fn survey_chunk(
         match allocation {
             Allocation::Extent(object) => census.add(object)?,
             Allocation::Slab(at, kind, class) => {
+                slabs_of_pages.extend((class == Class::PAGE).then_some(at));
                 let mut slab_damage = None;
                 for slot in 0..class.slots() {
                     match home.slot(at, kind, class, slot) {
@@ -119,6 +121,13 @@ fn survey_chunk(
             }
         }
     }
+    let pages = home.geometry.chunk(chunk).range().step_by(PAGE as usize).map(Offset);
+    let mut stray = pages.filter(|&page| {
+        home.table_word(home.geometry.page_word_at(page)) == Some(TableWord::Vacant)
+            && !slabs_of_pages.contains(&page.round_down(SLAB))
+    });
+    let in_no_slab = |page| Error::damaged(format_args!("the vacant page at {page} is in no slab"));
+    let table_damage = table_damage.or_else(|| stray.next().map(in_no_slab));
     report.note(None, table_damage.map_or(Ok(()), Err))?;
     Ok(end)
 }

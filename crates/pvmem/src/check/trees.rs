@@ -7,7 +7,7 @@ use super::space::Census;
 use crate::btree::{self, BTree, bad_node};
 use crate::error::quoted;
 use crate::format::node::{Cell, Node, Value};
-use crate::format::table::{Header, hash};
+use crate::format::table::{CATALOG_ID, Header, hash};
 use crate::format::{Counter, MAX_KEY_LEN, Offset, Tree, check_name};
 use crate::names::{self, index};
 use crate::table::catalog::{self, about};
@@ -66,7 +66,8 @@ impl Walk<'_, '_> {
         let belongs = |node: &Node<'_>| {
             is_new
                 && level.is_none_or(|level| level == node.header.level)
-                && (!node.is_leaf() || (node.count() > 0 && node.header.first == id))
+                && (!node.is_leaf() || node.header.first == id)
+                && (!node.is_leaf() || node.count() > 0 || (level.is_none() && id > CATALOG_ID))
                 && node
                     .cells()
                     .all(|Cell { key, .. }| key >= low && high.is_none_or(|high| key < high))

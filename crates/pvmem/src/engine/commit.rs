@@ -137,7 +137,9 @@ fn prepare_lane<'e>(engine: &'e Engine, thread: usize, record: &Record) -> Resul
     // The pages that earlier commits have changed may be using up the process's memory.
     checkpoint::run(engine, &mut engine.log.freeze(), false)?;
     let (unprotected, lane) = attempt()?;
-    unprotected.transpose().map(|_| lane)
+    let Some(Err(error)) = unprotected else { return Ok(lane) };
+    drop(lane);
+    checkpoint::run(engine, &mut engine.log.freeze(), false).and(Err(error))
 }
 
 /// Waits until a commit of `thread` with this `stamp`, which has released its locks, is as durable as
@@ -161,14 +163,14 @@ fn finish_on_file(
 ) -> Result<()> {
     let Engine { home, tuning, .. } = engine;
     engine.log.wait_durable(stamp)?;
-    if home.medium.private_bytes() > tuning.private_bytes.max(home.length().0 / 256) {
-        engine.space.pages.request_checkpoint();
-    }
     // A system call would cost a relaxed commit more than all the rest.
     if durability != Durability::Relaxed {
         engine.versions.note_synced(thread);
         drain::between_commits(engine);
         home.medium.check_named()?;
+    }
+    if home.medium.private_bytes() > tuning.private_bytes.max(home.length().0 / 256) {
+        engine.space.pages.request_checkpoint();
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Giving space back: after a commit that freed much, when the store is full, and at close.
 
 use super::checkpoint::{self, Holder, Patience};
-use super::{Engine, commit};
+use super::{Engine, commit, epoch};
 use crate::format::record::{Op, Record};
 use crate::format::{Counter, SLAB};
 use crate::space::ops::MapEdits;
@@ -14,10 +14,11 @@ pub(crate) fn maintain(engine: &Engine) {
     let pages = &engine.space.pages;
     // One that can wait must be worth the versions that it would carry.
     let is_cheap = || {
+        let _ = epoch::close(engine, &mut engine.log.lane(0));
         let freed = pages.ledger().retired_bytes;
         engine.versions.waiting().logged() <= engine.tuning.max_log + freed
     };
-    if pages.take_request() && (engine.log.is_in_epoch() || is_cheap()) {
+    if pages.take_request() && is_cheap() {
         match retire_empty(engine).and_then(|_| checkpoint(engine, false)) {
             Ok(None) => drop(pages.ledger().sweep(&engine.home, 1)),
             Ok(Some(Holder::Snapshot)) | Err(_) => {}
@@ -84,6 +85,9 @@ fn retire_empty_slabs(engine: &Engine) -> Result<bool> {
     // This keeps each record within the smallest log, so that a full disk has room for it.
     let batch_len = engine.tuning.min_log as usize / 1024;
     let (pages, slabs) = (&engine.space.pages, engine.space.slots.take_empty());
+    if !slabs.is_empty() {
+        engine.log.follow_all();
+    }
     for (done, batch) in (0..).step_by(batch_len).zip(slabs.chunks(batch_len)) {
         let mut record = Record::default();
         let mut edits = MapEdits { record: &mut record, geometry: &engine.home.geometry };

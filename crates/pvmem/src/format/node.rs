@@ -211,7 +211,12 @@ impl<'a> Node<'a> {
         self.header.level == 0
     }
 
-    /// Whether the sum holds for a node at `place`, and the slots are in bounds and in order.
+    /// Whether the sum holds for a node at `place`.
+    pub(crate) fn has_its_sum(&self, place: Offset) -> bool {
+        self.header.sum == sum(self.bytes, place) || ACCEPTS_FORGERIES
+    }
+
+    /// Whether it does, and the slots are in bounds and in order.
     pub(crate) fn is_sound(&self, place: Offset) -> bool {
         let (header, len, mask) = (self.header, self.bytes.len(), self.header.tag_mask());
         let cells = usize::from(header.cells_at)..=len;
@@ -227,7 +232,7 @@ impl<'a> Node<'a> {
         let live: usize = self.slots.iter().map(|&slot| header.cell_len(slot)).sum();
         (NODE..=u16::MAX.into()).contains(&len)
             && len.is_multiple_of(8)
-            && (header.sum == sum(self.bytes, place) || ACCEPTS_FORGERIES)
+            && self.has_its_sum(place)
             && (header.slots_end()..=len).contains(cells.start())
             && live == header.live.into()
             && live <= len - cells.start()

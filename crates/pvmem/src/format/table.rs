@@ -16,7 +16,7 @@ pub(crate) const MAX_TYPE_LEN: usize = 400;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed)]
 pub(crate) struct Header {
-    /// Zero while the table is empty.
+    /// Zero until the table has had a pair.
     pub root: Offset,
     /// Random, and in each of its leaves.
     pub id: u64,

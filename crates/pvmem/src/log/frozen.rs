@@ -64,7 +64,7 @@ impl<'a> Frozen<'a> {
     }
 
     /// The greatest stamp of any record.
-    fn clock(&self) -> Stamp {
+    pub(super) fn clock(&self) -> Stamp {
         self.lanes.iter().map(|lane| lane.clock).max().unwrap_or_default()
     }
 

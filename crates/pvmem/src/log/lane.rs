@@ -6,7 +6,7 @@ use pvmem_media::{Dirty, Site, Ticket};
 
 use super::epoch::Epoch;
 use super::lines::Lines;
-use crate::format::record::{Header, Op, Prefix, Record};
+use crate::format::record::{Header, LINE, Op, Prefix, Record};
 use crate::format::{Span, Stamp, Tally};
 use crate::home::{Changes, Home};
 use crate::snapshot::InPlace;
@@ -124,7 +124,7 @@ impl Lane {
         let (lane, index, at) = (self.id, self.index, self.room.at);
         let confirmed = index - unsynced.len() as u32;
         let header = Header { crc: 0, tag: 0, len: 0, lane, stamp, index, confirmed };
-        assert!(len <= self.room.len);
+        assert!(len <= self.room.len && at.0.is_multiple_of(LINE));
         // SAFETY: the room is log space that this lane alone was given.
         let write = |bytes: &[u8]| unsafe { home.medium.append(sites::RECORD_WRITE, at.0, bytes) };
         let ticket = record.seal(header, (self.generation, at), write)?;

@@ -96,6 +96,11 @@ impl Log {
         self.floor.fetch_max(stamp.0, AcqRel);
     }
 
+    /// Has every later record follow all so far, for one that changes words without their locks.
+    pub(crate) fn follow_all(&self) {
+        self.raise_floor(self.freeze().clock());
+    }
+
     /// Writes `record`, for which `lane` has room, with a stamp greater than `after`. On a direct
     /// medium the fence of `site` commits it. On a file there is nothing to wait for: the view is
     /// private, and whatever depends on the record follows it in the one lane.

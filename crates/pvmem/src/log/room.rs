@@ -2,6 +2,7 @@
 
 use super::{CONFIRMATIONS, LANES, Lane};
 use crate::format::Span;
+use crate::format::record::LINE;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -49,7 +50,8 @@ impl Room {
         // Recovery scans each segment by itself, even where one starts at the end of another.
         let follows = lane.room.end() == state.free.at && state.free.len < state.segment_len;
         let mut room = if follows { lane.room } else { state.free.at.span(0) };
-        let lacking = len - room.len;
+        // Recovery looks for records only at the starts of lines.
+        let lacking = (len - room.len).next_multiple_of(LINE);
         if lacking > state.free.len {
             return false;
         }
@@ -97,5 +99,16 @@ mod tests {
             assert!(lane.room.is_within(second));
         };
         shuttle::check_dfs(fill_one_and_extend, None);
+    }
+
+    #[test]
+    fn room_of_any_length_leaves_the_next_lane_at_the_start_of_a_line() {
+        let take_twice = || {
+            let (room, [mut one, mut other]) = (Room::new(1024), Default::default());
+            room.restart(Offset(4096).span(8192), false);
+            assert!(room.refill(&mut one, 2001) && room.refill(&mut other, 64));
+            assert_eq!(other.room.at.0 % LINE, 0);
+        };
+        shuttle::check_dfs(take_twice, None);
     }
 }

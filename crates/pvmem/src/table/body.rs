@@ -18,9 +18,7 @@ pub(super) fn place<'a>(tx: &Tx<'_>, bytes: &'a [u8]) -> Result<Value<'a>> {
         return Ok(Value::Inline(bytes));
     }
     check_size(bytes.len() as u64)?;
-    let body = Body { at: tx.create_body(bytes)?, len: bytes.len() as u64, crc: crc(bytes) };
-    tx.engine().home.verified.insert(body.at);
-    Ok(Value::Body(body))
+    Ok(Value::Body(Body { at: tx.create_body(bytes)?, len: bytes.len() as u64, crc: crc(bytes) }))
 }
 
 #[inline]
@@ -40,16 +38,13 @@ pub(crate) fn read<'t>(tx: &'t ReadTx<'_>, value: Value<'t>, again: bool) -> Res
 }
 
 fn read_body<'t>(tx: &'t ReadTx<'_>, body: Body, again: bool) -> Result<&'t [u8]> {
-    let (bytes, verified) = (tx.load_target(target(body), ..)?, &tx.engine().home.verified);
-    let is_whole = bytes.len() as u64 == body.len && bytes.len() > MAX_INLINE;
-    if is_whole && !again && verified.contains(body.at) {
-        return Ok(bytes);
-    }
-    if !(is_whole && (crc(bytes) == body.crc || ACCEPTS_FORGERIES)) {
-        return Err(Error::damaged(format_args!("the value at {} fails its checksum", {
-            body.at
-        })));
-    }
-    verified.insert(body.at);
-    Ok(bytes)
+    let Body { at, len, crc: expected } = body;
+    let bytes = tx.load_target(target(body), ..)?;
+    let is_whole = bytes.len() as u64 == len && bytes.len() > MAX_INLINE;
+    let is_sound = is_whole
+        && ((!again && tx.is_verified(at, bytes))
+            || tx.note_verdict(at, bytes, crc(bytes) == expected || ACCEPTS_FORGERIES));
+    is_sound
+        .then_some(bytes)
+        .ok_or_else(|| Error::damaged(format_args!("the value at {at} fails its checksum")))
 }

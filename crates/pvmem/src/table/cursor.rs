@@ -10,8 +10,8 @@ use crate::{Error, ErrorKind, Result, Tx};
 
 /// A position in a table, from which pairs can be read, replaced and removed.
 ///
-/// Each move returns the pair that it arrives at. One that finds none returns `None`, and leaves the
-/// cursor where it was.
+/// Each move returns the pair that it arrives at. A step that finds none returns `None`, and leaves
+/// the cursor where it was.
 pub struct Cursor<'c, 's, K: ?Sized = [u8], V: ?Sized = [u8]> {
     /// A copy, since a constant table does not outlive the expression that names it.
     name: Vec<u8>,
@@ -39,9 +39,11 @@ impl<'c, 's, K: Key + ?Sized, V: Value + ?Sized> Cursor<'c, 's, K, V> {
         self.go(Unbounded, false)
     }
 
-    /// Moves to the first pair whose key is no less than `key`.
+    /// Moves to the first pair whose key is no less than `key`. If there is none, the cursor is at
+    /// `key`, after the last pair.
     pub fn seek(&mut self, key: K::Ref<'_>) -> Pair<'_, K, V> {
-        self.go(Included(key::encode::<K>(key).into_owned()), true)
+        let key = self.key.insert(key::encode::<K>(key).into_owned()).clone();
+        self.go(Included(key), true)
     }
 
     /// Moves to the next pair, or from no position to the first.

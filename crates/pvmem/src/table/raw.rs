@@ -108,7 +108,13 @@ impl<'a> RawTable<'a> {
 
     /// Whether it has none.
     pub fn is_empty(&self, tx: &ReadTx<'_>) -> Result<bool> {
-        self.reading(|| Ok(self.tree(tx)?.root.is_none()))
+        let first = || Cells::new(tx, self.tree(tx)?, (Unbounded, Unbounded)).next().transpose();
+        Ok(self.reading(first)?.is_none())
+    }
+
+    /// Whether it has been made.
+    pub fn exists(&self, tx: &ReadTx<'_>) -> Result<bool> {
+        self.reading(|| Ok(self.find(tx)?.is_some()))
     }
 
     /// The value of `key`, where it lies.
@@ -237,6 +243,7 @@ impl<'a> RawTable<'a> {
         let Some(counters) = counters else { return Ok(false) };
         tx.atomic(|tx| {
             self.remove_in(tx, (Unbounded, Unbounded))?;
+            btree::free_root(tx, self.tree(tx)?)?;
             counters.into_iter().try_for_each(|at| counter::free(tx, at))?;
             catalog::remove(tx, self.name).map(|()| true)
         })

@@ -76,7 +76,7 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Table<K, V> {
 
     /// Whether it has been made.
     pub fn exists(&self, tx: &ReadTx<'_>) -> Result<bool> {
-        Ok(self.raw().info(tx)?.is_some())
+        self.raw().exists(tx)
     }
 
     /// The pair with the least key.

@@ -86,8 +86,8 @@ fn list_small(
 
 /// Whether the transaction holds so much memory that it should copy no more of a tree.
 pub(super) fn is_large(s: &Session<'_>) -> bool {
-    let is_refused = s.cx.heap.bulk.as_ref().is_some_and(|bulk| bulk.is_refused);
-    s.cx.writes.arena.used() >= s.engine.tuning.bulk_memory && !is_refused
+    s.cx.writes.arena.used() >= s.engine.tuning.bulk_memory
+        && s.cx.heap.bulk.as_ref().is_none_or(|bulk| !bulk.is_refused && !bulk.is_tight)
 }
 
 /// Makes an object of a tree in one of the [bulk](super::bulk) slabs, unless there is no room.

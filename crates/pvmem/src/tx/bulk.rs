@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use pvmem_media::Window;
 
+use super::MAX_TRANSACTION_SIZE;
 use super::reference::Target;
 use crate::engine::{Engine, allocate};
 use crate::format::class::{Class, slot_word_at};
@@ -32,6 +33,8 @@ pub(super) struct Bulk {
     pub recent: Vec<Object>,
     /// There was no room, so the transaction logs the rest.
     pub is_refused: bool,
+    /// What is left of the disk may be needed for the record, so no more nodes move.
+    pub is_tight: bool,
 }
 
 struct Chunk {
@@ -157,7 +160,9 @@ impl Bulk {
                 absent.insert(Box::new(Chunk { window: home.medium.window(whole.range())?, slabs }))
             }
         };
-        chunk.window.prepare(&home.medium, run.range());
+        chunk.window.prepare(&home.medium, run.range())?;
+        let largest_record = engine.space.pages.ledger().used.min(MAX_TRANSACTION_SIZE);
+        self.is_tight = home.medium.check_room(largest_record).is_err();
         match self.runs.last_mut() {
             Some(last) if last.end() == run.at => last.len += run.len,
             _ => memory::push(&mut self.runs, run)?,

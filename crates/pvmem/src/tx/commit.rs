@@ -7,7 +7,7 @@ use crate::engine::{Engine, epoch, log_size, reclaim};
 use crate::format::record::Op;
 use crate::format::{Kind, Stamp};
 use crate::savings::Savings;
-use crate::{Durability, Result, sites};
+use crate::{Durability, ErrorKind, Result, sites};
 
 /// Commits. After an error the transaction may still be open, for the caller to abort.
 #[inline]
@@ -91,7 +91,15 @@ fn publish_for_less(engine: &Engine, cx: &mut Context) -> Result<Option<(Stamp, 
         log.note_deferred();
     }
     let stamp = match durability {
-        Durability::Relaxed if log.has_epochs() => epoch::join(engine, describe(cx, durability))?,
+        Durability::Relaxed if log.has_epochs() => {
+            match epoch::join(engine, describe(cx, durability)) {
+                // Joining takes more room than a record does.
+                Err(error) if error.kind() == ErrorKind::Full => {
+                    commit::commit(engine, describe(cx, Durability::Durable))?
+                }
+                outcome => outcome?,
+            }
+        }
         _ => commit::commit(engine, describe(cx, durability))?,
     };
     if durability == Durability::Relaxed {

@@ -190,6 +190,25 @@ impl<'s> ReadTx<'s> {
         self.load_part(target, Part::new(range)).map(|bytes| unsafe { &*bytes })
     }
 
+    /// Whether `bytes`, those of the node or the body at `at`, have passed their checks. Those that
+    /// are not at home are this handle's own work.
+    #[inline]
+    pub(crate) fn is_verified(&self, at: Offset, bytes: &[u8]) -> bool {
+        let home = &self.engine().home;
+        home.verified.contains(at) || bytes.as_ptr() != home.address(at)
+    }
+
+    /// Remembers whether such `bytes` have passed, and returns that.
+    pub(crate) fn note_verdict(&self, at: Offset, bytes: &[u8], is_sound: bool) -> bool {
+        let home = &self.engine().home;
+        match is_sound {
+            true if bytes.as_ptr() == home.address(at) => home.verified.insert(at),
+            true => {}
+            false => home.verified.remove(at),
+        }
+        is_sound
+    }
+
     fn load_part(&self, target: Target, part: Part) -> Result<*const [u8]> {
         match &self.source {
             Source::Snapshot(frame) => self.load_in(frame, target, part),
@@ -327,13 +346,28 @@ impl<'s> Tx<'s> {
 
     /// Makes a body of a table.
     pub(crate) fn create_body(&self, bytes: &[u8]) -> Result<Offset> {
-        Ok(alloc::create_for_tree(&mut self.session()?, Kind::Body, bytes)?.at)
+        let body = alloc::create_for_tree(&mut self.session()?, Kind::Body, bytes)?;
+        Ok(self.vouch_for(body.at))
+    }
+
+    /// Spares a new node or body its checks, unless a snapshot may read an earlier one there.
+    fn vouch_for(&self, new: Offset) -> Offset {
+        if !self.engine().versions.has_readers() {
+            self.engine().home.verified.insert(new);
+        }
+        new
     }
 
     /// Makes a node of `bytes`, whose sum is that for the place `from`.
     pub(crate) fn create_node(&self, bytes: &[u8], from: Offset) -> Result<Offset> {
         let node = alloc::create_for_tree(&mut self.session()?, Kind::Node, bytes)?;
-        self.move_sum(node.at, from)
+        self.move_sum(node, from)
+    }
+
+    /// Whether the node at `at` is one that the transaction has made in bulk.
+    #[inline]
+    pub(crate) fn is_in_bulk(&self, at: Offset) -> Result<bool> {
+        Ok(self.session()?.in_bulk(Target::new(Kind::Node, at))?.is_some())
     }
 
     /// Whether the transaction holds so much memory that it should move the node at `at` to change it.
@@ -346,21 +380,20 @@ impl<'s> Tx<'s> {
     /// As [`Tx::create_node`], if the node can be made without taking memory.
     pub(crate) fn create_node_in_bulk(&self, bytes: &[u8], from: Offset) -> Result<Option<Offset>> {
         let node = alloc::create_in_bulk(&mut self.session()?, Kind::Node, bytes)?;
-        node.map(|node| self.move_sum(node.at, from)).transpose()
+        node.map(|node| self.move_sum(node, from)).transpose()
     }
 
-    fn move_sum(&self, new: Offset, from: Offset) -> Result<Offset> {
+    fn move_sum(&self, new: Object, from: Offset) -> Result<Offset> {
         let mut session = self.session()?;
         // It is still a new object, which a failure can free.
         let oldest_changed = session.cx.writes.oldest_changed;
-        let sum =
-            access::edit::<false>(&mut session, Target::new(Kind::Node, new), Part::new(..8))?;
+        let node =
+            access::edit::<false>(&mut session, Target::new(Kind::Node, new.at), Part::new(..))?;
         session.cx.writes.oldest_changed = oldest_changed;
         // SAFETY: the object is new, so nothing borrows from it.
-        let sum: &mut u64 = bytemuck::from_bytes_mut(unsafe { &mut *sum });
-        *sum = node::moved_sum(*sum, from, new);
-        self.engine().home.verified.insert(new);
-        Ok(new)
+        let sum: &mut u64 = bytemuck::from_bytes_mut(&mut unsafe { &mut *node }[..8]);
+        *sum = node::moved_sum(*sum, from, new.at);
+        Ok(self.vouch_for(new.at))
     }
 
     /// Makes an object of `claim`, whose `len` bytes are backed and written.

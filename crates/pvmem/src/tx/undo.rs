@@ -36,7 +36,8 @@ impl Default for Undo {
 }
 
 impl Undo {
-    /// Decides which edits happen in place. An epoch takes only private copies.
+    /// Decides which edits happen in place. An epoch takes only private copies, and so does a view
+    /// that is read-only to save memory.
     #[inline(never)]
     pub(super) fn plan(&mut self, engine: &Engine, mode: Mode) {
         let has_epochs = engine.log.has_epochs();
@@ -44,6 +45,7 @@ impl Undo {
             _ if has_epochs && mode.durability_for(engine, u64::MAX) == Durability::Relaxed => {
                 usize::MAX
             }
+            _ if engine.home.medium.is_protected() => usize::MAX,
             Logging::Undo => 0,
             Logging::Wal if has_epochs => engine.tuning.in_place_from,
             Logging::Wal => usize::MAX,
@@ -159,7 +161,6 @@ pub(super) fn save(
         let span = (object.at + range.start as u64).span(range.len() as u64);
         cx.writes.charge(span.len)?;
         cx.writes.arena.make_room(&mut cx.undo.saved)?;
-        engine.home.medium.unprotect(span.range())?;
         copy_of(&engine.home, &mut cx.writes.arena, span).map(|copy| cx.undo.saved.push(copy))
     });
     let outcome =

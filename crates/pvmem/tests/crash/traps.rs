@@ -1,11 +1,14 @@
 //! Workloads aimed at one trap each, which a seeded one would seldom meet.
 
-use pvmem::{Durability, Logging};
+use std::sync::Arc;
+
+use pvmem::{Durability, Logging, Medium, Table};
+use pvmem_media::sim::Recorder;
 
 use crate::explore::Explorer;
 use crate::model::{Action, Data};
 use crate::plan::Step;
-use crate::rig::MEDIA;
+use crate::rig::{MEDIA, Scratch, miniature, sound};
 
 fn data(len: usize) -> Data {
     Data { len, seed: len as u64 }
@@ -55,6 +58,24 @@ fn an_old_record_is_not_replayed_over_an_edit_in_place() {
 fn an_old_record_is_not_replayed_over_an_unlogged_object_in_freed_pages() {
     let delete = commit([Action::Delete("logged".into())], Logging::Wal);
     survives(&[put("first", 1)], &[put("logged", 9000), delete, put("unlogged", 40_000)]);
+}
+
+#[test]
+fn the_end_of_a_slab_is_replayed_after_the_frees_of_another_thread() {
+    const PAGES: Table<u8, [u8]> = Table::new("pages");
+    let (scratch, options) = (Scratch::new(), miniature(Medium::Direct));
+    let recorder = Arc::new(Recorder::new());
+    let store = options.clone().probe(recorder.clone()).open(&scratch.path).unwrap();
+    (0..20).try_for_each(|key| store.write(|tx| PAGES.insert(tx, key, &[7; 4096]))).unwrap();
+    store.checkpoint().unwrap();
+    recorder.take_cuts();
+    let remove = || (0..20).try_for_each(|key| store.write(|tx| PAGES.remove(tx, key)).map(drop));
+    std::thread::scope(|scope| scope.spawn(remove).join().unwrap()).unwrap();
+    store.close().unwrap();
+    for image in recorder.take_cuts().iter().flat_map(|cut| cut.images(0).take(2)) {
+        image.write_to(&scratch.path).unwrap();
+        sound(&options.open(&scratch.path).unwrap()).unwrap();
+    }
 }
 
 /// The last commit makes a chunk and then a log segment in it, and the file is long enough for both.

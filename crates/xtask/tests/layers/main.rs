@@ -9,6 +9,32 @@ use imports::{Graph, Segments};
 use xshell::{Shell, TempDir};
 
 #[test]
+fn the_store_keeps_to_its_layers() {
+    assert_layers(
+        "crates/pvmem",
+        &[
+            &["error", "mode", "savings", "short", "sites", "sync"],
+            &["memory", "timer"],
+            &["format"],
+            &["home", "lock", "tuning"],
+            &["header", "view"],
+            &["snapshot", "space"],
+            &["log"],
+            &["engine"],
+            &["energy", "tx"],
+            &["btree"],
+            &["names"],
+            &["typed"],
+            &["collections", "table"],
+            &["check", "compact", "stat"],
+            &["copy"],
+            &["store"],
+            &["schedules", "sim"],
+        ],
+    );
+}
+
+#[test]
 fn the_c_binding_has_no_cycle_among_its_files() {
     assert_eq!(cycle(&package("bindings/c")), None);
 }
