@@ -14,7 +14,7 @@ use crate::{fuzz, interface, module, needs, sources, vm};
 /// Install what is missing, then run every lint and test
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also run the full-size tests, which need about 5 GiB on disk and 5 GiB in /dev/shm
+    /// Also run the full-size tests, which need about 12 GiB on disk and 5 GiB in /dev/shm
     #[arg(long)]
     full: bool,
     /// Run only these steps

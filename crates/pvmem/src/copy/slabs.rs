@@ -1,12 +1,14 @@
 //! Finding slabs in a store whose tables may be damaged.
 
 use super::Source;
+use super::unnamed::tabled_chunks;
 use crate::format::class::{Class, slot_word_at};
 use crate::format::geometry::Chunk;
 use crate::format::word::ChunkWord;
 use crate::format::{Kind, Offset, SLAB};
 use crate::space::Map;
 use crate::space::Object;
+use crate::space::map::Allocation;
 
 /// Every place in the heap where a slab could start.
 pub(super) fn places(home: Map<'_>) -> impl Iterator<Item = Offset> {
@@ -56,6 +58,19 @@ fn classes_with(slots: u64) -> impl Iterator<Item = Class> {
 
 fn live(home: Map<'_>, slab: Offset, kind: Kind, class: Class) -> impl Iterator<Item = Object> {
     (0..class.slots()).filter_map(move |slot| home.slot(slab, kind, class, slot).ok()?)
+}
+
+/// Where the objects of `kind` are, small or large, that the tables list as live.
+pub(super) fn listed_objects(home: Map<'_>, kind: Kind) -> impl Iterator<Item = Offset> {
+    let allocations = tabled_chunks(home).flat_map(move |chunk| home.allocations(chunk)).flatten();
+    let objects = allocations.flat_map(move |allocation| match allocation {
+        Allocation::Extent(object) if object.kind == kind => vec![object],
+        Allocation::Slab(at, listed, class) if listed == kind => {
+            live(home, at, kind, class).collect()
+        }
+        _ => Vec::new(),
+    });
+    objects.map(|object| object.at)
 }
 
 /// Where the live small objects of `kind` are. Without the tables, these are only places where one may be.

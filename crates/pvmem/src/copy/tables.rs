@@ -1,7 +1,8 @@
 //! Finding and copying tables.
 //!
-//! The catalog and a table's own nodes lead to its leaves. Where one of those is damaged, the slabs
-//! of nodes are searched, since a leaf says which table it belongs to.
+//! The catalog and a table's own nodes lead to its leaves. A leaf also says which table it belongs
+//! to, so one that they miss is found among the allocated nodes. They may miss one and still pass their
+//! checks, since a write that the device lost leaves an earlier node.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -22,7 +23,7 @@ struct Copier<'a, 'c> {
     batch: &'a mut Batch<'c>,
     report: &'a mut Report,
     visited: HashSet<Offset>,
-    needs_search: bool,
+    has_lost_nodes: bool,
     /// By their ids.
     tables: BTreeMap<u64, Table>,
 }
@@ -36,7 +37,7 @@ struct Table {
 
 pub(super) fn copy(source: &Source<'_>, batch: &mut Batch<'_>, report: &mut Report) -> Result<()> {
     let (visited, tables) = Default::default();
-    let mut copier = Copier { source, batch, report, visited, needs_search: false, tables };
+    let mut copier = Copier { source, batch, report, visited, has_lost_nodes: false, tables };
     match (ANCHOR.end() <= source.home.length())
         .then(|| source.home.table_word(CATALOG_WORD))
         .flatten()
@@ -45,10 +46,8 @@ pub(super) fn copy(source: &Source<'_>, batch: &mut Batch<'_>, report: &mut Repo
         Some(TableWord::Number(root)) => copier.walk(CATALOG_ID, Offset(root), u8::MAX)?,
         _ => copier.is_damaged(CATALOG_ID, "the word that finds its root is not valid"),
     }
-    if copier.needs_search {
-        copier.search(|id| id == CATALOG_ID)?;
-        copier.search(|id| id > CATALOG_ID)?;
-    }
+    copier.search(|id| id == CATALOG_ID)?;
+    copier.search(|id| id > CATALOG_ID)?;
     for Table { name, len, copied } in copier.tables.values() {
         if let Some(len) = len.filter(|len| len != copied) {
             copier.report.add(
@@ -70,7 +69,11 @@ impl Copier<'_, '_> {
     fn is_damaged(&mut self, id: u64, what: &str) {
         self.report
             .add(None, format_args!("{}: {what}; its leaves were searched for", self.describe(id)));
-        self.needs_search = true;
+        self.has_lost_nodes = true;
+    }
+
+    fn is_free(&self, at: Offset) -> bool {
+        matches!(self.source.home.object_at(at), Ok(None))
     }
 
     fn walk(&mut self, id: u64, at: Offset, above: u8) -> Result<()> {
@@ -79,26 +82,34 @@ impl Copier<'_, '_> {
             node.header.level < above && (!node.is_leaf() || node.header.first == id)
         };
         // A write that the device lost leaves an earlier node, whose children may have been freed.
-        let node = source
-            .node(at)
-            .filter(|node| belongs(node) && !matches!(source.home.object_at(at), Ok(None)));
+        let node = source.node(at).filter(|node| belongs(node) && !self.is_free(at));
         let is_new = node.is_some() && memory::insert(&mut self.visited, at)?;
         match node.filter(|_| is_new) {
             Some(leaf) if leaf.is_leaf() => self.take_leaf(leaf, false),
             Some(node) => (0..=node.count())
                 .try_for_each(|child| self.walk(id, node.child(child), node.header.level)),
-            None => Ok(self.is_damaged(id, bad_node(at).damage())),
+            None => {
+                self.is_damaged(id, bad_node(at).damage());
+                Ok(())
+            }
         }
     }
 
     /// Takes the live leaves of the `wanted` trees that no walk has reached.
     fn search(&mut self, wanted: fn(u64) -> bool) -> Result<()> {
         let source = self.source;
-        for at in slabs::objects(source.home, Kind::Node) {
-            if let Some(leaf) =
-                source.node(at).filter(|node| node.is_leaf() && wanted(node.header.first))
-                && memory::insert(&mut self.visited, at)?
+        // A guess at a damaged map may bring removed pairs back, so it is only made after a loss.
+        let guessed = self.has_lost_nodes.then(|| slabs::objects(source.home, Kind::Node));
+        let listed = slabs::listed_objects(source.home, Kind::Node);
+        for at in listed.chain(guessed.into_iter().flatten()) {
+            if !self.visited.contains(&at)
+                && let Some(leaf) =
+                    source.node(at).filter(|node| node.is_leaf() && wanted(node.header.first))
             {
+                memory::insert(&mut self.visited, at)?;
+                if !self.has_lost_nodes {
+                    self.report.add(None, format_args!("no table leads to the leaf at {at}"));
+                }
                 self.take_leaf(leaf, true)?;
             }
         }
@@ -139,6 +150,11 @@ impl Copier<'_, '_> {
                 is_new.then(|| table.insert(tx, key, bytes)).transpose()
             })?;
             copied += u64::from(is_taken.is_some());
+            if matches!(value, Value::Body(body) if self.is_free(body.at)) {
+                let (table, key) = (self.describe(id), quoted(key));
+                let what = "is in space that is marked free, so it may be out of date";
+                self.report.add(None, format_args!("{table}: the value of {key} {what}"));
+            }
         }
         self.tables.entry(id).and_modify(|table| table.copied += copied);
         Ok(())

@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 use memchr::memmem;
-use pvmem::{ErrorKind, Logging, RawRef, Store, TxOptions};
+use pvmem::{ErrorKind, Logging, RawRef, RawTable, Store, TxOptions};
 
-use crate::support::{Model, Place, assert_holds, media};
+use crate::support::{Model, Place, assert_holds, media, pairs};
 
 /// No live name or object has this, nor does any start of one.
 const SECRET: &str = "%secret%";
@@ -79,6 +79,46 @@ fn compaction_leaves_no_removed_name_or_byte() {
         for (object, bytes) in unnamed {
             assert!(store.read(|tx| Ok(tx.load(object, ..)? == bytes)).unwrap());
         }
+    }
+}
+
+#[test]
+fn compaction_leaves_no_removed_table_key_or_value() {
+    let (kept, dropped) = (RawTable::new(b"kept"), RawTable::new(SECRET.as_bytes()));
+    for (direct, seed) in media().flat_map(|direct| [(direct, 1), (direct, 2)]) {
+        let place = if seed == 1 { Place::miniature(direct, seed) } else { Place::new(direct) };
+        place.wipe();
+        let (store, mut rng) = (place.open(), Rng::with_seed(seed));
+        let name = |number: usize| format!("{number:03}").into_bytes();
+        // Each follows the key that it starts with, and so may become a separator.
+        let removed = |number: usize| format!("{number:03}{SECRET}").into_bytes();
+        let mut len = || size(&mut rng) % 30_000;
+        for commits in [false, true] {
+            let mut tx = store.begin(TxOptions::new()).unwrap();
+            for n in 0..400 {
+                for (table, key) in [(kept, name(n)), (kept, removed(n)), (dropped, name(n))] {
+                    table.insert(&mut tx, &key, &secret(len())).unwrap();
+                }
+            }
+            if commits {
+                tx.commit().unwrap();
+            }
+        }
+        store.write(|tx| dropped.rename(tx, removed(0))).unwrap();
+        store.write(|tx| RawTable::new(&removed(0)).delete(tx)).unwrap();
+        for n in 0..400 {
+            let value = vec![b'.'; len()];
+            store
+                .write(|tx| kept.remove(tx, &removed(n)).and(kept.insert(tx, &name(n), &value)))
+                .unwrap();
+        }
+        let model = pairs(&store);
+        store.checkpoint().unwrap();
+        assert!(has_secret(&place));
+        store.compact().unwrap();
+        assert!(!has_secret(&place), "direct: {direct}, seed {seed}");
+        assert!(model.len() == 400 && pairs(&store) == model);
+        assert_eq!(store.check().unwrap().problems, []);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::support::{Place, open_reader};
 /// A miniature store's first chunk, from `docs/format.md`.
 const CHUNK: std::ops::Range<u64> = 64 << 10..(64 + 256) << 10;
 
-fn table_word(at: u64, payload: u64) -> [u8; 8] {
+pub fn table_word(at: u64, payload: u64) -> [u8; 8] {
     let mixed = payload ^ at.wrapping_mul(0xD6E8_FEB8_6659_FD93);
     (mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48 << 48 | payload).to_le_bytes()
 }
@@ -21,6 +21,18 @@ fn list_extent(bytes: &mut [u8], page: u64, len: u64) -> RawRef {
         bytes[at as usize..][..8].copy_from_slice(&table_word(at, payload));
     }
     RawRef::from_bits(1 << 48 | page)
+}
+
+/// Gives the node of one page at `at` the sum of its bytes.
+pub fn seal_node(bytes: &mut [u8], at: usize) {
+    let node = &mut bytes[at..][..4096];
+    node[..8].copy_from_slice(&(at as u64).to_le_bytes());
+    let sum = node.as_chunks().0.iter().zip(1u64..).fold(0u64, |sum, (word, number)| {
+        let keyed = u64::from_le_bytes(*word) ^ number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let product = u128::from(keyed) * 0xD6E8_FEB8_6659_FD93;
+        sum.wrapping_add(product as u64 ^ (product >> 64) as u64)
+    });
+    node[..8].copy_from_slice(&sum.to_le_bytes());
 }
 
 /// Changes both superblocks, and seals them again.

@@ -8,7 +8,7 @@ use crate::process::limit;
 use crate::support::Place;
 
 /// A line of /proc/self/status, in bytes.
-fn status(key: &str) -> u64 {
+pub fn status(key: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
     line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10

@@ -9,7 +9,7 @@ use crate::support::{Model, Place, contents, open_reader};
 
 const PAGE: usize = 4096;
 
-fn salvage(place: &Place) -> (Report, Store) {
+pub fn salvage(place: &Place) -> (Report, Store) {
     let to = place.path.with_extension("salvaged");
     _ = fs::remove_file(&to);
     let report = pvmem::salvage(&place.path, &to).unwrap();

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fastrand::Rng;
-use pvmem::{Options, Result, Store};
+use pvmem::{Options, RawTable, Result, Store};
 
 pub use crate::place::{Place, media};
 
 /// Each name's bytes.
 pub type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// The value under each table's name and key.
+pub type Pairs = BTreeMap<(String, Vec<u8>), Vec<u8>>;
 
 pub fn open_reader(path: &Path) -> Result<Store> {
     Options::new().force_pmem(false).read_only(true).open(path)
@@ -26,6 +29,16 @@ pub fn contents(store: &Store) -> Result<Model> {
         let object = |name: &[u8]| Ok((name.to_vec(), tx.get(name)?.expect("listed").to_vec()));
         tx.list("").map(|name| object(name?)).collect()
     })
+}
+
+pub fn pairs(store: &Store) -> Pairs {
+    let (tx, mut all) = (store.snapshot().unwrap(), Pairs::new());
+    for name in RawTable::list(&tx).map(|table| table.unwrap().name) {
+        for (key, value) in RawTable::new(name).range(&tx, ..).unwrap().map(Result::unwrap) {
+            all.insert((String::from_utf8_lossy(name).into(), key.into()), value.into());
+        }
+    }
+    all
 }
 
 #[track_caller]

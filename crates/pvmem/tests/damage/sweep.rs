@@ -10,16 +10,27 @@ use crate::image::{Image, SECTOR, overlap};
 use crate::support::{Model, Place, assert_holds, bytes, change, contents, open_reader};
 
 #[derive(Clone, Debug)]
-enum Damage {
+pub enum Damage {
     Flip { at: usize, bit: u8 },
     Zero(Range<usize>),
     Truncate(usize),
 }
 
 impl Damage {
+    /// It starts in a word of `sector` that is not zero.
+    pub fn random(image: &[u8], sector: Range<usize>, rng: &mut Rng) -> Self {
+        let words = sector.clone().step_by(8).filter(|&at| image[at..at + 8] != [0; 8]);
+        let at = rng.choice(words.collect::<Vec<_>>()).unwrap() + rng.usize(..8);
+        match rng.u8(..10) {
+            0 => Self::Truncate(at),
+            1..4 => Self::Zero(sector),
+            _ => Self::Flip { at, bit: rng.u8(..8) },
+        }
+    }
+
     /// The damaged file, and the bytes that changed.
-    fn apply(&self, image: &Image) -> (Vec<u8>, Range<usize>) {
-        let mut bytes = image.bytes.clone();
+    pub fn apply(&self, image: &[u8]) -> (Vec<u8>, Range<usize>) {
+        let mut bytes = image.to_vec();
         let range = match self.clone() {
             Self::Flip { at, bit } => {
                 bytes[at] ^= 1 << bit;
@@ -31,7 +42,7 @@ impl Damage {
             }
             Self::Truncate(len) => {
                 bytes.truncate(len);
-                len..image.bytes.len()
+                len..image.len()
             }
         };
         (bytes, range)
@@ -46,7 +57,7 @@ struct Outcomes {
 }
 
 #[track_caller]
-fn assert_damaged(error: &Error) {
+pub fn assert_damaged(error: &Error) {
     assert_eq!(error.kind(), ErrorKind::Damaged, "{error}");
 }
 
@@ -140,7 +151,7 @@ fn salvage(image: &Image, place: &Place, len: usize, damaged: &[Range<usize>]) {
 }
 
 fn try_damage(image: &Image, damage: &Damage, rng: &mut Rng, outcomes: &mut Outcomes) {
-    let (bytes, range) = damage.apply(image);
+    let (bytes, range) = damage.apply(&image.bytes);
     let place = image.place(&bytes);
     let is_sound = place.open_reader().is_ok_and(|store| read_and_check(&store, &image.model));
     salvage(image, &place, bytes.len(), &[range]);
@@ -159,15 +170,16 @@ fn try_damage(image: &Image, damage: &Damage, rng: &mut Rng, outcomes: &mut Outc
     }
 }
 
+pub fn sectors_in_use(image: &[u8]) -> Vec<Range<usize>> {
+    let sectors = (0..image.len()).step_by(SECTOR).map(|at| at..at + SECTOR);
+    sectors.filter(|sector| image[sector.clone()] != [0; SECTOR]).collect()
+}
+
 /// Most of a file is holes, and most of the rest is objects' bytes. So damage falls on a sector
 /// that is in use, three times in four on one that holds a structure.
 fn sweep(direct: bool, crashed: bool) {
     let (image, mut rng) = (Image::new(direct, crashed), Rng::with_seed(1));
-    let in_use: Vec<Range<usize>> = (0..image.bytes.len())
-        .step_by(SECTOR)
-        .map(|at| at..at + SECTOR)
-        .filter(|sector| image.bytes[sector.clone()] != [0; SECTOR])
-        .collect();
+    let in_use = sectors_in_use(&image.bytes);
     let is_data = |sector: &Range<usize>| {
         image.own.values().flatten().any(|own| own.start <= sector.start && sector.end <= own.end)
     };
@@ -177,13 +189,7 @@ fn sweep(direct: bool, crashed: bool) {
     for _ in 0..2500 {
         let sectors = if rng.u8(..4) == 0 { &in_use } else { &structures };
         let sector = rng.choice(sectors).unwrap().clone();
-        let words = sector.clone().step_by(8).filter(|&at| image.bytes[at..at + 8] != [0; 8]);
-        let at = rng.choice(words.collect::<Vec<_>>()).unwrap() + rng.usize(..8);
-        let damage = match rng.u8(..10) {
-            0 => Damage::Truncate(at),
-            1..4 => Damage::Zero(sector),
-            _ => Damage::Flip { at, bit: rng.u8(..8) },
-        };
+        let damage = Damage::random(&image.bytes, sector, &mut rng);
         let (mut rng, outcomes) = (rng.fork(), &mut outcomes);
         let attempt = || try_damage(&image, &damage, &mut rng, outcomes);
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).is_err() {
@@ -220,7 +226,7 @@ fn damage_to_a_crashed_direct_store_is_reported_or_harmless() {
 fn no_flip_in_one_copy_of_the_header_costs_an_object() {
     let image = Image::new(false, true);
     for at in (0..128).chain(4096..4096 + 128) {
-        let (bytes, range) = Damage::Flip { at, bit: 1 + at as u8 % 7 }.apply(&image);
+        let (bytes, range) = Damage::Flip { at, bit: 1 + at as u8 % 7 }.apply(&image.bytes);
         let place = image.place(&bytes);
         match place.open_reader() {
             Ok(store) => assert!(!read_and_check(&store, &image.model)),
