@@ -8,6 +8,7 @@ use std::ops::Range;
 use arbitrary::Arbitrary;
 use pvmem::{Durability, ErrorKind, Logging, Pinned, RawRef, Result, Store, Tx, TxOptions};
 use pvmem_fuzz::input::{Name, Size, few, rest};
+use pvmem_fuzz::tables::{self, Table, Tables};
 use pvmem_fuzz::{Scratch, options};
 
 #[derive(Arbitrary, Debug)]
@@ -62,12 +63,16 @@ enum Call {
     Edit(u8, Size, Size),
     Free(u8),
     LoadAnything(u64),
+    Table(Table, tables::Call),
+    /// Several calls on one table, so that inputs reach its deeper states as often as the rest.
+    Tables(Table, [tables::Call; 4]),
 }
 
 #[derive(Clone, Default)]
 struct Model {
     named: BTreeMap<Vec<u8>, Vec<u8>>,
     unnamed: Vec<(RawRef, Vec<u8>)>,
+    tables: Tables,
 }
 
 fn part(len: usize, start: Size, most: Size) -> Range<usize> {
@@ -153,6 +158,13 @@ impl Model {
                 };
                 assert!(tx.load(object, ..).map_err(|error| error.kind()) == expected);
             }
+            Call::Table(table, call) => match self.tables.call(tx, table, call) {
+                Err(error) if !call.needs_no_space() => return Err(error),
+                agrees => assert!(agrees.unwrap(), "{call:?}"),
+            },
+            Call::Tables(table, calls) => {
+                calls.into_iter().try_for_each(|call| self.call(tx, Call::Table(table, call)))?
+            }
         }
         Ok(())
     }
@@ -169,6 +181,7 @@ impl Model {
         for (object, bytes) in &self.unnamed {
             assert!(tx.load(*object, ..).unwrap() == bytes);
         }
+        self.tables.compare(&tx);
     }
 
     fn compare_after_crash(&self, store: &Store, direct: bool) {

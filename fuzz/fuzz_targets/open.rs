@@ -8,9 +8,10 @@ use std::hint::black_box;
 use std::os::unix::fs::FileExt;
 
 use arbitrary::Arbitrary;
-use pvmem::{ErrorKind, Logging, RawRef, Result, Store, Tx, TxOptions};
+use pvmem::{ErrorKind, Logging, RawRef, RawTable, Result, Store, Tx, TxOptions};
 use pvmem_fuzz::image::{IMAGES, Image};
 use pvmem_fuzz::input::{Name, Size, rest};
+use pvmem_fuzz::tables::{Call, Table, Tables};
 use pvmem_fuzz::{Scratch, options};
 
 const _: () = assert!(pvmem::__shared::ACCEPTS_FORGERIES);
@@ -20,6 +21,7 @@ struct Input<'a> {
     image: u8,
     direct: bool,
     salvage: bool,
+    backup: bool,
     #[arbitrary(with = rest)]
     steps: Vec<Step<'a>>,
 }
@@ -55,6 +57,7 @@ enum Write {
     Checkpoint,
     Compact,
     DeleteAll,
+    Table(Table, Call),
 }
 
 impl Step<'_> {
@@ -108,6 +111,9 @@ impl Write {
             Self::Free(n) => write(&|tx| tx.free(object(n).unwrap_or_default())),
             Self::KeepVersions(name, n) => write(&|tx| tx.keep_versions(name.bytes(), n.into())),
             Self::Restore(name, n) => write(&|tx| tx.restore(name.bytes(), (n % 4).into())),
+            Self::Table(table, call) => {
+                write(&|tx| Tables::default().call(tx, table, call).map(drop))
+            }
             Self::Compact => store.compact(),
             Self::Checkpoint => store.checkpoint(),
             Self::DeleteAll => write(&|tx| {
@@ -131,9 +137,19 @@ fn read_all(store: &Store, objects: &[RawRef]) {
     for name in tx.list_roots("") {
         outcomes.push(name.and_then(|name| tx.get_raw_root(name)).map(drop));
     }
+    for table in RawTable::list(&tx) {
+        outcomes.push(table.and_then(|table| {
+            let table = RawTable::new(table.name);
+            table.range(&tx, ..)?.chain(table.range(&tx, ..)?.rev()).try_for_each(|pair| {
+                let (key, value) = pair?;
+                touch(value);
+                table.get(&tx, key).map(drop)
+            })
+        }));
+    }
     outcomes.extend(objects.iter().map(|&object| tx.load(object, ..).map(touch)));
     drop(tx);
-    store.stat().unwrap();
+    outcomes.push(store.stat().map(drop));
     if store.check().unwrap().is_sound() {
         let mut errors = outcomes.into_iter().filter_map(Result::err);
         let missed = errors.find(|error| error.kind() != ErrorKind::BadRef);
@@ -146,14 +162,19 @@ libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let (path, options) = (scratch.path("store"), options(input.direct));
     let file = image.write(&path);
     input.steps.iter().for_each(|step| step.corrupt(image, &file));
+    let assert_sound = |copy| {
+        let copy = options.clone().read_only(true).open(scratch.path(copy)).unwrap();
+        assert_eq!(copy.check().unwrap().problems, []);
+    };
 
     if let Ok(store) = options.clone().read_only(true).open(&path) {
         read_all(&store, &image.objects);
+        if input.backup && store.backup(scratch.path("backup")).is_ok() {
+            assert_sound("backup");
+        }
     }
-    let copy = scratch.path("copy");
-    if input.salvage && pvmem::salvage(&path, &copy).is_ok() {
-        let copy = options.clone().read_only(true).open(copy).unwrap();
-        assert_eq!(copy.check().unwrap().problems, []);
+    if input.salvage && pvmem::salvage(&path, scratch.path("salvaged")).is_ok() {
+        assert_sound("salvaged");
     }
     if let Ok(store) = options.open(&path) {
         for step in &input.steps {

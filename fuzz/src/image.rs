@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use pvmem::{Logging, RawRef, Result, Store, TxOptions};
 
 use crate::input::Name;
+use crate::tables::{Key, Table};
 use crate::{Scratch, options};
 
 const PAGE: usize = 4096;
@@ -44,6 +45,15 @@ impl Image {
             for len in [1000, 1000, 1000, 10_000, 270_000] {
                 objects.push(tx.alloc(len)?);
             }
+            // One table has values in its leaves, in slabs, in a page and in an extent. The long
+            // keys of the other make three levels.
+            for number in 0..14 {
+                let len = [0, 20, 1024, 1025, 4096, 9000, 1000][usize::from(number) % 7];
+                Table(0).raw().insert(tx, &Key(0, number).bytes(), &vec![0; len])?;
+            }
+            for number in 1..10 {
+                Table(1).raw().insert(tx, &Key(6, number).bytes(), &[0; 20])?;
+            }
             tx.keep_versions(Name(1).bytes(), 2)?;
             tx.put(Name(1).bytes(), [0; 20])?;
             tx.set_raw_root("root", objects[0], 1)
@@ -74,6 +84,8 @@ impl Image {
         store.write_with(TxOptions::new().logging(Logging::Undo), |tx| {
             tx.edit(objects[1], ..16).map(|bytes| bytes.fill(1))
         })?;
+        store.write(|tx| Table(0).raw().insert(tx, &Key(0, 20).bytes(), &[0; 2000]))?;
+        store.write(|tx| Table(1).raw().remove(tx, &Key(6, 1).bytes()))?;
         store.write(|tx| tx.delete(Name(3).bytes()))?;
         store.write(|tx| tx.free(objects[2]))
     }
@@ -87,7 +99,7 @@ impl Image {
     }
 }
 
-/// Whether `line` is from the middle of a long name.
+/// Whether `line` is from the middle of a long name or key.
 fn is_padding(line: &[u8]) -> bool {
     line.iter().all(|&byte| byte == line[0])
 }

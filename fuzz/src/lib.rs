@@ -3,6 +3,7 @@
 pub mod c;
 pub mod image;
 pub mod input;
+pub mod tables;
 
 use std::path::PathBuf;
 
