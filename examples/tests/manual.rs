@@ -8,6 +8,9 @@ struct Readme;
 #[doc = include_str!("../../docs/rust.md")]
 struct Rust;
 
+#[doc = include_str!("../../docs/tables.md")]
+struct Tables;
+
 #[doc = include_str!("../../docs/collections.md")]
 struct Collections;
 

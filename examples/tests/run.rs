@@ -26,3 +26,12 @@ fn the_bank_keeps_its_total_and_every_payment() {
         [400, 800].map(|payments| format!("6000 in the bank after {payments} payments\n"));
     assert_eq!(run_twice("bank"), expected);
 }
+
+#[test]
+fn the_job_queue_does_the_most_urgent_jobs_and_keeps_the_rest() {
+    let expected = [
+        "job 3: restart the mail server\njob 2: send invoices\n1 waiting\n",
+        "job 7: restart the mail server\njob 6: send invoices\n2 waiting\n",
+    ];
+    assert_eq!(run_twice("job_queue"), expected);
+}
