@@ -2,6 +2,7 @@
 //! generated from [`Cli`]; programs should use the `pvmem` crate.
 
 mod commands;
+mod dump_format;
 mod file_id;
 mod input;
 mod mode;
@@ -9,13 +10,14 @@ mod output;
 mod progress;
 mod report;
 mod store;
+mod table;
 mod wait;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Keep named objects in a crash-safe store: one file, or persistent memory
+/// Keep named objects and tables in a crash-safe store: one file, or persistent memory
 #[derive(Parser)]
 #[command(name = "pvmem", version, max_term_width = 100, after_long_help = AFTER_HELP)]
 pub struct Cli {

@@ -1,12 +1,13 @@
 //! Messages on standard error, and the errors that several commands share.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Once;
 
 pub use pvmem::__shared::quoted;
-use pvmem::{Error, ErrorKind, Result};
+use pvmem::{Error, ErrorKind, Report, Result};
 
 /// Writes one line to standard error. If that fails, there is nowhere left to say so.
 pub fn line(message: impl Display) {
@@ -54,6 +55,40 @@ pub fn suspect(store: &Path) {
 /// "1 file", "2 files".
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "2 tables with 5 pairs".
+pub fn tables(tables: u64, pairs: u64) -> String {
+    format!("{} with {}", count(tables, "table"), count(pairs, "pair"))
+}
+
+/// What a check or a salvage found.
+pub fn contents(found: &Report) -> String {
+    let named = count(found.named_objects, "named object");
+    let objects = format!("{named}, {} unnamed", found.unnamed_objects);
+    match found.tables {
+        0 => objects,
+        _ => format!("{objects}, {}", tables(found.tables, found.table_pairs)),
+    }
+}
+
+/// Whether `bytes` are text that a terminal only shows.
+pub fn is_plain(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes).is_ok_and(|text| !text.contains(char::is_control))
+}
+
+/// `bytes` as they are if that is plain and cannot be taken for a quotation, and else quoted.
+pub fn plain(bytes: &[u8]) -> Cow<'_, str> {
+    match is_plain(bytes) && !bytes.starts_with(b"\"") {
+        true => String::from_utf8_lossy(bytes),
+        false => quoted(bytes).into(),
+    }
+}
+
+/// The start of `bytes`, quoted.
+pub fn excerpt(bytes: &[u8]) -> String {
+    const MOST: usize = 64;
+    if bytes.len() > MOST { quoted(&bytes[..MOST]) + "..." } else { quoted(bytes) }
 }
 
 /// The error for a name that `store` does not hold.

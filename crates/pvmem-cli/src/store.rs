@@ -1,5 +1,6 @@
 //! The arguments that name a store, and the ways to open it.
 
+use std::fs;
 use std::path::PathBuf;
 
 use clap::ValueHint;
@@ -44,6 +45,13 @@ impl StoreArgs {
     /// Opens the store so that nothing is written to it.
     pub fn open_read_only(&self) -> Result<Store> {
         self.open(&self.options().read_only(true))
+    }
+
+    /// Whether nothing is at the path, be it a file's or one in a pool.
+    pub fn is_absent(&self) -> bool {
+        let is_missing = |error: Error| error.kind() == ErrorKind::NotFound;
+        self.path.symlink_metadata().is_err()
+            && self.options().read_only(true).open(&self.path).is_err_and(is_missing)
     }
 
     /// Runs `work` once, on one state of the store, which is closed on return.
@@ -131,6 +139,23 @@ pub fn commit<T>(store: &Store, work: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> 
 pub fn close(store: Store) {
     if let Err(error) = store.close() {
         report::warning(format_args!("the change is stored, but {error}"));
+    }
+}
+
+/// Removes a store that a failed command has created, unless another process was first to use it. The
+/// handle keeps writers out until then, and one that waits finds the path free.
+pub fn remove_if_empty(store: &Store) {
+    let path = store.path();
+    if store.stat().is_ok_and(|it| it.named_objects + it.unnamed_objects + it.tables == 0) {
+        // In a pool, a store is its application's region 0.
+        let removed =
+            if path.is_file() { fs::remove_file(path) } else { pvmem::nvmunlink(path, 0) };
+        if let Err(why) = removed {
+            report::warning(format_args!(
+                "cannot remove the empty store {}: {why}",
+                path.display()
+            ));
+        }
     }
 }
 

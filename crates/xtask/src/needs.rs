@@ -34,6 +34,7 @@ pub const TEST: &[Package] = &[
     Package("g++", Sign::Program("c++")),
     Package("git", Sign::Program("git")),
     Package("groff-base", Sign::Program("groff")),
+    Package("lmdb-utils", Sign::File("/usr/bin/mdb_load")),
     Package("make", Sign::Program("make")),
     Package("perl", Sign::Program("perl")),
     Package("python3-minimal", Sign::File("/usr/bin/python3")),

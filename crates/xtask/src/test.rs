@@ -34,6 +34,7 @@ const STEPS: &[Step] = &[
     ("module-lint", module::lint),
     ("module-sim", module::simulate),
     ("tests", tests),
+    ("lmdb", lmdb),
     ("interface", interface::compare),
     ("fuzz", fuzz::test),
     ("guest", vm::test),
@@ -115,6 +116,11 @@ fn every_package(sh: &Shell, args: &[&str]) -> Result<()> {
 
 fn tests(sh: &Shell) -> Result<()> {
     every_package(sh, &[])
+}
+
+/// The command's tests that need LMDB's tools, which a plain `cargo test` leaves out.
+fn lmdb(sh: &Shell) -> Result<()> {
+    Ok(cargo_test(sh).args(["--test=cli", "--", "--ignored", "lmdb::"]).run()?)
 }
 
 /// One at a time, so that only one holds its gigabytes.

@@ -9,7 +9,7 @@ use crate::store::StoreArgs;
 
 /// Copy a store, even one in use, to a new store on any medium
 ///
-/// The copy is of one moment, verified and durable. It keeps unnamed objects, references, versions
+/// The copy is of one moment, verified and durable. It keeps tables, unnamed objects, references, versions
 /// and times.
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,6 +1,6 @@
 //! `pvmem check`.
 
-use pvmem::{Error, ErrorKind, Result};
+use pvmem::{Error, ErrorKind, Result, Stat};
 
 use crate::report::{self, count};
 use crate::store::StoreArgs;
@@ -8,7 +8,7 @@ use crate::{output, progress};
 
 /// Verify every structure and checksum, and account for all space
 ///
-/// Writes nothing to the store. Reports each problem, naming damaged objects, and succeeds only if
+/// Writes nothing to the store. Reports each problem, naming damaged objects and tables, and succeeds only if
 /// there is none.
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,14 +19,21 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let store = args.store.open_read_only()?;
     // Damage that keeps the total from being known is for the check to report.
-    let bar = progress::bar("check", store.stat().ok().map(|stat| stat.named_bytes));
+    // No total is kept of the bytes in tables, so the space in use stands in for it.
+    let total = |stat: Stat| {
+        if stat.tables == 0 {
+            stat.named_bytes
+        } else {
+            stat.used_bytes.saturating_sub(stat.log_bytes)
+        }
+    };
+    let bar = progress::bar("check", store.stat().ok().map(total));
     let found = store.check_with_progress(|verified| bar.set_position(verified))?;
     drop(bar);
 
     let path = args.store.path.display();
     if found.is_sound() {
-        let named = count(found.named_objects, "named object");
-        let mut summary = format!("{path} is sound: {named}, {} unnamed\n", found.unnamed_objects);
+        let mut summary = format!("{path} is sound: {}\n", report::contents(&found));
         if found.dropped_records > 0 {
             let dropped = count(found.dropped_records.into(), "partial record");
             summary += &format!("after a crash, recovery dropped {dropped} from its log\n");

@@ -4,10 +4,13 @@
 mod backup;
 mod check;
 mod compact;
+mod drop;
+mod dump;
 mod export;
 mod get;
 mod history;
 mod import;
+mod load;
 mod ls;
 mod mv;
 mod protect;
@@ -16,6 +19,7 @@ mod restore;
 mod rm;
 mod salvage;
 mod stat;
+mod tables;
 
 /// In the order in which `--help` lists them.
 #[derive(clap::Subcommand)]
@@ -27,6 +31,10 @@ pub enum Command {
     Mv(mv::Args),
     Import(import::Args),
     Export(export::Args),
+    Tables(tables::Args),
+    Drop(drop::Args),
+    Dump(dump::Args),
+    Load(load::Args),
     Stat(stat::Args),
     Check(check::Args),
     Backup(backup::Args),
@@ -48,6 +56,10 @@ impl Command {
             Self::Mv(args) => mv::run(args),
             Self::Import(args) => import::run(args),
             Self::Export(args) => export::run(args),
+            Self::Tables(args) => tables::run(args),
+            Self::Drop(args) => drop::run(args),
+            Self::Dump(args) => dump::run(args),
+            Self::Load(args) => load::run(args),
             Self::Stat(args) => stat::run(args),
             Self::Check(args) => check::run(args),
             Self::Backup(args) => backup::run(args),

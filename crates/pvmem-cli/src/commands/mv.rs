@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use pvmem::{Error, ErrorKind, ReadTx, Result};
+use pvmem::{Error, ErrorKind, RawTable, ReadTx, Result};
 
-use crate::report;
 use crate::store::{self, StoreArgs};
+use crate::{report, table};
 
-/// Rename an object, replacing any that has the new name
+/// Rename an object, replacing any that has the new name; or rename a table
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -20,11 +20,17 @@ pub struct Args {
     /// Fail if TO exists
     #[arg(short, long)]
     no_replace: bool,
+    /// FROM and TO are tables. A table is never replaced
+    #[arg(short, long)]
+    table: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let (from, to) = (args.from.as_bytes(), args.to.as_bytes());
     store::check_name(to)?;
+    if args.table {
+        return rename_table(&args.store, from, to);
+    }
     let allowed = |tx: &ReadTx<'_>| {
         args.store.require(tx, from)?;
         if args.no_replace && tx.metadata(to)?.is_some() {
@@ -36,4 +42,17 @@ pub fn run(args: &Args) -> Result<()> {
         Ok(())
     };
     args.store.change(allowed, |tx| tx.rename(from, to))
+}
+
+fn rename_table(store: &StoreArgs, from: &[u8], to: &[u8]) -> Result<()> {
+    let allowed = |tx: &ReadTx<'_>| {
+        table::require(tx, &store.path, from)?;
+        if from != to && RawTable::new(to).info(tx)?.is_some() {
+            let (store, to) = (store.path.display(), report::quoted(to));
+            let cause = format!("{store} already has a table named {to}");
+            return Err(Error::new(ErrorKind::Exists, cause).with_help("`pvmem drop` removes it"));
+        }
+        Ok(())
+    };
+    store.change(allowed, |tx| RawTable::new(from).rename(tx, to))
 }

@@ -1,6 +1,7 @@
 //! `pvmem put`.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -10,33 +11,50 @@ use crate::input::{self, Input};
 use crate::progress;
 use crate::report::{Context, quoted};
 use crate::store::{self, NewStoreArgs};
+use crate::table::{self, Chosen, PairArgs};
 
-/// Store a file, or standard input, as one object
+/// Store a file, or standard input, as one object or as a value in a table
 ///
 /// Creates STORE if it is absent, and replaces any object of that name. The object is stored whole
 /// or not at all, and is durable when the command succeeds.
+///
+/// A table that is absent is created, to hold bytes. In one of other types, a number is given in
+/// decimal, and a tuple, an array or a program's own type in hex. A value must fit in memory.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     target: NewStoreArgs,
-    /// The object's name
+    /// The object's name; with --table, the key
+    #[arg(allow_negative_numbers = true)]
     name: OsString,
     /// The file to read; standard input if absent or `-`
     file: Option<PathBuf>,
-    /// Let an empty standard input or pipe, which a failed command leaves, replace an object's bytes
+    /// Let an empty standard input or pipe, which a failed command leaves, replace stored bytes
     #[arg(long)]
     allow_empty: bool,
+    #[command(flatten)]
+    pairs: PairArgs,
+    /// Store the key and the value even if they are not known to be valid for the table's types
+    #[arg(long, requires = "table")]
+    unchecked: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let name = args.name.as_bytes();
-    store::check_name(name)?;
-    let mut input = Input::open(args.file.as_deref(), &args.target.store.path)?;
+    let (name, table) = (args.name.as_bytes(), args.pairs.chosen());
+    store::check_name(table.map_or(name, |table| table.raw.name()))?;
+    let input = Input::open(args.file.as_deref(), &args.target.store.path)?;
     let is_suspect = input.size == Some(0) && input.may_have_failed && !args.allow_empty;
-    let label = input.label.clone();
+    match table {
+        Some(table) => put_pair(args, table, input, is_suspect),
+        None => put_object(args, input, is_suspect),
+    }
+}
+
+fn put_object(args: &Args, mut input: Input, is_suspect: bool) -> Result<()> {
+    let (name, label) = (args.name.as_bytes(), input.label.clone());
     let is_harmless = |tx: &ReadTx<'_>| match is_suspect {
         true if tx.metadata(name)?.is_some_and(|old| old.size > 0) => {
-            Err(would_empty(&label, name))
+            Err(would_empty(&label, "object", name))
         }
         _ => Ok(()),
     };
@@ -57,8 +75,46 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn would_empty(label: &str, name: &[u8]) -> Error {
-    let cause = format!("{label} is empty, so the object {} keeps its bytes", quoted(name));
+fn put_pair(args: &Args, table: Chosen<'_>, mut input: Input, is_suspect: bool) -> Result<()> {
+    let (name, label, mut text) = (args.name.as_bytes(), input.label.clone(), Vec::new());
+    progress::bar("put", input.size)
+        .wrap_read(&mut input)
+        .read_to_end(&mut text)
+        .cannot("read", &label)?;
+    // The types, and so the bytes, depend on the store. With no `tx`, there is no store yet.
+    let encode = |tx: Option<&ReadTx<'_>>| {
+        let [keys, values] = table.forms(tx.map_or(Ok(None), |tx| table.raw.info(tx))?);
+        let key = keys.parse(name)?;
+        table::check_key(&key)?;
+        if let Some(tx) = tx.filter(|_| is_suspect)
+            && table.raw.get(tx, &key)?.is_some_and(|old| !old.is_empty())
+        {
+            return Err(would_empty(&label, "key", name));
+        }
+        let value = values.parse(&text)?;
+        if !args.unchecked {
+            keys.prove(&key).and_then(|()| values.prove(&value))?;
+        }
+        Ok((key, value))
+    };
+    // A refusal is found first by only looking, so that it creates and rewrites nothing.
+    let source = &args.target.store;
+    if source.is_absent() {
+        encode(None)?;
+    } else if let Ok(reader) = source.try_open(&source.options().read_only(true)) {
+        reader.read(|tx| encode(Some(tx)).map(drop))?;
+    }
+    let store = input.open_store(&args.target)?;
+    store::commit(&store, |tx| {
+        let (key, value) = encode(Some(tx))?;
+        table.raw.insert(tx, &key, &value)
+    })?;
+    store::close(store);
+    Ok(())
+}
+
+fn would_empty(label: &str, noun: &str, name: &[u8]) -> Error {
+    let cause = format!("{label} is empty, so the {noun} {} keeps its bytes", quoted(name));
     Error::new(ErrorKind::InvalidInput, cause)
         .with_help("see whether the command before this one failed; `--allow-empty` empties it")
 }

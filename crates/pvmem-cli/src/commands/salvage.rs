@@ -29,7 +29,7 @@ pub fn run(Args { store, new, wait }: &Args) -> Result<()> {
     })?;
     report::dropped(store, found.dropped_records);
     found.problems.iter().for_each(report::warning);
-    let (named, unnamed) = (count(found.named_objects, "named object"), found.unnamed_objects);
+    let contents = report::contents(&found);
     let problems = count(found.problems.len() as u64, "problem");
-    output::print(store, &format!("{} has {named}, {unnamed} unnamed; {problems}\n", new.display()))
+    output::print(store, &format!("{} has {contents}; {problems}\n", new.display()))
 }

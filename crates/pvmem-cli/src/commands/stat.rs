@@ -3,8 +3,8 @@
 use indicatif::HumanBytes;
 use pvmem::{Result, Stat};
 
-use crate::output;
 use crate::store::StoreArgs;
+use crate::{output, report};
 
 /// Show a store's medium, what it holds and the space it takes
 #[derive(clap::Args)]
@@ -29,6 +29,8 @@ fn json(stat: &Stat) -> String {
         "named_bytes": stat.named_bytes,
         "unnamed_objects": stat.unnamed_objects,
         "unnamed_bytes": stat.unnamed_bytes,
+        "tables": stat.tables,
+        "table_pairs": stat.table_pairs,
         "used_bytes": stat.used_bytes,
         "max_size": stat.max_size,
         "log_bytes": stat.log_bytes,
@@ -47,6 +49,7 @@ fn table(stat: &Stat) -> String {
         ("format version", stat.format_version.to_string()),
         ("named objects", objects(stat.named_objects, stat.named_bytes)),
         ("unnamed objects", objects(stat.unnamed_objects, stat.unnamed_bytes)),
+        ("tables", format!("{} ({})", stat.tables, report::count(stat.table_pairs, "pair"))),
         ("used", size(stat.used_bytes)),
         ("maximum size", stat.max_size.map_or("none".into(), size)),
         ("log", size(stat.log_bytes)),

@@ -15,7 +15,7 @@ on_both_media!(
     a_store_in_use_names_the_process,
     wait_outlasts_another_writer,
     a_missing_name_changes_nothing,
-    only_put_and_import_create_a_store,
+    only_commands_that_add_create_a_store,
     a_bad_source_or_name_creates_no_store,
     the_store_is_neither_a_source_nor_a_destination,
     a_full_disk_keeps_what_was_stored_and_still_deletes,
@@ -121,7 +121,7 @@ fn a_missing_name_changes_nothing(s: &Sandbox) {
     s.refuses("pvmem mv S a ''", "name");
 }
 
-fn only_put_and_import_create_a_store(s: &Sandbox) {
+fn only_commands_that_add_create_a_store(s: &Sandbox) {
     for line in CHANGERS.iter().chain(&READERS) {
         s.fails(line, "S does not exist");
     }

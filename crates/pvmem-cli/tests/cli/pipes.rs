@@ -13,19 +13,22 @@ on_both_media!(
 
 fn a_closed_pipe_ends_it_quietly(s: &Sandbox) {
     s.fill(&contents([("a", "1")]));
-    for line in ["get S a", "ls S", "stat S", "check S", "export S --tar", "--help"] {
-        let (reader, writer) = std::io::pipe().unwrap();
-        drop(reader);
-        // A process that another test is just starting may hold the other end for a moment.
-        while std::io::Write::write(&mut &writer, b"x").is_ok() {}
-        let args: Vec<_> = line.split(' ').collect();
-        let output = s.pvmem(&args).stdout(writer).output().unwrap();
-        assert_eq!(
-            (output.status.signal(), &*output.stderr),
-            (Some(libc::SIGPIPE), &[][..]),
-            "{line}"
-        );
+    s.ok("pvmem put S -t t k");
+    for line in ["get S a", "ls S", "tables S", "dump S t", "stat S", "check S", "--help"] {
+        ends_quietly(s, line);
     }
+    s.ok("pvmem drop S t");
+    ends_quietly(s, "export S --tar");
+}
+
+fn ends_quietly(s: &Sandbox, line: &str) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    // A process that another test is just starting may hold the other end for a moment.
+    while std::io::Write::write(&mut &writer, b"x").is_ok() {}
+    let args: Vec<_> = line.split(' ').collect();
+    let output = s.pvmem(&args).stdout(writer).output().unwrap();
+    assert_eq!((output.status.signal(), &*output.stderr), (Some(libc::SIGPIPE), &[][..]), "{line}");
 }
 
 fn get_can_feed_put_on_the_same_store(s: &Sandbox) {

@@ -1,8 +1,8 @@
-//! A killed import of a whole tree, and an object larger than the memory that may be used. The
+//! A killed import of a whole tree, and an object and a dump larger than the memory that may be used. The
 //! full sizes run under `cargo xtask test --full`.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufWriter, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -19,6 +19,9 @@ on_both_media!(
     an_object_streams_in_and_out_in_bounded_memory,
     #[ignore = "run by `cargo xtask test --full`"]
     full_size_4_gib_object_streams_within_256_mib,
+    a_dump_loads_in_bounded_memory,
+    #[ignore = "run by `cargo xtask test --full`"]
+    full_size_2_gib_dump_loads_within_256_mib,
 );
 
 fn a_killed_import_can_be_run_again(s: &Sandbox) {
@@ -127,6 +130,28 @@ fn stream_in_and_out(s: &Sandbox, mebibytes: usize, allowed_mebibytes: usize) {
     for peak in [put_peak, get_peak] {
         assert!((1..allowed_mebibytes * 1024).contains(&peak), "RssAnon reached {peak} KiB");
     }
+}
+
+fn a_dump_loads_in_bounded_memory(s: &Sandbox) {
+    load_in_bounded_memory(s, 48, 24);
+}
+
+fn full_size_2_gib_dump_loads_within_256_mib(s: &Sandbox) {
+    load_in_bounded_memory(s, 2048, 256);
+}
+
+fn load_in_bounded_memory(s: &Sandbox, mebibytes: usize, allowed_mebibytes: usize) {
+    let (pairs, value) = (mebibytes * MIB / 512, "v".repeat(500));
+    let mut load = s.pvmem(&["load", "S"]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut pipe = BufWriter::new(load.stdin.take().unwrap());
+    let (peak, time) = watch(load, move || {
+        writeln!(pipe, "VERSION=3\nformat=print\nHEADER=END").unwrap();
+        (0..pairs).for_each(|key| writeln!(pipe, " {key:012}\n {value}").unwrap());
+        writeln!(pipe, "DATA=END").and_then(|()| pipe.flush()).unwrap();
+    });
+    println!("{}: {mebibytes} MiB loaded: {time:.1?}, {peak} KiB", s.medium);
+    assert!((1..allowed_mebibytes * 1024).contains(&peak), "RssAnon reached {peak} KiB");
+    assert!(s.ok("pvmem check S").ends_with(&format!("1 table with {pairs} pairs\n")));
 }
 
 /// Runs `feed` beside `child`, which must succeed. Returns its peak RssAnon in KiB, and its time.

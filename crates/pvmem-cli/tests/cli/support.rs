@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use pvmem::{Medium, Options, Store};
+use pvmem::{Medium, Options, RawTable, Store};
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use tempfile::TempDir;
 
@@ -18,6 +18,9 @@ const PVMEM: &str = env!("CARGO_BIN_EXE_pvmem");
 
 /// Objects or files, by name.
 pub type Contents = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// The pairs of each table, by its name.
+pub type Tables = BTreeMap<Vec<u8>, Contents>;
 
 /// By convention its store is the file `S`.
 pub struct Sandbox {
@@ -156,6 +159,34 @@ impl Sandbox {
         objects.unwrap()
     }
 
+    /// Puts `tables` in `S` through the library.
+    pub fn fill_tables(&self, tables: &Tables) {
+        let fill = |tx: &mut pvmem::Tx<'_>| {
+            tables.iter().try_for_each(|(name, pairs)| {
+                let table = RawTable::new(name);
+                table.create(tx)?;
+                pairs.iter().try_for_each(|(key, value)| table.insert(tx, key, value))
+            })
+        };
+        self.open(Options::new()).write(fill).unwrap();
+    }
+
+    /// The tables of `S` according to the library, which must also find it sound.
+    pub fn tables(&self) -> Tables {
+        let store = self.open(Options::new().read_only(true));
+        assert!(store.check().unwrap().is_sound());
+        let tables = store.read(|tx| {
+            let pairs = |name| {
+                let pairs = RawTable::new(name).range(tx, ..).unwrap().map(Result::unwrap);
+                pairs.map(|(key, value)| (key.into(), value.into())).collect()
+            };
+            RawTable::list(tx)
+                .map(|table| table.map(|it| (it.name.into(), pairs(it.name))))
+                .collect()
+        });
+        tables.unwrap()
+    }
+
     /// Flips a bit in the only copy of `data` in `S`.
     pub fn damage(&self, data: &[u8]) {
         let mut bytes = self.read("S");
@@ -174,6 +205,11 @@ pub fn regular_files(root: &Path) -> Vec<PathBuf> {
 
 pub fn contents<const N: usize>(entries: [(&str, &str); N]) -> Contents {
     entries.map(|(name, data)| (name.into(), data.into())).into()
+}
+
+pub fn tables<const N: usize>(entries: [(&str, &[(&str, &str)]); N]) -> Tables {
+    let pair = |&(key, value): &(&str, &str)| (key.into(), value.into());
+    entries.map(|(name, pairs)| (name.into(), pairs.iter().map(pair).collect())).into()
 }
 
 pub fn noise(seed: u64, len: usize) -> Vec<u8> {

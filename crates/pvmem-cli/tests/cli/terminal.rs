@@ -36,6 +36,9 @@ fn long_work_draws_a_bar_and_erases_it() {
         ("pvmem put S b in/a", "put [", ""),
         ("cat in/a | pvmem put S b", "put ", ""),
         ("pvmem get S b >copy", "get [", ""),
+        ("pvmem put T -t t k in/a", "put [", ""),
+        ("pvmem dump T >dump", "dump [", ""),
+        ("pvmem load U dump", "load [", "loaded 1 table with 1 pair\r\n"),
     ] {
         let (succeeded, shown) = on_a_terminal(&s, line);
         assert!(succeeded && shown.contains(bar), "`{line}` showed {shown:?}");
@@ -58,6 +61,11 @@ fn a_name_cannot_steer_the_terminal() {
     let s = Sandbox::new(Medium::File);
     let (_, shown) = on_a_terminal(&s, r"pvmem put S $'\e[2J'; pvmem put S é; pvmem ls S");
     assert!(shown.ends_with("\"\\u{1b}[2J\"\r\né\r\n"), "{shown:?}");
+    s.ok(r"printf '\e' | pvmem put T -t $'\e' $'\e'");
+    for line in ["pvmem tables T", r"pvmem ls T -t $'\e' -v", "pvmem dump T -p"] {
+        let (succeeded, shown) = on_a_terminal(&s, &format!("{line} 2>/dev/null"));
+        assert!(succeeded && shown.contains("1b") && !shown.contains('\x1b'), "{shown:?}");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod directory;
 use std::path::PathBuf;
 
 use pvmem::__shared::TAIL_ROOTS;
-use pvmem::{Metadata, ReadTx, Result, Store};
+use pvmem::{Metadata, RawTable, ReadTx, Result, Store};
 
 use crate::progress::Tally;
 use crate::report;
@@ -20,6 +20,9 @@ use crate::store::StoreArgs;
 ///
 /// An object that is damaged, or whose name is not a plain relative path, is reported, and fails
 /// the export once the rest is written.
+///
+/// Tables and unnamed objects are not exported. `pvmem dump` writes tables, and `pvmem backup` copies
+/// everything.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -44,11 +47,16 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn start(store: &Store, tx: &ReadTx<'_>) -> Tally {
+    let path = store.path().display();
     // A tail's bytes are part of a named object.
     let is_tail = |root: &[u8]| root.starts_with(TAIL_ROOTS.as_bytes());
     if !tx.list_roots("").all(|root| root.is_ok_and(is_tail)) {
-        let path = store.path().display();
         report::warning(format_args!("{path} also holds unnamed objects, which are not exported"));
+    }
+    if RawTable::list(tx).next().is_some() {
+        report::warning(format_args!(
+            "{path} also holds tables, which are not exported; `pvmem dump` writes them"
+        ));
     }
     Tally::new("export", store.stat().ok().map(|stat| stat.named_bytes))
 }

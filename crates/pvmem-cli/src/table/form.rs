@@ -1,0 +1,180 @@
+//! How the keys and values of each type are typed and shown.
+
+use std::borrow::Cow;
+
+use pvmem::{Error, ErrorKind, Result};
+
+use crate::report::{excerpt, plain};
+
+/// The name of the type that any bytes have.
+pub const BYTES: &str = "bytes";
+
+/// Which half of a pair.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Key,
+    Value,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Bytes,
+    Str,
+    /// A number or the like, with its conversions from text and to it.
+    Scalar(fn(&str) -> Option<Vec<u8>>, fn(&[u8]) -> Option<String>),
+    /// Only its program knows which bytes are valid.
+    Opaque,
+}
+
+/// A scalar that is stored as its bytes in memory.
+macro_rules! in_memory {
+    ($ty:ty) => {
+        Kind::Scalar(
+            |text| Some(text.parse::<$ty>().ok()?.to_ne_bytes().into()),
+            |bytes| Some(<$ty>::from_ne_bytes(bytes.try_into().ok()?).to_string()),
+        )
+    };
+}
+
+/// An integer key, which is big-endian with its sign bit flipped.
+macro_rules! ordered {
+    ($ty:ty) => {
+        Kind::Scalar(
+            |text| Some((text.parse::<$ty>().ok()? ^ <$ty>::MIN).to_be_bytes().into()),
+            |bytes| Some((<$ty>::from_be_bytes(bytes.try_into().ok()?) ^ <$ty>::MIN).to_string()),
+        )
+    };
+}
+
+impl Kind {
+    fn of(part: Part, name: &str) -> Self {
+        macro_rules! integers {
+            ($($ty:ty),*) => {$(
+                if name == stringify!($ty) {
+                    return if part == Part::Key { ordered!($ty) } else { in_memory!($ty) };
+                }
+            )*};
+        }
+        integers!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128);
+        match name {
+            BYTES => Self::Bytes,
+            "str" => Self::Str,
+            "f32" => in_memory!(f32),
+            "f64" => in_memory!(f64),
+            "bool" => Self::Scalar(
+                |text| Some(vec![text.parse::<bool>().ok()?.into()]),
+                |bytes| matches!(bytes, [0 | 1]).then(|| (bytes == [1]).to_string()),
+            ),
+            "unit" => Self::Scalar(
+                |text| text.is_empty().then(Vec::new),
+                |bytes| bytes.is_empty().then(String::new),
+            ),
+            _ => Self::Opaque,
+        }
+    }
+}
+
+/// The keys, or the values, of one table.
+pub struct Form {
+    noun: &'static str,
+    type_name: String,
+    kind: Kind,
+    is_hex: bool,
+}
+
+impl Form {
+    /// A type that has no other text is in hex, whatever `is_hex` says.
+    pub fn new(part: Part, type_name: &str, is_hex: bool) -> Self {
+        let kind = Kind::of(part, type_name);
+        Self {
+            noun: if part == Part::Key { "key" } else { "value" },
+            type_name: plain(type_name.as_bytes()).into(),
+            kind,
+            is_hex: is_hex || matches!(kind, Kind::Opaque),
+        }
+    }
+
+    /// Whether the text is the stored bytes themselves.
+    pub fn is_verbatim(&self) -> bool {
+        !self.is_hex && matches!(self.kind, Kind::Bytes | Kind::Str)
+    }
+
+    /// The bytes that `text` stands for.
+    pub fn parse<'a>(&self, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        let Self { noun, type_name, .. } = self;
+        match self.kind {
+            _ if self.is_hex => {
+                let digits =
+                    Vec::from_iter(text.iter().copied().filter(|c| !c.is_ascii_whitespace()));
+                hex::decode(digits).map(Cow::Owned).map_err(|_| {
+                    invalid(format!("the {noun} {} is not in hex", excerpt(text))).with_help(
+                        format!(
+                            "write two digits for each byte of the stored {type_name}, such as 00ff"
+                        ),
+                    )
+                })
+            }
+            Kind::Scalar(parse, _) => {
+                let bytes = str::from_utf8(text.trim_ascii()).ok().and_then(parse);
+                bytes.map(Cow::Owned).ok_or_else(|| self.not_valid(text))
+            }
+            _ => Ok(text.into()),
+        }
+    }
+
+    /// The bytes that the keys whose text starts with `text` start with.
+    pub fn parse_prefix<'a>(&self, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        if !self.is_hex && !self.is_verbatim() {
+            return Err(invalid(format!("a {} {} has no prefix", self.type_name, self.noun))
+                .with_help("with `--hex-keys`, the prefix is one of the stored bytes"));
+        }
+        self.parse(text)
+    }
+
+    /// The text of the stored `bytes`.
+    pub fn show<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        match self.kind {
+            _ if self.is_hex => Ok(hex::encode(bytes).into_bytes().into()),
+            Kind::Scalar(_, show) => {
+                show(bytes).map(|text| text.into_bytes().into()).ok_or_else(|| {
+                    self.not_valid(bytes)
+                        .with_help(format!("`--hex-{}s` shows its bytes", self.noun))
+                })
+            }
+            _ => Ok(bytes.into()),
+        }
+    }
+
+    /// Fails if `bytes` are known not to be of this type.
+    pub fn check(&self, bytes: &[u8]) -> Result<()> {
+        let is_valid = match self.kind {
+            Kind::Bytes | Kind::Opaque => true,
+            Kind::Str => str::from_utf8(bytes).is_ok(),
+            Kind::Scalar(_, show) => show(bytes).is_some(),
+        };
+        if is_valid { Ok(()) } else { Err(self.not_valid(bytes).with_help(UNCHECKED)) }
+    }
+
+    /// Fails unless `bytes` are known to be of this type.
+    pub fn prove(&self, bytes: &[u8]) -> Result<()> {
+        let Self { noun, type_name, .. } = self;
+        match self.kind {
+            Kind::Opaque => {
+                Err(invalid(format!("cannot check that the {noun} is a valid {type_name}"))
+                    .with_help(UNCHECKED))
+            }
+            _ => self.check(bytes),
+        }
+    }
+
+    fn not_valid(&self, text: &[u8]) -> Error {
+        invalid(format!("the {} {} is not a valid {}", self.noun, excerpt(text), self.type_name))
+    }
+}
+
+const UNCHECKED: &str =
+    "`--unchecked` stores it, though the table's program may then fail to read it";
+
+fn invalid(cause: String) -> Error {
+    Error::new(ErrorKind::InvalidInput, cause)
+}
