@@ -29,6 +29,8 @@ struct Stats {
     dropped_records: u32,
     dropped_at_open: u32,
     was_suspect: u64,
+    tables: u64,
+    table_pairs: u64,
 }
 
 // SAFETY: see the definition.
@@ -63,6 +65,8 @@ extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
                 dropped_records: stat.dropped_records,
                 dropped_at_open: store.engine.dropped_at_open(),
                 was_suspect: store.engine.was_suspect().into(),
+                tables: stat.tables,
+                table_pairs: stat.table_pairs,
             })
         })
     })
