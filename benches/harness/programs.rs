@@ -49,10 +49,13 @@ impl Programs {
             let partial = sh.create_dir(root.with_extension("partial"))?;
             let archive = cmd!(sh, "git archive {hash}").output()?.stdout;
             cmd!(sh, "tar -x -C {partial}").stdin(archive).quiet().run()?;
-            // A commit from before the harness is measured through this one.
+            // A commit from before the harness is measured through the first, whose calls it has.
             if !partial.join("benches/harness").exists() {
                 sh.remove_path(partial.join("benches"))?;
-                cmd!(sh, "cp -r benches Cargo.toml Cargo.lock {partial}").quiet().run()?;
+                let commits = cmd!(sh, "git rev-list HEAD -- benches/harness").read()?;
+                let first = commits.lines().last().context("the harness is in no commit")?;
+                let archive = cmd!(sh, "git archive {first} benches Cargo.toml Cargo.lock");
+                cmd!(sh, "tar -x -C {partial}").stdin(archive.output()?.stdout).quiet().run()?;
             }
             std::fs::rename(partial, &root)?;
         }

@@ -109,27 +109,20 @@ impl Race<'_> {
         agree(verb, answers?)
     }
 
-    /// Gives every side the next `count` operations. One that lacks the verb sits out, and one that
-    /// refuses them leaves the contest.
+    /// Gives every side the next `count` operations. One that lacks the verb sits out.
     fn round(&mut self, row: &Row, count: u64, timing: &str) -> Result<Vec<(String, Turn)>> {
         let ops = self.next(row.verb, count);
         self.rounds += 1;
-        let (mut results, mut answers, mut refusers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut results, mut answers) = (Vec::new(), Vec::new());
         for index in turns([self.rounds], 0..self.workers.len()) {
             let worker = &mut self.workers[index];
             if !worker.knows(row.verb) {
                 continue;
             }
-            let name = worker.name.clone();
-            if let Some((sum, turn)) = take_turn(worker, row, ops.clone(), timing)? {
-                answers.extend(worker.data.map(|data| (data, sum, name.clone())));
-                results.push((name, turn));
-            } else {
-                self.report.table(self.table).text(&row.title, &name, "refused as too large");
-                refusers.push(name);
-            }
+            let (sum, turn) = take_turn(worker, row, ops.clone(), timing)?;
+            answers.extend(worker.data.map(|data| (data, sum, worker.name.clone())));
+            results.push((worker.name.clone(), turn));
         }
-        self.workers.retain(|worker| !refusers.contains(&worker.name));
         agree(row.verb, answers).map(|()| results)
     }
 
@@ -226,22 +219,14 @@ impl Race<'_> {
     }
 }
 
-/// The sum of what the side read and what that cost, unless it refuses.
-fn take_turn(
-    worker: &mut Worker,
-    row: &Row,
-    ops: Range<u64>,
-    timing: &str,
-) -> Result<Option<(u64, Turn)>> {
+/// The sum of what the side read and what that cost.
+fn take_turn(worker: &mut Worker, row: &Row, ops: Range<u64>, timing: &str) -> Result<(u64, Turn)> {
     let opening = row.restart.map(|it| it(worker).map(|()| worker.opening)).transpose()?;
     worker.hook("prepare")?;
     let baseline = BASELINES.iter().find(|it| it.0 == worker.name);
     let (threads, beside) = baseline.map_or((row.threads, row.beside), |it| (it.1, "-"));
     let (written, cpu) = (worker.io("write_bytes")?, worker.cpu_time()?);
     let (sum, times) = worker.ask(row.verb, ops, &format!("{threads} {timing} {beside}"))?;
-    if times.is_empty() {
-        return Ok(None);
-    }
     let written = worker.io("write_bytes")? - written;
     let around = opening.unwrap_or(0.0) + worker.hook("settle")?;
     let (times, around) = match row.clock {
@@ -250,7 +235,7 @@ fn take_turn(
         Clock::Cpu => (vec![worker.cpu_time()? - cpu], 0.0),
     };
     worker.rest()?;
-    Ok(Some((sum, Turn { times, around, written })))
+    Ok((sum, Turn { times, around, written }))
 }
 
 fn figures(sides: &[Turns], unit: Unit, of: impl Fn(&Turn) -> f64) -> Vec<(String, Figure)> {

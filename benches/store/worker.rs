@@ -179,9 +179,7 @@ impl Worker {
 
     /// Runs a verb on one thread, and returns its sum.
     pub fn call(&mut self, verb: &str, ops: Range<u64>) -> Result<u64> {
-        let (sum, times) = self.ask(verb, ops, "1 all -")?;
-        ensure!(!times.is_empty(), "{} refused to {verb}", self.name);
-        Ok(sum)
+        Ok(self.ask(verb, ops, "1 all -")?.0)
     }
 
     /// Runs a verb once, if it has it, and returns the time.

@@ -18,9 +18,6 @@ use anyhow::{Context, Result, bail};
 /// Does the operation with this number, and returns a sum of what it read.
 pub type Verb<'a> = &'a (dyn Fn(u64) -> Result<u64> + Sync);
 
-/// The context of an error which says that a transaction is too large for the store.
-pub const REFUSED: &str = "refused";
-
 /// What a side is told. Each program says what it makes of the numbers and the style.
 #[allow(missing_docs)]
 pub struct Side {
@@ -77,17 +74,13 @@ impl Side {
                 times.push(start.elapsed().as_nanos());
                 anyhow::Ok(())
             };
-            let outcome = match (timing, find(beside.to_owned())) {
+            match (timing, find(beside.to_owned())) {
                 ("each", _) => ops.into_iter().try_for_each(|op| time(&|| verb(op))),
                 (_, None) => time(&|| on_threads(verb, &ops, threads)),
                 (_, Some(other)) => {
                     meanwhile(other, ops.start, || time(&|| on_threads(verb, &ops, threads)))
                 }
-            };
-            match outcome {
-                Err(error) if error.downcast_ref() == Some(&REFUSED) => eprintln!("{error:#}"),
-                other => other?,
-            }
+            }?;
             println!("{sum} {}", times.iter().map(u128::to_string).collect::<Vec<_>>().join(" "));
         }
         Ok(())

@@ -28,7 +28,7 @@ pub fn run(words: &[OsString]) -> Result<()> {
         "names-relaxed" => {
             serve(side, Names(open(side, Options::new().durability(Durability::Relaxed))?))
         }
-        "ordered" => serve(side, Ordered::new(open(side, Options::new())?)?),
+        "ordered" => serve(side, Ordered(open(side, Options::new())?)),
         "sync" => sync_floor(side),
         _ => copy::run(side),
     }

@@ -209,6 +209,11 @@ impl History {
             )?;
         }
         (0..random(120)).for_each(|_| thread::yield_now());
+        let newest = self
+            .store
+            .read(|now| self.counts(now).and(now.load(self.cells[0], ..).map(<[u8]>::to_vec)))?;
+        let echo = RawRef::from_bits(bytemuck::pod_read_unaligned(&newest[8..]));
+        ensure(newest == copy || tx.load(echo, ..).is_err(), "it has no later object")?;
         ensure((lent, self.counts(&tx)?) == (&copy[..], seen), "a snapshot never changes")
     }
 
@@ -237,6 +242,7 @@ fn leaving_out_each_wait_in_turn_breaks_a_promise() {
         (Step::WaitForGates, Direct),
         (Step::CollectOldBytes, Direct),
         (Step::RereadClock, Direct),
+        (Step::LookForNewSlabs, Direct),
         (Step::LookForSnapshots, Direct),
         (Step::LookForVersions, Direct),
         (Step::WaitForOlderSnapshots, Direct),

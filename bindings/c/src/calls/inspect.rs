@@ -29,8 +29,6 @@ struct Stats {
     dropped_records: u32,
     dropped_at_open: u32,
     was_suspect: u64,
-    tables: u64,
-    table_pairs: u64,
 }
 
 // SAFETY: see the definition.
@@ -65,8 +63,6 @@ extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
                 dropped_records: stat.dropped_records,
                 dropped_at_open: store.engine.dropped_at_open(),
                 was_suspect: store.engine.was_suspect().into(),
-                tables: stat.tables,
-                table_pairs: stat.table_pairs,
             })
         })
     })

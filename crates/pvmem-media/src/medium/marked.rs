@@ -8,6 +8,9 @@ use super::{Kind, Medium};
 use crate::view::check_headroom;
 use crate::{BLOCK, Dirty, Error, Op, Result, Site};
 
+/// The disk works on this many runs while the next are given to the kernel.
+const RUNS_AT_A_TIME: u64 = 256;
+
 impl Medium {
     /// Announces a store to `range` of a writer's view, before it is made.
     #[inline(always)]
@@ -62,12 +65,17 @@ impl Medium {
         writers: impl Iterator<Item = &'a mut Dirty>,
     ) -> Result<()> {
         writers.for_each(|dirty| self.flush_marked(site, dirty));
-        for run in self.private().runs(BLOCK) {
+        let mut unstarted = 0..0;
+        for (count, run) in (1..).zip(self.private().runs(BLOCK)) {
             let len = (run.end - run.start) as usize;
             // SAFETY: marked blocks are mapped, and the caller holds them still.
             let bytes = unsafe { std::slice::from_raw_parts(self.view.at(&run), len) };
             self.pwrite(site, run.start, bytes)?;
             self.syncs.issue();
+            unstarted.end = run.end;
+            if count % RUNS_AT_A_TIME == 0 {
+                self.start_write_back(std::mem::replace(&mut unstarted, run.end..run.end));
+            }
         }
         Ok(())
     }

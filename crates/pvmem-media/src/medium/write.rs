@@ -75,10 +75,7 @@ impl Medium {
         let to = self.view.at(&range);
         self.pwrite(site, at, bytes)?;
         if bytes.len() >= BULK {
-            let (fd, len) = (self.file.as_raw_fd(), bytes.len() as i64);
-            let _uncancellable = Uncancellable::begin();
-            // SAFETY: it takes no pointer. It neither waits nor consumes an error, so it is a hint.
-            unsafe { libc::sync_file_range(fd, at as i64, len, libc::SYNC_FILE_RANGE_WRITE) };
+            self.start_write_back(range.clone());
         }
         // A private page does not show the write. One that turns private from now on copies it.
         let page = crate::page_size();
@@ -95,6 +92,16 @@ impl Medium {
             start = end;
         }
         Ok(())
+    }
+
+    /// Hints that the disk may start on `range` of a file.
+    pub(super) fn start_write_back(&self, range: Range<u64>) {
+        let (at, len) = (range.start as i64, (range.end - range.start) as i64);
+        let _uncancellable = Uncancellable::begin();
+        // SAFETY: it takes no pointer. It neither waits nor consumes an error.
+        unsafe {
+            libc::sync_file_range(self.file.as_raw_fd(), at, len, libc::SYNC_FILE_RANGE_WRITE)
+        };
     }
 
     /// `mlock` gives pages private copies that nothing has marked, and they outlast `munlock`.

@@ -84,10 +84,16 @@ pub(crate) fn bad_node(at: Offset) -> Error {
 }
 
 /// The node at `at`, which is checked in full the first time that this handle meets it.
-#[inline]
+#[inline(always)]
 pub(crate) fn node<'t>(tx: &'t ReadTx<'_>, at: Offset) -> Result<Node<'t>> {
-    let node = Node::parse(tx.load_target(target(at), ..)?).ok_or_else(|| bad_node(at))?;
-    if tx.is_verified(at, node.bytes) { Ok(node) } else { verify(tx, at) }
+    let bytes = checked_bytes(tx, at)?;
+    Node::parse(bytes).ok_or_else(|| bad_node(at))
+}
+
+#[inline(never)]
+fn checked_bytes<'t>(tx: &'t ReadTx<'_>, at: Offset) -> Result<&'t [u8]> {
+    let bytes = tx.load_node(at)?;
+    if tx.is_verified(at, bytes) { Ok(bytes) } else { verify(tx, at).map(|node| node.bytes) }
 }
 
 /// As [`node`], checked again.
@@ -139,6 +145,12 @@ impl BTree {
         Ok(result)
     }
 
+    /// About what the header and the slots of a leaf take.
+    #[inline(always)]
+    fn start_len(self) -> usize {
+        if self.id == 0 { 1024 } else { 256 }
+    }
+
     /// Goes down to a leaf, telling `visit` of each node above it and the child taken.
     #[inline]
     fn descend<'t>(
@@ -155,6 +167,9 @@ impl BTree {
             if level >= above || (level == 0 && node.header.first != self.id) {
                 return Err(bad_node(at));
             }
+            if level <= 1 && above < MAX_DEPTH {
+                node.prefetch_slots(self.start_len());
+            }
             if level == 0 {
                 return Ok(Some((at, node)));
             }
@@ -167,7 +182,7 @@ impl BTree {
             (at, above) = (node.child(position), level);
             if level <= 2 {
                 // These nodes are seldom cached, and a search would miss on their slots in turn.
-                tx.prefetch_at(at, 0..1024);
+                tx.prefetch_at(at, 0..self.start_len());
             }
         }
     }

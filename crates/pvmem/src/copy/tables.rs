@@ -101,10 +101,13 @@ impl Copier<'_, '_> {
         // A guess at a damaged map may bring removed pairs back, so it is only made after a loss.
         let guessed = self.has_lost_nodes.then(|| slabs::objects(source.home, Kind::Node));
         let listed = slabs::listed_objects(source.home, Kind::Node);
-        for at in listed.chain(guessed.into_iter().flatten()) {
+        let guessed = guessed.into_iter().flatten().map(|at| (at, true));
+        for (at, is_guess) in listed.map(|at| (at, false)).chain(guessed) {
+            let is_whole = |id| self.tables.get(&id).is_some_and(|it| it.len == Some(it.copied));
             if !self.visited.contains(&at)
                 && let Some(leaf) =
                     source.node(at).filter(|node| node.is_leaf() && wanted(node.header.first))
+                && !(is_guess && is_whole(leaf.header.first))
             {
                 memory::insert(&mut self.visited, at)?;
                 if !self.has_lost_nodes {

@@ -4,7 +4,7 @@ use super::{Engine, checkpoint, drain, epoch, log_size};
 use crate::format::Stamp;
 use crate::format::record::Record;
 use crate::home::{Changes, Unversioned};
-use crate::log::{Lane, LaneGuard, Ordered};
+use crate::log::{Lane, LaneGuard, Written};
 use crate::snapshot::{InPlace, Pending};
 use crate::sync::Step;
 use crate::{Durability, Result, sites};
@@ -27,11 +27,12 @@ pub(crate) fn commit(engine: &Engine, mut commit: Commit<'_>) -> Result<Stamp> {
     let mut lane = lane_for(engine, commit.editor.unwrap_or(0), record)?;
     let once = engine.knobs.get().write_less && home.is_direct();
     lane.prepare(home, record, &engine.tuning, once)?;
-    let is_small = record.len() <= engine.tuning.large_record;
-    match is_small.then(|| engine.versions.try_in_place(commit.editor)).flatten() {
-        Some(gate) => in_place(engine, &mut lane, gate, &mut commit, once),
-        None => as_versions(engine, &mut lane, &mut commit),
+    if record.len() <= engine.tuning.large_record
+        && let Some(gate) = engine.versions.try_in_place(commit.editor)
+    {
+        return in_place(engine, &mut lane, gate, &mut commit, once);
     }
+    as_versions(engine, &mut lane, &mut commit)
 }
 
 /// Copies the bytes home, where a snapshot that begins before they are durable must not see them.
@@ -44,12 +45,16 @@ fn in_place(
     once: bool,
 ) -> Result<Stamp> {
     let (home, log) = (&*engine.home, &engine.log);
-    let old = log.awaits_sync(commit.durability).then(|| gate.old_bytes(home, &commit.changes));
-    let old = old.transpose()?;
-    let ordered = append(engine, lane, commit, |lane, record| match once {
-        true => mark_once(engine, lane, record),
-        false => lane.mark::<false>(home, record),
-    })?;
+    let old = match log.awaits_sync(commit.durability) {
+        true => Some(gate.old_bytes(home, &commit.changes)?),
+        false => None,
+    };
+    let written = append(engine, lane, commit)?;
+    match once {
+        true => mark_once(engine, lane, commit.changes.record),
+        false => lane.mark::<false>(home, commit.changes.record),
+    }
+    let ordered = written.order(home, sites::COMMIT_BARRIER)?;
     let placed = ordered.apply(home, &commit.changes, &gate);
     let (stamp, needs) = log.finish(placed, commit.durability);
     if let Some(old) = old {
@@ -69,7 +74,7 @@ fn mark_once(engine: &Engine, lane: &mut Lane, record: &Record) {
 fn as_versions(engine: &Engine, lane: &mut Lane, commit: &mut Commit<'_>) -> Result<Stamp> {
     let Engine { home, log, versions, .. } = engine;
     let prepared = versions.prepare(&commit.changes, &mut lane.meter)?;
-    let ordered = append(engine, lane, commit, |_, _| {})?;
+    let ordered = append(engine, lane, commit)?.order(home, sites::COMMIT_BARRIER)?;
     let placed = ordered.apply_unversioned(home, lane, &commit.changes);
     let awaits_sync =
         commit.durability == Durability::Durable && log.awaits_sync(commit.durability);
@@ -80,23 +85,14 @@ fn as_versions(engine: &Engine, lane: &mut Lane, commit: &mut Commit<'_>) -> Res
     Ok(log.finish(placed, commit.durability).0)
 }
 
-/// Writes the record, and runs `mark` before any fence. A buffered one outlives the process from
-/// here on.
+/// Writes the record. A buffered one outlives the process from here on.
 #[inline(always)]
-fn append(
-    engine: &Engine,
-    lane: &mut Lane,
-    commit: &mut Commit<'_>,
-    mark: impl FnOnce(&mut Lane, &Record),
-) -> Result<Ordered> {
-    let is_buffered = commit.durability == Durability::Buffered;
-    engine.log.append(lane, commit.changes.record, commit.after, |lane, record| {
-        if is_buffered {
-            engine.home.medium.spill()?;
-        }
-        mark(lane, record);
-        Ok(sites::COMMIT_BARRIER)
-    })
+fn append(engine: &Engine, lane: &mut Lane, commit: &mut Commit<'_>) -> Result<Written> {
+    let written = engine.log.append(lane, commit.changes.record, commit.after)?;
+    if commit.durability == Durability::Buffered {
+        engine.home.medium.spill()?;
+    }
+    Ok(written)
 }
 
 /// A lane with room for `record`, which can then be applied. Any relaxed commit that returned before

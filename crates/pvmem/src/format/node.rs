@@ -120,6 +120,7 @@ impl<'a> Cell<'a> {
     }
 }
 
+#[inline]
 pub(crate) fn common_prefix(one: &[u8], other: &[u8]) -> usize {
     one.iter().zip(other).take_while(|(a, b)| a == b).count()
 }
@@ -271,6 +272,16 @@ impl<'a> Node<'a> {
         Cell { key: self.key(index), value: self.value(index) }
     }
 
+    /// Starts loading the slots that lie beyond its first `start` bytes.
+    #[inline(always)]
+    pub(crate) fn prefetch_slots(&self, start: usize) {
+        let mut at = start;
+        while at < self.header.slots_end() {
+            pvmem_media::prefetch(self.bytes.as_ptr().wrapping_add(at));
+            at += 64;
+        }
+    }
+
     /// Starts loading the values of these cells, as far as there are any.
     #[inline]
     pub(crate) fn prefetch(&self, cells: std::ops::Range<usize>) {
@@ -290,7 +301,7 @@ impl<'a> Node<'a> {
     }
 
     /// The position of `key`, or else where it would go.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn search(&self, key: &[u8]) -> Result<usize, usize> {
         let prefix = self.header.prefix();
         let shared = common_prefix(key, prefix);

@@ -57,7 +57,7 @@ pub(crate) type LaneGuard<'a> = SpinGuard<'a, Lane>;
 
 /// A record that has been written, and may not be applied yet.
 #[must_use]
-pub(super) struct Written(Placed);
+pub(crate) struct Written(Placed);
 
 /// A record that no crash can lose while keeping anything that depends on it.
 #[must_use]
@@ -71,8 +71,10 @@ pub(crate) struct Placed {
 }
 
 impl Written {
+    /// On a direct medium the fence of `site` commits it. On a file there is nothing to wait for: the
+    /// view is private, and whatever depends on the record follows it in the one lane.
     #[inline(always)]
-    pub(super) fn order(self, home: &Home, site: Site) -> Result<Ordered> {
+    pub(crate) fn order(self, home: &Home, site: Site) -> Result<Ordered> {
         if home.is_direct() {
             home.medium.barrier(site)?;
         }
@@ -183,10 +185,13 @@ impl Lane {
         for op in record.ops() {
             self.tally.count(op);
             let mut list = |range| home.medium.mark(&mut self.dirty, range);
-            home.targets(op, |span| match ONCE {
-                true => self.lines.enter(span, &mut list),
-                false => list(span.range()),
-            });
+            match op {
+                Op::Write(at, bytes) if !ONCE => list(at.span(bytes.len() as u64).range()),
+                op => home.targets(op, |span| match ONCE {
+                    true => self.lines.enter(span, &mut list),
+                    false => list(span.range()),
+                }),
+            }
         }
     }
 

@@ -20,7 +20,7 @@ use crossbeam_utils::CachePadded;
 use pvmem_media::{Site, Ticket};
 
 pub(crate) use self::frozen::{Frozen, room_to_carry};
-pub(crate) use self::lane::{Lane, LaneGuard, Ordered, Placed};
+pub(crate) use self::lane::{Lane, LaneGuard, Placed, Written};
 use self::room::Room;
 use crate::format::Stamp;
 use crate::format::record::{Op, Prefix, Record};
@@ -87,7 +87,7 @@ impl Log {
     }
 
     /// Whether `lane` has, or could be given, `len` bytes of room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn provide(&self, lane: &mut Lane, len: u64) -> bool {
         lane.room.len >= len || self.room.refill(lane, len)
     }
@@ -101,23 +101,19 @@ impl Log {
         self.raise_floor(self.freeze().clock());
     }
 
-    /// Writes `record`, for which `lane` has room, with a stamp greater than `after`. On a direct
-    /// medium the fence of `site` commits it. On a file there is nothing to wait for: the view is
-    /// private, and whatever depends on the record follows it in the one lane.
+    /// Writes `record`, for which `lane` has room, with a stamp greater than `after`.
     #[inline(always)]
     pub(crate) fn append(
         &self,
         lane: &mut Lane,
         record: &mut Record,
         after: Stamp,
-        before_fence: impl FnOnce(&mut Lane, &Record) -> Result<Site>,
-    ) -> Result<Ordered> {
+    ) -> Result<Written> {
         if lane.must_confirm() && lane.room.len >= record.padded_len() + CONFIRMATIONS {
             self.confirm_others(lane, record);
         }
         let after = after.max(Stamp(self.floor.load(Acquire)));
-        let written = lane.write(&self.home, record, after)?;
-        written.order(&self.home, before_fence(lane, record)?)
+        lane.write(&self.home, record, after)
     }
 
     /// A record's header confirms those before it in its own lane. That leaves the last record of an
@@ -217,8 +213,8 @@ impl Log {
     pub(crate) fn close_epoch(&self, first: &mut Lane, latest: View<'_>) -> Result<()> {
         self.home.medium.healthy()?;
         let (mut record, after) = first.epoch.take_record(latest);
-        let stamp =
-            self.append(first, &mut record, after, |_, _| Ok(sites::EPOCH_BARRIER))?.stamp();
+        let written = self.append(first, &mut record, after)?;
+        let stamp = written.order(&self.home, sites::EPOCH_BARRIER)?.stamp();
         first.epoch.reuse(record);
         if Step::FollowEpochStamp.is_taken() {
             self.raise_floor(stamp);

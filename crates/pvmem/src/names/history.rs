@@ -59,7 +59,7 @@ pub(super) fn find_version<'t>(
 }
 
 /// The earlier versions of `name`, oldest first.
-pub(super) fn earlier<'t>(tx: &'t ReadTx<'_>, name: &[u8]) -> impl Iterator<Item = Result<Entry>> {
+pub(super) fn earlier(tx: &ReadTx<'_>, name: &[u8]) -> impl Iterator<Item = Result<Entry>> {
     cells(tx, Tree::History, &[name, &[0]].concat(), &[]).map(|cell| {
         let (key, at) = cell?;
         Ok(entry_at(tx, Tree::History, key, at)?.0)

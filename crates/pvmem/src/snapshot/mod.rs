@@ -41,7 +41,7 @@ pub(crate) use self::waiting::Size;
 use self::waiting::Waiting;
 use crate::format::geometry::ANCHOR;
 use crate::format::record::Op;
-use crate::format::{Offset, Span};
+use crate::format::{Offset, SLAB, Span};
 use crate::home::{Changes, Home};
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
@@ -55,6 +55,8 @@ const BATCH: usize = if cfg!(test) { 4 << 10 } else { 128 << 10 };
 pub(crate) struct Versions {
     home: Arc<Home>,
     clock: CachePadded<AtomicU64>,
+    /// No commit after this moment has made a slab.
+    last_slab: CachePadded<AtomicU64>,
     readers: Readers,
     gates: Gates,
     history: CachePadded<SpinLock<History>>,
@@ -133,13 +135,24 @@ fn add_versions(to: &mut Waiting, before: View<'_>, changes: &Changes<'_>, momen
 
 impl Versions {
     pub(crate) fn new(home: Arc<Home>) -> Self {
-        let (clock, readers, gates, history, arriving) = Default::default();
-        Self { home, clock, readers, gates, history, arriving }
+        let (clock, last_slab, readers, gates, history, arriving) = Default::default();
+        Self { home, clock, last_slab, readers, gates, history, arriving }
     }
 
     #[inline(always)]
     pub(crate) fn clock(&self) -> Clock {
         Clock(self.clock.load(SeqCst))
+    }
+
+    /// Whether `frame` has every slab that was committed before this call.
+    #[inline(always)]
+    pub(crate) fn has_every_slab(&self, frame: &Frame) -> bool {
+        self.last_slab.load(SeqCst) <= frame.entry.moment.0 || !Step::LookForNewSlabs.is_taken()
+    }
+
+    /// Whether `frame` has every commit so far.
+    pub(crate) fn is_latest(&self, frame: &Frame) -> bool {
+        self.clock().moment() == frame.entry.moment
     }
 
     /// Makes the clock follow a change to `history`.
@@ -194,6 +207,7 @@ impl Versions {
         // The clock must tell of the old bytes before the gates stop doing so.
         self.gates.collect(synced, |collected| {
             history.hide(collected);
+            self.last_slab.store(history.now.0, SeqCst);
             self.show(history);
         })
     }
@@ -279,7 +293,12 @@ impl Versions {
                 add_versions(&mut history.waiting, View::bare(&self.home), changes, history.now)
             }
         }
-        changes.unversioned.new.iter().for_each(|span| history.make(span.at));
+        for span in &changes.unversioned.new {
+            history.make(span.at);
+            if span.len == SLAB {
+                self.last_slab.store(history.now.0, SeqCst);
+            }
+        }
         for op in changes.record.ops() {
             if let Op::Retire(span) = op {
                 history.free(span);

@@ -61,7 +61,11 @@ impl Object {
         }
     }
 
-    /// Whether it is in a slab, and not an extent.
+    pub(crate) fn is_in_slab(&self) -> bool {
+        self.is_small() && *self != Self::ANCHOR
+    }
+
+    /// Whether it is not an extent.
     #[inline]
     pub(crate) fn is_small(&self) -> bool {
         self.len <= MAX_SMALL

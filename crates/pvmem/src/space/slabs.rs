@@ -47,6 +47,8 @@ pub(crate) struct Slabs {
     empty: BTreeSet<Offset>,
     /// Slabs that compaction is emptying, whose slots are not handed out.
     closed: BTreeSet<Offset>,
+    /// How many of the free slots are of [`Class::PAGE`].
+    pub free_pages: u64,
 }
 
 impl Slabs {
@@ -129,6 +131,7 @@ impl Slabs {
                 into.push(bin.class.slot_at(at, first + u64::from(word.trailing_zeros())));
                 *word &= *word - 1;
                 slab.free_count -= 1;
+                self.free_pages -= u64::from(bin.class == Class::PAGE);
             }
         }
         into[start..].reverse();
@@ -153,6 +156,7 @@ impl Slabs {
                 debug_assert_eq!(*word & bit, 0, "a slot is freed once");
                 *word |= bit;
                 slab.free_count += 1;
+                self.free_pages += u64::from(bin.class == Class::PAGE);
             }
             if u64::from(slab.free_count) == bin.class.slots() {
                 self.empty.insert(at);
@@ -208,6 +212,7 @@ impl Slabs {
         let empty = std::mem::take(&mut self.empty);
         let forget = |at| {
             let bin = self.read.remove(&at).expect("an empty slab was read").bin;
+            self.free_pages -= u64::from(bin.class == Class::PAGE) * bin.class.slots();
             self.lists(bin).with_room.remove(&at);
             self.closed.remove(&at);
             (at, bin)

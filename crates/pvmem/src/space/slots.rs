@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 use super::{Bin, Ledger, Object, Pages};
 use crate::Result;
 use crate::format::class::Class;
-use crate::format::{Offset, SLAB};
+use crate::format::{Offset, PAGE, SLAB};
 use crate::home::SharedBits;
 use crate::sync::Mutex;
 
@@ -117,6 +117,11 @@ impl Slots {
         if ledger.heap().slabs.empty_count() >= tuning.empty_slabs * knobs.get().slack() {
             self.pages.request_checkpoint();
         }
+    }
+
+    /// The bytes that are known to be free in the slabs of pages.
+    pub(crate) fn free_page_bytes(&self) -> u64 {
+        self.pages.ledger().heap().slabs.free_pages * PAGE
     }
 
     pub(crate) fn drain_caches(&self) {

@@ -34,6 +34,8 @@ pub(crate) enum Step {
     CollectOldBytes,
     /// and reads the clock again once it is in the table.
     RereadClock,
+    /// It trusts the cache of slabs only if none was made since it began.
+    LookForNewSlabs,
     /// A writer changes homes only if no snapshot is open,
     LookForSnapshots,
     /// and no version waits.

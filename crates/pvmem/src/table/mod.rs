@@ -32,7 +32,7 @@ mod key;
 mod pairs;
 mod range;
 mod raw;
-#[cfg(feature = "serde")]
+#[cfg(any(test, feature = "serde"))]
 mod serialized;
 pub(crate) mod tidy;
 mod typed;
@@ -44,7 +44,7 @@ pub use key::Key;
 pub use pairs::Pairs;
 pub use range::{AsKey, KeyRange};
 pub use raw::{RawTable, TableInfo};
-#[cfg(feature = "serde")]
+#[cfg(any(test, feature = "serde"))]
 pub use serialized::Serde;
 pub use typed::Table;
 pub use value::Value;

@@ -67,18 +67,6 @@ impl<'a> RawTable<'a> {
         }
     }
 
-    /// The table `name`, with the types that this handle expects. It serves the C library.
-    #[doc(hidden)]
-    pub const fn with_name(self, name: &'a [u8]) -> Self {
-        Self { name, ..self }
-    }
-
-    /// The bound above all keys that start with `prefix`. It serves the C library.
-    #[doc(hidden)]
-    pub fn prefix_end(prefix: &[u8]) -> Bound<Vec<u8>> {
-        prefix_end(prefix)
-    }
-
     /// Its name.
     pub const fn name(&self) -> &'a [u8] {
         self.name
@@ -225,7 +213,7 @@ impl<'a> RawTable<'a> {
         tx: &mut Tx<'_>,
         mut keep: impl FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<()> {
-        self.try_retain(tx, &mut |key, value| Ok(keep(key, value)))
+        self.try_retain(tx, |key, value| Ok(keep(key, value)))
     }
 
     /// Gives it the name `to`, which no table has.
@@ -312,7 +300,7 @@ impl<'a> RawTable<'a> {
     pub(super) fn try_retain(
         &self,
         tx: &mut Tx<'_>,
-        keep: &mut dyn FnMut(&[u8], &[u8]) -> Result<bool>,
+        mut keep: impl FnMut(&[u8], &[u8]) -> Result<bool>,
     ) -> Result<()> {
         tx.session()?.check_usable()?;
         tx.atomic(|tx| {

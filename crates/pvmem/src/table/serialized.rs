@@ -47,3 +47,21 @@ impl<T: Serialize + DeserializeOwned + 'static> Value for Serde<T> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::table::value::{decode, encode};
+
+    #[test]
+    fn a_value_comes_back_and_one_of_another_shape_is_an_error() {
+        type Both = (Serde<BTreeMap<String, Vec<Option<f64>>>>, u8);
+        let map = BTreeMap::from([("a".to_owned(), vec![Some(1.5), None])]);
+        let bytes = encode::<Both>(&(&map, 7)).unwrap().into_owned();
+        assert_eq!(decode::<Both>(&bytes).unwrap(), (map, 7));
+        assert_eq!(decode::<(Serde<u64>, u8)>(&bytes).unwrap_err().kind(), ErrorKind::WrongType);
+        assert_eq!(Serde::<u64>::name(), "{u64}cbor");
+    }
+}

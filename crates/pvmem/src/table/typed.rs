@@ -135,7 +135,7 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Table<K, V> {
         tx: &mut Tx<'_>,
         mut keep: impl FnMut(K::Ref<'_>, V::Out<'_>) -> bool,
     ) -> Result<()> {
-        self.raw().try_retain(tx, &mut |key, value| {
+        self.raw().try_retain(tx, |key, value| {
             Ok(keep(key::decode::<K>(key)?, value::decode::<V>(value)?))
         })
     }

@@ -77,13 +77,18 @@ fn out_of_range(range: Range<usize>, object: Object) -> Error {
 
 /// The bytes of `part`, with this transaction's edits.
 #[inline(always)]
-pub(super) fn load(s: &mut Session<'_>, target: Target, part: Part) -> Result<*const [u8]> {
+pub(super) fn load<const PREFETCH: bool>(
+    s: &mut Session<'_>,
+    target: Target,
+    part: Part,
+) -> Result<*const [u8]> {
     if let Some((object, start)) = s.in_bulk(target)? {
-        part.prefetch(start, None);
         return part.within(&object).map(|range| slice_of(start, range).cast_const());
     }
     let guess = Map::bare(&s.engine.home).guess_slot(target.at);
-    part.prefetch(s.engine.home.address(target.at), guess);
+    if PREFETCH {
+        part.prefetch(s.engine.home.address(target.at), guess);
+    }
     match s.find_guessed(target, guess)? {
         Found::Committed(object) => {
             let range = part.within(&object)?;

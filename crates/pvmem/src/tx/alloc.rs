@@ -1,5 +1,6 @@
 //! Allocating, growing and freeing objects, and undoing that when an operation fails.
 
+use super::MAX_TRANSACTION_SIZE;
 use super::granules::Granules;
 use super::pieces::Piece;
 use super::reference::Target;
@@ -84,9 +85,12 @@ fn list_small(
     s.list_new(object, origin, edits)
 }
 
-/// Whether the transaction holds so much memory that it should copy no more of a tree.
+/// Whether the transaction holds so much memory that it should copy no more of a tree. Moving nodes
+/// leaves free pages that only copies can reuse, so it copies more while there are many.
 pub(super) fn is_large(s: &Session<'_>) -> bool {
-    s.cx.writes.arena.used() >= s.engine.tuning.bulk_memory
+    let (used, least) = (s.cx.writes.arena.used() as u64, s.engine.tuning.bulk_memory as u64);
+    used >= least
+        && used >= (least + s.engine.space.slots.free_page_bytes()).min(MAX_TRANSACTION_SIZE / 2)
         && s.cx.heap.bulk.as_ref().is_none_or(|bulk| !bulk.is_refused && !bulk.is_tight)
 }
 

@@ -50,31 +50,38 @@ struct Slots {
 }
 
 impl Bulk {
-    #[inline]
+    #[inline(always)]
     fn slab(&self, geometry: &Geometry, at: Offset) -> Option<(&Window, Bin)> {
         let distance = at.0.checked_sub(geometry.base().0)?;
         let chunk = self.chunks.get((distance >> geometry.chunk_shift) as usize)?.as_deref()?;
         Some((&chunk.window, chunk.slabs[(distance / SLAB) as usize & (chunk.slabs.len() - 1)]?))
     }
 
-    /// The object that `target` names, if it is one of these, and its first byte.
+    /// Where the byte `at` is, if that is in one of the slabs.
     #[inline]
+    pub(super) fn address(&self, geometry: &Geometry, at: Offset) -> Option<*mut u8> {
+        self.slab(geometry, at).map(|(window, _)| window.address(at.0))
+    }
+
+    /// The object that `target` names, if it is one of these, and its first byte.
+    #[inline(always)]
     pub(super) fn find(&self, geometry: &Geometry, target: Target) -> Option<(Object, *mut u8)> {
         let at = target.at;
         let (window, bin) = self.slab(geometry, at).filter(|(_, bin)| bin.kind == target.kind)?;
-        let word = slot_word_at(at, bin.class.slot_of(at)?);
         let len = match bin.class {
-            Class::PAGE => PAGE,
-            // SAFETY: the word is in a slab that this transaction alone has, and has formatted.
-            class => match SlotWord::decode(
-                unsafe { window.address(word.0).cast::<u32>().read() },
-                word,
-            )? {
-                SlotWord::Live { slack, .. } => class.len_with(slack)?,
-                SlotWord::Free => return None,
-            },
+            Class::PAGE => at.0.is_multiple_of(PAGE).then_some(PAGE)?,
+            class => Self::len_in_slot(window, class, at)?,
         };
         Some((Object::in_slot(at, len, bin, 1), window.address(at.0)))
+    }
+
+    fn len_in_slot(window: &Window, class: Class, at: Offset) -> Option<u64> {
+        let word = slot_word_at(at, class.slot_of(at)?);
+        // SAFETY: the word is in a slab that this transaction alone has, and has formatted.
+        match SlotWord::decode(unsafe { window.address(word.0).cast::<u32>().read() }, word)? {
+            SlotWord::Live { slack, .. } => class.len_with(slack),
+            SlotWord::Free => None,
+        }
     }
 
     /// Whether it has a slot of `bin` without making a slab.
@@ -145,11 +152,15 @@ impl Bulk {
         let claim = allocate::reserve_once(engine, len, SLAB)
             .or_else(|_| allocate::reserve(engine, SLAB, SLAB))?;
         let (run, number) = (claim.span(), home.geometry.chunk_of(claim.span().at));
-        // Growing syncs the file, which would write these pages again and again.
-        if self.claimed >= 8 * tuning.growth && run.end() + 2 * len + SLAB * 4 > home.length() {
-            engine.space.pages.grow_ahead(
-                run.end() + (32 * self.claimed).min(256 * tuning.growth + 8 * self.claimed),
-            )?;
+        // Growing syncs the file, after which each of these pages would fault and be written again.
+        let used = engine.space.pages.ledger().used;
+        let (needed, wanted) = match self.claimed {
+            0 if !home.is_direct() => (used, 2 * used),
+            claimed if claimed < 8 * tuning.growth => (0, 0),
+            claimed => (2 * len + 4 * SLAB, (32 * claimed).min(256 * tuning.growth + 8 * claimed)),
+        };
+        if run.end() + needed > home.length() {
+            engine.space.pages.grow_ahead(run.end() + wanted)?;
         }
         self.chunks.resize_with(self.chunks.len().max(number.0 + 1), || None);
         let chunk = match &mut self.chunks[number.0] {
@@ -161,8 +172,7 @@ impl Bulk {
             }
         };
         chunk.window.prepare(&home.medium, run.range())?;
-        let largest_record = engine.space.pages.ledger().used.min(MAX_TRANSACTION_SIZE);
-        self.is_tight = home.medium.check_room(largest_record).is_err();
+        self.is_tight = home.medium.check_room(used.min(MAX_TRANSACTION_SIZE)).is_err();
         match self.runs.last_mut() {
             Some(last) if last.end() == run.at => last.len += run.len,
             _ => memory::push(&mut self.runs, run)?,

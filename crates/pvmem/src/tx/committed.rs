@@ -66,6 +66,7 @@ impl Committed {
             .filter(|_| clock.is_at_home())
             .and_then(|it| Map::bare(&engine.home).confirm(it))
         {
+            None if at == Object::ANCHOR.at => Ok(Some(Object::ANCHOR)),
             None => self.look_up(engine, at, guess, clock),
             found => Ok(found),
         }
@@ -91,7 +92,7 @@ impl Committed {
         let found = at_home.filter(|_| versions.clock() == clock).unwrap_or_else(|| {
             versions.with_latest(|overlay| Map(View { home, overlay }).locked_object_at(at))
         })?;
-        if let Some(object) = found.filter(|it| it.is_small() && *it != Object::ANCHOR) {
+        if let Some(object) = found.filter(Object::is_in_slab) {
             home.slabs.set(at, object.kind, object.class());
         }
         Ok(found)
@@ -131,9 +132,10 @@ impl Committed {
                 self.lent.push(span);
                 Ok(piece.part(span).as_ptr())
             }
-            // SAFETY: the span is locked, so only the versions in the overlay can yet be stored to it.
             Some(_) => {
-                Ok(unsafe { view.bytes(span, self.joined.get_or_insert_default()) }?.as_ptr())
+                let joined = self.joined.get_or_insert_default();
+                // SAFETY: the span is locked, so only the overlay's versions can yet be stored to it.
+                Ok(unsafe { view.bytes(span, joined) }?.as_ptr())
             }
         }
     }

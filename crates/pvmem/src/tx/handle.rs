@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::access::{self, Part};
 use super::alloc::{self, Fill, Mark};
 use super::session::{Context, Mode, Session, forked};
-use super::{RawRef, Target, commit, unlogged};
+use super::{RawRef, Target, commit, seen, unlogged};
 use crate::engine::{Engine, drain};
 use crate::format::tail::Unfinished;
 use crate::format::{Kind, Offset, Span, node};
@@ -83,11 +83,8 @@ impl<'s> ReadTx<'s> {
         Map::bare(&engine.home).guess_slot(at);
         if let Source::Locks(context) = self.source {
             let bulk = &context.borrow().heap.bulk;
-            match bulk
-                .as_ref()
-                .and_then(|it| it.find(&engine.home.geometry, Target::new(Kind::Node, at)))
-            {
-                Some((_, in_bulk)) => start = in_bulk,
+            match bulk.as_ref().and_then(|bulk| bulk.address(&engine.home.geometry, at)) {
+                Some(in_bulk) => start = in_bulk,
                 None => engine.locks.prefetch(at),
             }
         }
@@ -147,19 +144,9 @@ impl<'s> ReadTx<'s> {
     #[inline]
     pub(crate) fn object(&self, target: Target) -> Result<Object> {
         match &self.source {
-            Source::Snapshot(frame) => self.object_in(frame, target),
+            Source::Snapshot(frame) => seen::look_up(self.engine(), frame, target),
             Source::Locks(_) => self.session()?.object(target),
         }
-    }
-
-    #[inline(always)]
-    fn object_in(&self, frame: &Frame, target: Target) -> Result<Object> {
-        let home = &self.engine().home;
-        if home.medium.is_inherited() {
-            return Err(forked());
-        }
-        let found = Map(frame.view(home)).object_at(target.at)?;
-        found.filter(|object| target.matches(object)).ok_or_else(|| target.missing())
     }
 
     /// Pins the first `len` bytes of the extent `target`, if its home holds them and will go on
@@ -190,6 +177,14 @@ impl<'s> ReadTx<'s> {
         self.load_part(target, Part::new(range)).map(|bytes| unsafe { &*bytes })
     }
 
+    /// All of the node at `at`. A walk down a tree spends most of its instructions here.
+    #[inline(always)]
+    pub(crate) fn load_node(&self, at: Offset) -> Result<&[u8]> {
+        let bytes = self.load_inline::<false>(Target::new(Kind::Node, at), Part::new(..))?;
+        // SAFETY: as above.
+        Ok(unsafe { &*bytes })
+    }
+
     /// Whether `bytes`, those of the node or the body at `at`, have passed their checks. Those that
     /// are not at home are this handle's own work.
     #[inline]
@@ -210,22 +205,15 @@ impl<'s> ReadTx<'s> {
     }
 
     fn load_part(&self, target: Target, part: Part) -> Result<*const [u8]> {
-        match &self.source {
-            Source::Snapshot(frame) => self.load_in(frame, target, part),
-            Source::Locks(_) => access::load(&mut self.session()?, target, part),
-        }
+        self.load_inline::<true>(target, part)
     }
 
     #[inline(always)]
-    fn load_in(&self, frame: &Frame, target: Target, part: Part) -> Result<*const [u8]> {
-        let home = &self.engine().home;
-        part.prefetch(home.address(target.at), Map::bare(home).guess_slot(target.at));
-        let object = self.object_in(frame, target)?;
-        let range = part.within(&object)?;
-        let span = object.borrowed_for(&range);
-        // SAFETY: the span is inside an object of the frame's state.
-        let bytes = unsafe { frame.bytes(home, span)? };
-        Ok(&raw const bytes[range.start - (span.at - object.at) as usize..][..range.len()])
+    fn load_inline<const PREFETCH: bool>(&self, target: Target, part: Part) -> Result<*const [u8]> {
+        match &self.source {
+            Source::Snapshot(frame) => seen::load::<PREFETCH>(self.engine(), frame, target, part),
+            Source::Locks(_) => access::load::<PREFETCH>(&mut self.session()?, target, part),
+        }
     }
 }
 

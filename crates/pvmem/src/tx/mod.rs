@@ -15,6 +15,7 @@ mod handle;
 mod manager;
 mod pieces;
 mod reference;
+mod seen;
 mod session;
 mod snapshot;
 mod undo;

@@ -95,7 +95,7 @@ impl Target {
             }
             Kind::Entry => "a name's entry",
             Kind::Node => "an index node",
-            Kind::Body => "a named object's bytes",
+            Kind::Body => "a value's bytes",
         };
         Error::damaged(format_args!("{what} should be at {}, which is not allocated so", self.at))
     }

@@ -64,13 +64,11 @@ impl Undo {
         for &Saved { span, .. } in &self.saved {
             if keeps {
                 home.medium.flush(sites::IN_PLACE_FLUSH, span.range());
-            }
-            // SAFETY: the span is inside an object that is locked.
-            record.push(if keeps {
-                Op::Keep(span)
+                record.push(Op::Keep(span));
             } else {
-                Op::Write(span.at, unsafe { home.bytes(span) })
-            });
+                // SAFETY: the span is inside an object that is locked.
+                record.push(Op::Write(span.at, unsafe { home.bytes(span) }));
+            }
         }
     }
 
@@ -189,9 +187,8 @@ fn log_saved(engine: &Engine, cx: &mut Context, first: usize) -> Result<()> {
         record.finish()?;
         let after = locks.seen.max(undo.stamp.unwrap_or_default());
         let mut lane = commit::lane_for(engine, *thread, record)?;
-        let ordered =
-            engine.log.append(&mut lane, record, after, |_, _| Ok(sites::UNDO_BARRIER))?;
-        undo.stamp = Some(ordered.stamp());
+        let written = engine.log.append(&mut lane, record, after)?;
+        undo.stamp = Some(written.order(home, sites::UNDO_BARRIER)?.stamp());
     }
     Ok(())
 }

@@ -131,7 +131,7 @@ impl WriteSet {
             self.arena.account(len / 2)?;
             self.index.try_reserve(more).map_err(|_| memory::exhausted(len))?;
         }
-        let unindexed = self.objects.iter().zip(0..).skip(self.indexed);
+        let unindexed = self.objects[self.indexed..].iter().zip(self.indexed as u32..);
         self.index.extend(unindexed.map(|(touched, place)| (touched.object.at, place)));
         self.indexed = self.objects.len();
         Ok(self.index.get(&at).map(|&place| place as usize))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use fastrand::Rng;
 use memchr::memmem;
@@ -259,6 +260,26 @@ fn damage_to_the_tables_of_a_closed_file_is_reported_or_harmless() {
 #[test]
 fn damage_to_the_tables_of_a_crashed_direct_store_is_reported_or_harmless() {
     sweep(true, true, 150);
+}
+
+#[test]
+fn damage_after_a_leaf_was_verified_is_neither_sealed_by_a_split_nor_read_after_a_check() {
+    let place = Place::new(false);
+    let (store, value) = (place.open(), b"the value that is damaged");
+    store.write(|tx| table("late").insert(tx, b"first", value)).unwrap();
+    store.checkpoint().unwrap();
+    let get = || store.read(|tx| table("late").get(tx, b"first").map(|it| it == Some(value)));
+    assert!(get().unwrap());
+    let (bytes, file) = (place.bytes(), std::fs::File::options().write(true).open(&place.path));
+    let leaf = root(&bytes, "late");
+    let at = leaf + memmem::find(&bytes[leaf..], value).unwrap();
+    file.unwrap().write_all_at(b"T", at as u64).unwrap();
+
+    let fill =
+        |tx: &mut Tx<'_>| (0..9).try_for_each(|n| table("late").insert(tx, &[n], &[0; 1000]));
+    assert_names(&store.write(fill).unwrap_err(), "late");
+    assert!(is_about(&said(&store.check().unwrap()), "late"));
+    assert_names(&get().unwrap_err(), "late");
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl Shapes {
             }
             1 if !grows => {
                 let keep = |key: &[u8], value: &[u8]| {
-                    (key.len() + value.len() + usize::from(*key.last().unwrap_or(&0))) % 4 > 0
+                    (key.len() + value.len() + usize::from(*key.last().unwrap_or(&0))) % 4 != 1
                 };
                 model.retain(|key, value| keep(key, value));
                 PAIRS.retain(tx, keep)?;
@@ -371,15 +371,45 @@ fn a_full_store_refuses_an_insert_whole_and_still_removes() {
 }
 
 #[test]
-#[cfg(feature = "serde")]
-fn serde_values_come_back_and_one_of_another_shape_is_an_error() {
-    use pvmem::table::Serde;
-    let (place, value) = (Place::any(), BTreeMap::from([("a".to_owned(), vec![Some(1.5), None])]));
-    let outcome = place.open().write(|tx| {
-        let table = Table::<u8, Serde<BTreeMap<String, Vec<Option<f64>>>>>::new("any");
-        table.insert(tx, 0, &value)?;
-        assert_eq!(table.get(tx, 0)?.as_ref(), Some(&value));
-        Table::<u8, Serde<u64>>::new("any").get(tx, 0)
-    });
-    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::WrongType);
+fn a_queue_that_empties_holds_up_no_writer_of_another_table() {
+    const QUEUE: Table<u8, u8> = Table::new("queue");
+    let place = Place::any();
+    let store = place.open();
+    store.write(|tx| QUEUE.insert(tx, 1, 1).and(PAIRS.insert(tx, b"one", b""))).unwrap();
+    let mut open = store.begin(TxOptions::new()).unwrap();
+    PAIRS.insert(&mut open, b"one", b"more").unwrap();
+    let empty_and_fill = || {
+        let mut tx = store.begin(TxOptions::new())?;
+        assert!(QUEUE.remove(&mut tx, 1)? && QUEUE.is_empty(&tx)? && PAIRS.exists(&tx)?);
+        QUEUE.insert(&mut tx, 2, 2).and_then(|()| tx.commit())
+    };
+    std::thread::scope(|scope| scope.spawn(empty_and_fill).join().unwrap()).unwrap();
+    open.commit().unwrap();
+    assert_sound(&store);
+}
+
+#[test]
+fn the_longest_keys_that_differ_late_take_no_memory_to_look_up() {
+    let key = |number: u16| [&[7; MAX_KEY_LEN - 2][..], &number.to_be_bytes()].concat();
+    let place = Place::new(false);
+    let work = |tx: &mut Tx<'_>| {
+        (0..64).try_for_each(|number| PAIRS.insert(tx, &key(number), b""))?;
+        // A copy of each node on the way would pass the limit on a transaction's memory.
+        (0..40_000).try_for_each(|number| PAIRS.get(tx, &key(number % 64)).map(drop))
+    };
+    place.open().write(work).unwrap();
+}
+
+#[test]
+fn large_transactions_that_move_leaves_do_not_swell_the_store() {
+    let place = Place::miniature(false, 1);
+    let store = place.open();
+    let put = |numbers: &mut dyn Iterator<Item = u64>| {
+        let keys = Vec::from_iter(numbers.map(random_key));
+        store.write(|tx| keys.iter().try_for_each(|key| PAIRS.insert(tx, key, &[1; 150]))).unwrap();
+        store.checkpoint().and_then(|()| store.stat()).unwrap().used_bytes
+    };
+    let (loaded, mut rng) = (put(&mut (0..10_000)), Rng::with_seed(1));
+    let most = (0..60).map(|_| put(&mut (0..100).map(|_| rng.u64(..10_000)))).max().unwrap();
+    assert!(most < loaded * 3 / 2, "{most} after {loaded}");
 }

@@ -29,7 +29,7 @@ fn the_store_keeps_to_its_layers() {
             &["check", "compact", "stat"],
             &["copy"],
             &["store"],
-            &["schedules", "sim"],
+            &["sim"],
         ],
     );
 }
@@ -47,7 +47,7 @@ fn the_c_binding_keeps_to_its_layers() {
             &["error", "exit_hook", "handle", "mutex"],
             &["args", "flags", "last_error"],
             &["boundary", "working_copy"],
-            &["debug", "stores", "tables"],
+            &["debug", "stores"],
             &["pins", "transaction"],
             &["slots"],
             &["thread"],
