@@ -38,6 +38,7 @@ pub mod pool;
 mod probe;
 mod process;
 mod region;
+pub mod short;
 pub mod sim;
 mod staging;
 mod view;
@@ -63,6 +64,14 @@ pub use zeroed::Zeroed;
 
 /// The unit in which a file's dirty bytes are written back, whatever the system's page size.
 pub const BLOCK: u64 = 4096;
+
+/// The processor time that the process has used. rustix's own call is avoided as in [`page_size`].
+pub fn cpu_time() -> std::time::Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is there to be written. Every Linux has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
+    std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
 
 /// The system's page size. rustix's own call may read the vDSO, which Valgrind does not map.
 pub fn page_size() -> u64 {

@@ -20,15 +20,7 @@ pub(crate) struct Copies(pub [Superblock; 2]);
 
 impl Copies {
     pub(crate) fn read(medium: &Medium) -> Self {
-        Self(SUPERBLOCKS.map(|at| {
-            let mut copy: Superblock = bytemuck::Zeroable::zeroed();
-            let present = medium.size().saturating_sub(at.0);
-            for (n, byte) in (0..present).zip(bytemuck::bytes_of_mut(&mut copy)) {
-                // SAFETY: the byte is inside the file. Another process may be writing it.
-                *byte = unsafe { medium.base().add((at.0 + n) as usize).read_volatile() };
-            }
-            copy
-        }))
+        Self(SUPERBLOCKS.map(|at| medium.read_shared(at.0)))
     }
 
     /// The later of the copies that pass their checksum.

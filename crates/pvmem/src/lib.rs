@@ -21,7 +21,6 @@ extern crate self as pvmem;
 mod error;
 mod mode;
 mod savings;
-mod short;
 mod sites;
 mod sync;
 

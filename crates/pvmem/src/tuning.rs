@@ -3,6 +3,8 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use pvmem_media::Kind;
+
 use crate::format::PAGE;
 use crate::format::geometry::Geometry;
 
@@ -14,6 +16,8 @@ pub(crate) struct Tuning {
     pub seed: Option<u64>,
     /// The number of object locks, as a power of two.
     pub lock_bits: u32,
+    /// A barrier is a system call that waits for a disk.
+    pub syncs_are_dear: bool,
     /// The log starts at `min_log`, and grows with the store up to `max_log`.
     pub min_log: u64,
     pub max_log: u64,
@@ -27,6 +31,8 @@ pub(crate) struct Tuning {
     pub held_wait: Duration,
     /// A transaction's new extents are logged up to this many bytes, and written home beyond it.
     pub logged_extents: u64,
+    /// Fewer zeros of a new extent wait in memory, in case they are about to be filled in.
+    pub lazy_zeros: usize,
     /// An UNDO transaction of up to this many bytes logs the new ones too, which saves a barrier.
     pub redone_bytes: u64,
     /// A lane writes its applied ranges back once it has this many.
@@ -58,6 +64,8 @@ impl Tuning {
         geometry: Geometry::STANDARD,
         seed: None,
         lock_bits: 16,
+        syncs_are_dear: false,
+        lazy_zeros: 0,
         min_log: 256 << 10,
         max_log: 8 << 20,
         busy_log: 8 << 20,
@@ -79,6 +87,21 @@ impl Tuning {
         stream_buffer: 1 << 20,
     };
 
+    /// The sizes above suit a direct medium. A file's view is private, and is written back by pages.
+    pub(crate) fn on(self, medium: Kind) -> Self {
+        match medium {
+            Kind::Direct => self,
+            Kind::File => Self {
+                syncs_are_dear: true,
+                lazy_zeros: (256 << 20) + 1,
+                redone_bytes: u64::MAX,
+                tracked_lines: 0,
+                in_place_from: usize::MAX,
+                ..self
+            },
+        }
+    }
+
     /// The most log that a checkpoint keeps.
     pub(crate) fn most_log(&self, max_size: u64) -> u64 {
         let share = if max_size == 0 { u64::MAX } else { max_size / 32 / PAGE * PAGE };
@@ -99,6 +122,8 @@ impl Tuning {
             geometry: Geometry::new(18, 4096).expect("the sizes are in range"),
             seed: Some(seed),
             lock_bits: 8,
+            syncs_are_dear: false,
+            lazy_zeros: 0,
             min_log: 16 << 10,
             max_log: 64 << 10,
             busy_log: 16 << 10,

@@ -35,6 +35,11 @@ impl Medium {
         self.sync(site, self.syncs.issue())
     }
 
+    /// Has holes be durable after the next barrier, which on a direct medium does not cover them.
+    pub fn sync_holes(&self, site: Site) -> Result<()> {
+        if self.kind == Kind::Direct { self.sync_size(site) } else { Ok(()) }
+    }
+
     fn sync(&self, site: Site, ticket: Ticket) -> Result<()> {
         self.syncs.wait(ticket, || {
             self.spill()?;

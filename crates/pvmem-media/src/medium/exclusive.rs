@@ -26,7 +26,7 @@ impl<'a> Exclusive<'a> {
         range
     }
 
-    /// The bytes of `range`. The caller's lock on the file keeps other writers out.
+    /// The bytes of `range`. Beside a writer in another process, trust them only under a checksum.
     pub fn bytes(&self, range: Range<u64>) -> &[u8] {
         let (len, start) = (range.end - range.start, self.view.at(&self.inside(range)));
         // SAFETY: the range is mapped, and every call that changes it borrows `self` mutably.

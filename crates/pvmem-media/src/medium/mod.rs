@@ -128,6 +128,27 @@ impl Medium {
         self.kind
     }
 
+    /// Whether a store to the view can reach the medium by itself.
+    #[inline]
+    pub fn is_view_shared(&self) -> bool {
+        self.kind == Kind::Direct
+    }
+
+    /// A copy of the bytes at `at`, which another process may be writing. Those beyond the end of
+    /// the file are zeros.
+    pub fn read_shared<T: bytemuck::Pod>(&self, at: u64) -> T {
+        let (mut copy, present) = (T::zeroed(), self.size().saturating_sub(at));
+        if present >= size_of::<T>() as u64 && at.is_multiple_of(align_of::<T>() as u64) {
+            // SAFETY: the bytes are inside the file and aligned, and any bytes are a `T`.
+            return unsafe { self.base().add(at as usize).cast::<T>().read_volatile() };
+        }
+        for (n, byte) in (0..present).zip(bytemuck::bytes_of_mut(&mut copy)) {
+            // SAFETY: the byte is inside the file.
+            *byte = unsafe { self.base().add((at + n) as usize).read_volatile() };
+        }
+        copy
+    }
+
     /// Whether it was opened only for reading.
     #[inline]
     pub fn is_read_only(&self) -> bool {

@@ -53,7 +53,7 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
     let mut home = Home::new(medium, geometry, length.min(geometry.limit()))?;
 
     if superblock.closed == 0
-        && let Some(scan) = report.note(None, scan(&home.medium, &superblock))?
+        && let Some(scan) = report.note(None, scan(&home.medium.exclusive(), &superblock))?
     {
         if let Some(gap) = scan.gap {
             report.add(

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
-use pvmem_media::{Kind, Op, PerThread, Probe};
+use pvmem_media::{Kind, Op, PerThread, Probe, cpu_time};
 
 use super::policy::invalid;
 use crate::Result;
@@ -165,14 +165,6 @@ impl Probe for Counter {
             behind.after(op);
         }
     }
-}
-
-/// rustix's own call may read the vDSO, which Valgrind does not map.
-fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is there to be written. Every Linux has this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 #[cfg(test)]

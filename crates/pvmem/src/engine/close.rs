@@ -28,9 +28,7 @@ pub(crate) fn close(engine: &Engine) -> Result<()> {
     // A device gains nothing, and its length tells how far freed bytes may lie.
     let shrinks = is_long && !home.medium.is_device() && !engine.versions.has_readers();
     let length = if shrinks { high_water.round_up(PAGE) } else { length };
-    if home.is_direct() {
-        home.medium.sync_size(sites::CLOSE_HOLES)?;
-    }
+    home.medium.sync_holes(sites::CLOSE_HOLES)?;
     // Pinned objects that were freed still have their blocks.
     let unswept = if ledger.has_retired() { u32::MAX } else { ledger.unswept };
     engine

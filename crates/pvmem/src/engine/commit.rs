@@ -25,7 +25,7 @@ pub(crate) struct Commit<'a> {
 pub(crate) fn commit(engine: &Engine, mut commit: Commit<'_>) -> Result<Stamp> {
     let (home, record) = (&*engine.home, &*commit.changes.record);
     let mut lane = lane_for(engine, commit.editor.unwrap_or(0), record)?;
-    let once = engine.knobs.get().write_less && home.is_direct();
+    let once = engine.knobs.get().write_less && engine.tuning.tracked_lines > 0;
     lane.prepare(home, record, &engine.tuning, once)?;
     if record.len() <= engine.tuning.large_record
         && let Some(gate) = engine.versions.try_in_place(commit.editor)

@@ -60,8 +60,7 @@ pub(super) fn make_room(engine: &Engine, thread: usize, len: u64) -> Result<Lane
 fn fit_record(engine: &Engine, frozen: &mut Frozen<'_>, len: u64) -> Result<()> {
     let (tuning, have) = (&engine.tuning, engine.log.room());
     // Each checkpoint writes the hot lines back again, and ends an epoch early.
-    let doubles =
-        engine.knobs.get().write_less || engine.timer.is_armed() || !engine.log.has_epochs();
+    let doubles = engine.knobs.get().write_less || engine.timer.is_armed() || tuning.syncs_are_dear;
     let busy = if doubles { (2 * have).min(tuning.busy_log) } else { 0 };
     let roomy = (4 * len)
         .next_power_of_two()
@@ -107,7 +106,7 @@ pub(super) fn add_segment(
 pub(super) fn new_segment(engine: &Engine, len: u64, within_max: bool) -> Result<Claim<'_>> {
     let mut claim = engine.space.pages.reserve_unlisted(len, within_max)?;
     engine.home.medium.prepare(claim.span().range());
-    if !engine.log.has_epochs() && len <= engine.tuning.max_log {
+    if engine.tuning.syncs_are_dear && len <= engine.tuning.max_log {
         // Syncing the first write to a block would also pay for the file system's journal.
         claim.write_zeros(sites::LOG_ZEROS, 0, len)?;
     }

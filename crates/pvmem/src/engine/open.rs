@@ -147,7 +147,7 @@ pub(crate) fn create_copy(
 /// Replays the log into the view, and builds the parts.
 fn start(mut home: Home, found: &Found, config: &Config, seed: u64) -> Result<Arc<Engine>> {
     let (replayed, superblock, tuning) =
-        (found.replay(&mut home)?, &found.superblock, config.tuning);
+        (found.replay(&mut home)?, &found.superblock, config.tuning.on(home.medium.kind()));
     let home = Arc::new(home);
     let mut rng = fastrand::Rng::with_seed(seed ^ superblock.generation ^ superblock.sequence);
     let crashed = superblock.closed == 0 || found.copies.0[0] != found.copies.0[1];
@@ -196,7 +196,7 @@ fn start(mut home: Home, found: &Found, config: &Config, seed: u64) -> Result<Ar
 /// goes on with this one if a reader holds the checkpoint off.
 fn first_generation(engine: &Engine) -> Result<()> {
     let (header, mut frozen) = (&engine.header, engine.log.freeze());
-    let (found, direct_log) = (header.current(), engine.home.is_direct().into());
+    let (found, direct_log) = (header.current(), engine.log.has_epochs().into());
     if found.closed != 0 {
         let generation = header.random();
         header.publish(|next| {

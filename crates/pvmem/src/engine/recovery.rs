@@ -46,7 +46,7 @@ impl Found {
                 for segment in superblock.segments() {
                     medium.exclusive().prepare_to_read(segment.range())?;
                 }
-                Ok((superblock, geometry, scan(&medium, &superblock)?))
+                Ok((superblock, geometry, scan(&medium.exclusive(), &superblock)?))
             });
             if Copies::read(&medium) != copies {
                 continue;

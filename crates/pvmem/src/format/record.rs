@@ -195,7 +195,7 @@ impl Record {
             return;
         }
         self.0.extend_from_slice(&first_word(code::WRITE, at.0, bytes.len() as u64));
-        crate::short::extend(&mut self.0, bytes);
+        pvmem_media::short::extend(&mut self.0, bytes);
     }
 
     #[inline(never)]

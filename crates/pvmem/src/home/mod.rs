@@ -61,11 +61,6 @@ impl Home {
     }
 
     #[inline]
-    pub(crate) fn is_direct(&self) -> bool {
-        self.medium.kind() == pvmem_media::Kind::Direct
-    }
-
-    #[inline]
     pub(crate) fn address(&self, at: Offset) -> *mut u8 {
         self.medium.base().wrapping_add(at.0 as usize)
     }
@@ -255,7 +250,7 @@ impl Home {
                     .store(u32::from_le_bytes([a, b, c, d]), Ordering::Release),
                 [_, _, _, _, _, _, _, _] if aligned(8) => AtomicU64::from_ptr(to.cast())
                     .store(bytemuck::pod_read_unaligned(bytes), Ordering::Release),
-                _ => crate::short::copy(bytes.as_ptr(), to, bytes.len()),
+                _ => pvmem_media::short::copy(bytes.as_ptr(), to, bytes.len()),
             }
         }
     }

@@ -75,7 +75,7 @@ impl Written {
     /// view is private, and whatever depends on the record follows it in the one lane.
     #[inline(always)]
     pub(crate) fn order(self, home: &Home, site: Site) -> Result<Ordered> {
-        if home.is_direct() {
+        if home.medium.is_view_shared() {
             home.medium.barrier(site)?;
         }
         Ok(Ordered(self.0))
@@ -131,7 +131,7 @@ impl Lane {
         let write = |bytes: &[u8]| unsafe { home.medium.append(sites::RECORD_WRITE, at.0, bytes) };
         let ticket = record.seal(header, (self.generation, at), write)?;
         (self.room, self.clock, self.index) = ((at + len).to(self.room.end()), stamp, index + 1);
-        if !home.is_direct() {
+        if !home.medium.is_view_shared() {
             unsynced.push_back(ticket);
         }
         Ok(Written(Placed { stamp, ticket }))

@@ -39,6 +39,7 @@ const CONFIRMATIONS: u64 = 16 * LANES as u64;
 
 pub(crate) struct Log {
     home: Arc<Home>,
+    is_direct: bool,
     lanes: Box<[CachePadded<SpinLock<Lane>>]>,
     room: Room,
     /// Every later record has a greater stamp. It follows the records that leave no stamp on a lock.
@@ -55,10 +56,11 @@ impl Log {
     /// A log with no room, until [`Frozen::restart`] or [`Frozen::resume`]. A lane takes at least
     /// `block` bytes of it at a time.
     pub(crate) fn new(home: Arc<Home>, block: u64) -> Self {
-        let lanes = (0..if home.is_direct() { LANES } else { 1 }).map(|_| CachePadded::default());
+        let is_direct = home.medium.is_view_shared();
+        let lanes = (0..if is_direct { LANES } else { 1 }).map(|_| CachePadded::default());
         let (floor, is_in_epoch, has_deferred, promised) = Default::default();
         let (lanes, room) = (lanes.collect(), Room::new(block));
-        Self { home, lanes, room, floor, is_in_epoch, has_deferred, promised }
+        Self { home, is_direct, lanes, room, floor, is_in_epoch, has_deferred, promised }
     }
 
     #[inline]
@@ -132,7 +134,7 @@ impl Log {
     /// from snapshots until then. So must any that follows one.
     #[inline]
     pub(crate) fn awaits_sync(&self, durability: Durability) -> bool {
-        !self.home.is_direct()
+        !self.is_direct
             && (durability == Durability::Durable
                 || Ticket(self.promised.load(Acquire)) > self.home.medium.synced())
     }
@@ -141,7 +143,7 @@ impl Log {
     /// be durable before it returns.
     #[inline(always)]
     pub(crate) fn finish(&self, placed: Placed, durability: Durability) -> (Stamp, Ticket) {
-        if self.home.is_direct() {
+        if self.is_direct {
             return (placed.stamp, placed.ticket);
         }
         if durability == Durability::Durable {
@@ -157,7 +159,7 @@ impl Log {
     #[inline]
     pub(crate) fn wait_durable(&self, seen: Stamp) -> Result<()> {
         let medium = &self.home.medium;
-        if !self.home.is_direct() && Ticket(seen.0) > medium.synced() {
+        if !self.is_direct && Ticket(seen.0) > medium.synced() {
             let needed = Ticket(seen.0.min(self.promised.load(Acquire)));
             if needed > medium.synced() {
                 medium.barrier_through(sites::COMMIT_BARRIER, needed)?;
@@ -168,7 +170,7 @@ impl Log {
 
     /// Makes every record so far durable, as those on a direct medium are.
     pub(crate) fn sync(&self, site: Site) -> Result<()> {
-        if self.home.is_direct() { Ok(()) } else { Ok(self.home.medium.barrier(site)?) }
+        if self.is_direct { Ok(()) } else { Ok(self.home.medium.barrier(site)?) }
     }
 
     /// Precedes a commit that will return before it is durable.
@@ -186,7 +188,7 @@ impl Log {
     /// Whether relaxed commits wait in an epoch. On a file they only wait to be written.
     #[inline]
     pub(crate) fn has_epochs(&self) -> bool {
-        self.home.is_direct()
+        self.is_direct
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Finds the records of a generation, and tells a torn end from damage.
 
-use pvmem_media::Medium;
+use pvmem_media::Exclusive;
 
 use crate::format::record::{HEADER, Header, LINE, Op, Ops, Prefix};
 use crate::format::superblock::Superblock;
@@ -58,7 +58,7 @@ pub(crate) struct Scan {
 }
 
 /// The medium is at least as long as `superblock` says.
-pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
+pub(crate) fn scan(medium: &Exclusive<'_>, superblock: &Superblock) -> Result<Scan> {
     let mut scan = Scan::default();
     let mut found = Vec::new();
     for segment in superblock.segments() {
@@ -78,12 +78,7 @@ pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
     }
     scan.dropped += (found.len() - scan.records.len()) as u32;
     for record in &found {
-        // SAFETY: the record is inside the log, and whole, so its writer has done with it.
-        let bytes = unsafe {
-            let start = medium.base().add(record.at.0 as usize);
-            std::slice::from_raw_parts(start, record.header.len as usize)
-        };
-        for op in Ops::new(bytes) {
+        for op in Ops::new(medium.bytes(record.span().range())) {
             let Op::Confirm(Prefix { lane, count }) = op else { continue };
             let whole = &scan.end.whole;
             let place = whole.binary_search_by_key(&lane, |prefix| prefix.lane);
@@ -106,23 +101,20 @@ impl Scan {
     /// Adds the whole records of `segment` to `found`, and counts the partial ones.
     fn segment(
         &mut self,
-        medium: &Medium,
+        medium: &Exclusive<'_>,
         segment: Span,
         generation: u64,
         found: &mut Vec<Found>,
     ) -> Result<()> {
         assert!(segment.end().0 <= medium.size());
-        let address = |at: Offset| medium.base().wrapping_add(at.0 as usize);
         let (mut at, mut free, mut torn_bytes, mut doubtful_bytes) = (segment.at, segment.at, 0, 0);
         while at < segment.end() {
-            // SAFETY: the line is mapped, and any bytes are a header. A writer in another process
-            // may be appending here, so the header is copied once, and trusted only under its
-            // checksum.
-            let header = unsafe { address(at).cast::<Header>().read_volatile() };
+            // A writer in another process may be appending here, so the header is copied once, and
+            // trusted only under its checksum.
+            let header: Header = medium.read_shared(at.0);
             let (record, tag) = (Found { at, header }, Header::tag(generation, at));
             let len = u64::from(header.len);
-            // SAFETY: the record is inside the segment.
-            let bytes = || unsafe { std::slice::from_raw_parts(address(at), len as usize) };
+            let bytes = || medium.bytes(record.span().range());
             let fits = || len >= HEADER as u64 && record.span().is_within(segment);
             if header.tag == tag {
                 if fits()

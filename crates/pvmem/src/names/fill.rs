@@ -39,9 +39,9 @@ pub(super) fn put_with<'s>(
             Err(Error::new(ErrorKind::OutOfRange, message))
         }
     };
-    // A copy from the cache costs less than pages that may go unused. A file's view is private.
+    // A copy from the cache costs less than pages that may go unused.
     let is_small = capacity as u64 <= 2 * engine.tuning.logged_extents;
-    if is_small || !engine.home.is_direct() {
+    if is_small || !engine.home.medium.is_view_shared() {
         let mut room = buffer(capacity)?;
         let len = filled(&mut room[..capacity])?;
         put_once(tx, name, &room[..len])?;
@@ -65,7 +65,7 @@ pub(super) fn put_with<'s>(
 /// On a direct medium a second fence costs less than logging pages.
 fn put_once<'s>(tx: &mut Tx<'s>, name: &[u8], data: &[u8]) -> Result<()> {
     let (engine, len) = (tx.engine(), data.len() as u64);
-    if len <= MAX_SMALL || !engine.home.is_direct() {
+    if len <= MAX_SMALL || engine.tuning.syncs_are_dear {
         return tx.put(name, data);
     }
     let mut claim = allocate::reserve(engine, len, PAGE)?;

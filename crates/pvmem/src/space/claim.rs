@@ -104,7 +104,7 @@ impl<'a> Claim<'a> {
     /// Its first `len` bytes to store to and flush, on a direct medium.
     pub(crate) fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
         let (home, at) = (&self.pages.home, self.prepare(0, len as u64).at);
-        assert!(home.is_direct());
+        assert!(home.medium.is_view_shared());
         // SAFETY: as above.
         unsafe { std::slice::from_raw_parts_mut(home.address(at), len) }
     }

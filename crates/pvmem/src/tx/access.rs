@@ -7,6 +7,8 @@
 use std::ops::{Bound, Range};
 use std::ptr::slice_from_raw_parts_mut;
 
+use pvmem_media::short;
+
 use super::arena::Arena;
 use super::granules::Granules;
 use super::pieces::{Piece, Pieces};
@@ -18,7 +20,7 @@ use crate::format::Kind;
 use crate::space::map::Guess;
 use crate::space::{Map, Object};
 use crate::view::ALIGN;
-use crate::{Error, ErrorKind, Result, short};
+use crate::{Error, ErrorKind, Result};
 
 /// A range whose end may be that of its object.
 #[derive(Clone, Copy)]
@@ -275,7 +277,7 @@ fn first_edit(s: &mut Session<'_>, index: usize, len: usize) -> Result<Edits> {
         },
         (true, true) => Edits::InPlace { saved: 0 },
         (false, true) => s.cx.writes.new_pieces(Place::Undo)?,
-        (false, false) if origin == Origin::Extent && s.engine.home.is_direct() => {
+        (false, false) if origin == Origin::Extent && s.engine.home.medium.is_view_shared() => {
             s.cx.writes.new_pieces(Place::Unlogged)?
         }
         (false, false) => s.cx.writes.new_pieces(Place::Private)?,

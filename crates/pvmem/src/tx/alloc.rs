@@ -147,13 +147,11 @@ fn create_extent(
     content: &[Fill<'_>],
     filled: usize,
 ) -> Result<Object> {
-    /// On a file, zeros up to this many wait in memory, in case they are about to be filled in.
-    const LAZY_ZEROS: usize = 256 << 20;
     let (engine, Context { heap, writes, .. }) = (s.engine, &mut *s.cx);
     let mut claim = allocate::reserve(engine, len, PAGE)?;
     let logged = heap.logged_extents + filled as u64;
     let is_logged = !heap.wrote_home && logged <= engine.tuning.logged_extents;
-    let is_lazy = matches!(content, [Fill::Zeros(..=LAZY_ZEROS)]) && !engine.home.is_direct();
+    let is_lazy = matches!(*content, [Fill::Zeros(len)] if len < engine.tuning.lazy_zeros);
     if !is_logged && !is_lazy {
         let mut start = 0;
         for fill in content.iter().filter(|fill| fill.len() > 0) {

@@ -155,7 +155,7 @@ impl Bulk {
         // Growing syncs the file, after which each of these pages would fault and be written again.
         let used = engine.space.pages.ledger().used;
         let (needed, wanted) = match self.claimed {
-            0 if !home.is_direct() => (used, 2 * used),
+            0 if tuning.syncs_are_dear => (used, 2 * used),
             claimed if claimed < 8 * tuning.growth => (0, 0),
             claimed => (2 * len + 4 * SLAB, (32 * claimed).min(256 * tuning.growth + 8 * claimed)),
         };

@@ -24,7 +24,7 @@ pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
     }
     if undo.has_edits() {
         // Logging a few bytes again costs less than a second barrier.
-        let keeps = home.is_direct() && writes.logged > engine.tuning.redone_bytes;
+        let keeps = writes.logged > engine.tuning.redone_bytes;
         undo.encode(home, record, keeps);
         heap.wrote_home |= keeps;
     }
@@ -85,8 +85,9 @@ fn encode_large(
         memory::push(&mut heap.unversioned.unlogged, object.pages())?;
     }
     for piece in pieces.iter().filter(|_| place != Place::Undo) {
-        // SAFETY: the transaction is open.
-        let (start, bytes) = (piece.start as u64, unsafe { piece.bytes() });
+        // SAFETY: the transaction is open, so the bytes of its pieces are live and initialized.
+        let bytes = unsafe { std::slice::from_raw_parts(piece.data, piece.end - piece.start) };
+        let start = piece.start as u64;
         if *origin != Origin::Extent || !write_home(engine, heap, (object, place), (start, bytes))?
         {
             record.push(Op::Write(object.at + start, bytes));

@@ -270,7 +270,7 @@ impl<'s> Tx<'s> {
         let part = Part::new(offset..offset.saturating_add(bytes.len()));
         let to = access::edit::<true>(&mut self.session()?, object.target(), part)?;
         // SAFETY: the part is as long as `bytes`, and nothing borrows from the transaction.
-        unsafe { crate::short::copy(bytes.as_ptr(), to.cast(), bytes.len()) };
+        unsafe { pvmem_media::short::copy(bytes.as_ptr(), to.cast(), bytes.len()) };
         Ok(())
     }
 

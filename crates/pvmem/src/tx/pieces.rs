@@ -15,14 +15,6 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    /// # Safety
-    /// The transaction that made the piece is open, and so its bytes are live and initialized.
-    #[inline(always)]
-    pub(super) unsafe fn bytes(&self) -> &[u8] {
-        // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts(self.data, self.end - self.start) }
-    }
-
     /// The part of this piece inside `range`, which overlaps it.
     #[inline]
     pub(super) fn clip(self, range: &Range<usize>) -> Self {
@@ -39,7 +31,8 @@ impl Piece {
 /// handed out for other ranges stay good.
 #[derive(Default)]
 pub(super) struct Pieces {
-    /// In no order, since a short search with no branch is quickest. They all move to `many` once there are more than [`FEW`].
+    /// In no order, since a short search with no branch is quickest. They all move to `many` once
+    /// there are more than [`FEW`].
     few: Vec<Piece>,
     many: BTreeMap<usize, Piece>,
 }

@@ -40,15 +40,12 @@ impl Undo {
     /// that is read-only to save memory.
     #[inline(never)]
     pub(super) fn plan(&mut self, engine: &Engine, mode: Mode) {
-        let has_epochs = engine.log.has_epochs();
+        let may_join =
+            engine.log.has_epochs() && mode.durability_for(engine, u64::MAX) == Durability::Relaxed;
         self.from = match mode.logging {
-            _ if has_epochs && mode.durability_for(engine, u64::MAX) == Durability::Relaxed => {
-                usize::MAX
-            }
-            _ if engine.home.medium.is_protected() => usize::MAX,
+            _ if may_join || engine.home.medium.is_protected() => usize::MAX,
             Logging::Undo => 0,
-            Logging::Wal if has_epochs => engine.tuning.in_place_from,
-            Logging::Wal => usize::MAX,
+            Logging::Wal => engine.tuning.in_place_from,
         };
     }
 
@@ -177,7 +174,7 @@ pub(super) fn save(
 fn log_saved(engine: &Engine, cx: &mut Context, first: usize) -> Result<()> {
     let (home, Context { undo, record, locks, thread, .. }) = (&engine.home, cx);
     for &Saved { span, .. } in &undo.saved[first..] {
-        match home.is_direct() {
+        match home.medium.is_view_shared() {
             // SAFETY: the span is inside an object that is locked.
             true => record.push(Op::Write(span.at, unsafe { home.bytes(span) })),
             false => home.medium.mark(&mut Default::default(), span.range()),

@@ -13,7 +13,7 @@ fn check_direct(engine: &Engine) -> Result<()> {
     let predicate = "is on the file medium, where a store to memory does not reach the file";
     let refusal =
         || Error::of_store(ErrorKind::Unsupported, predicate).in_store(engine.home.medium.path());
-    if engine.home.is_direct() { Ok(()) } else { Err(refusal()) }
+    if engine.home.medium.is_view_shared() { Ok(()) } else { Err(refusal()) }
 }
 
 /// Makes one of at least `len` zeros. No record covers its bytes, so no replay overwrites what is

@@ -13,7 +13,7 @@ fn the_store_keeps_to_its_layers() {
     assert_layers(
         "crates/pvmem",
         &[
-            &["error", "mode", "savings", "short", "sites", "sync"],
+            &["error", "mode", "savings", "sites", "sync"],
             &["memory", "timer"],
             &["format"],
             &["home", "lock", "tuning"],

@@ -6,7 +6,7 @@
 /// # Safety
 /// As that.
 #[inline(always)]
-pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     /// The first and the last `N` bytes, which are all of them.
     #[inline(always)]
     unsafe fn ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
@@ -28,7 +28,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 
 /// As [`Vec::extend_from_slice`].
 #[inline(always)]
-pub(crate) fn extend(to: &mut Vec<u8>, bytes: &[u8]) {
+pub fn extend(to: &mut Vec<u8>, bytes: &[u8]) {
     to.reserve(bytes.len());
     // SAFETY: the bytes fill the room that was just reserved.
     unsafe {
