@@ -17,6 +17,7 @@ pub struct PrivateCopy {
 impl Medium {
     /// Maps `range` again, unless that is refused, as it is on a device.
     pub fn private_copy(&self, range: Range<u64>) -> Option<PrivateCopy> {
+        assert!(range.end <= self.size());
         // A page that leaves this set afterwards has been written back.
         let marked = Vec::from_iter(self.private().runs(crate::BLOCK));
         let inside =
@@ -29,8 +30,10 @@ impl Medium {
 }
 
 impl PrivateCopy {
-    /// Its first byte.
-    pub fn start(&self) -> *mut u8 {
-        self.view.base().wrapping_add(self.lead)
+    /// Its bytes.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        let (start, len) = (self.view.base().wrapping_add(self.lead), self.view.len() as usize);
+        // SAFETY: the mapping is this copy's own, and lies inside the file.
+        unsafe { std::slice::from_raw_parts_mut(start, len - self.lead) }
     }
 }

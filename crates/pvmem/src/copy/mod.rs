@@ -42,14 +42,7 @@ impl Source<'_> {
         let span = at.span(len);
         let is_inside = span.is_within(Offset(0).to(self.home.length()));
         // SAFETY: the span is inside the store, which does not change while it is a source.
-        is_inside.then(|| unsafe { self.home.0.bytes(span, &self.joined) }).transpose()
-    }
-
-    /// Visits the bytes of `span`, which the map lists, in parts and with no copy.
-    fn walk(&self, span: crate::format::Span, visit: impl FnMut(Offset, &[u8])) {
-        assert!(span.is_within(Offset(0).to(self.home.length())));
-        // SAFETY: as above.
-        unsafe { self.home.walk(span, visit) }
+        is_inside.then(|| Ok(unsafe { &*self.home.locate(span, &self.joined)? })).transpose()
     }
 
     fn node(&self, at: Offset) -> Option<Node<'_>> {

@@ -99,8 +99,11 @@ impl Unnamed {
             match *allocation {
                 Allocation::Extent(object) => {
                     let mut outcome = Ok(());
-                    source.walk(object.at.span(object.len), |at, bytes| {
-                        outcome = outcome.clone().and_then(|()| write(at, bytes));
+                    // Each part lies in one version or in none, so it needs no copy.
+                    home.overlay.walk(object.at.span(object.len), |part, _| {
+                        let bytes = outcome.clone().and_then(|()| source.bytes(part.at, part.len));
+                        outcome =
+                            bytes.and_then(|it| write(part.at, it.expect("the map lists it")));
                     });
                     outcome?
                 }
@@ -115,9 +118,7 @@ impl Unnamed {
                             continue;
                         };
                         for span in [word, object.at.span(object.len)] {
-                            source.walk(span, |at, bytes| {
-                                slab[place(at.span(bytes.len() as u64))].copy_from_slice(bytes)
-                            });
+                            home.copy(span.at, &mut slab[place(span)]);
                         }
                     }
                     write(at, &slab)?

@@ -44,15 +44,16 @@ pub(crate) fn chunk(engine: &Engine, chunk: Chunk, seen: Stamp) -> Result<Option
     }
     // A slot's bytes are always logged, so the zeros must follow the records of its last object.
     engine.log.raise_floor(seen);
-    let (mut record, mut end) = (Record::default(), None);
+    let (mut record, mut end, mut buffer) = (Record::default(), None, ZEROS);
     let is_tabled = map.chunk_state(chunk)? == ChunkWord::Tabled;
     for allocation in is_tabled.then(|| map.allocations(chunk)).into_iter().flatten() {
         let allocation = allocation?;
         end = Some(allocation.pages().end());
         unused_parts(map, allocation, |span| {
             let zeros = &ZEROS[..span.len as usize];
-            // SAFETY: the span is inside a slab or an extent, and no writer is open.
-            if unsafe { engine.home.bytes(span) } != zeros {
+            let now = &mut buffer[..zeros.len()];
+            engine.home.copy(span.at, now);
+            if now != zeros {
                 record.push(Op::Write(span.at, zeros));
             }
             // The smallest log has room for that, on a full disk too.
@@ -77,16 +78,13 @@ fn old_snapshot(engine: &Engine, frozen: &mut Frozen<'_>) -> Result<Option<Holde
 
 /// Checkpoints and makes zeros of the log, unless something holds that off.
 pub(crate) fn log(engine: &Engine) -> Result<Option<Holder>> {
-    let (medium, mut frozen) = (&engine.home.medium, engine.log.freeze());
+    let mut frozen = engine.log.freeze();
     let holder = match old_snapshot(engine, &mut frozen)? {
         None => checkpoint::run(engine, &mut frozen, true)?,
         snapshot => snapshot,
     };
     if holder.is_none() {
-        // SAFETY: the log is empty, and no lane can append to it.
-        unsafe { medium.write_zeros(sites::ERASE, engine.header.current().segments[0].range())? };
-        // Streamed zeros must not land on the records that other threads write next.
-        medium.barrier(sites::ERASE)?;
+        frozen.erase(&engine.home.medium)?;
     }
     Ok(holder)
 }

@@ -198,6 +198,18 @@ impl Record {
         pvmem_media::short::extend(&mut self.0, bytes);
     }
 
+    /// Adds a write to `span`, whose bytes from each offset on `read` gives.
+    pub(crate) fn push_copy(&mut self, span: Span, read: impl Fn(Offset, &mut [u8])) {
+        for at in span.range().step_by(PIECE) {
+            let (len, start) = (PIECE.min((span.end().0 - at) as usize), self.0.len() + 8);
+            if self.has_room(8 + len) {
+                self.0.extend_from_slice(&first_word(code::WRITE, at, len as u64));
+                self.0.resize(start + len, 0);
+                read(Offset(at), &mut self.0[start..]);
+            }
+        }
+    }
+
     #[inline(never)]
     fn write_in_pieces(&mut self, at: Offset, bytes: &[u8]) {
         for (start, piece) in (at.0..).step_by(PIECE).zip(bytes.chunks(PIECE)) {

@@ -65,13 +65,26 @@ impl Home {
         self.medium.base().wrapping_add(at.0 as usize)
     }
 
+    #[inline]
+    pub(crate) fn locate(&self, span: Span) -> *const [u8] {
+        std::ptr::slice_from_raw_parts(self.address(span.at), span.len as usize)
+    }
+
     /// # Safety
     /// `span` lies below the length, and nothing changes it while it is borrowed.
     #[inline]
     pub(crate) unsafe fn bytes(&self, span: Span) -> &[u8] {
         debug_assert!(span.end() <= self.length());
         // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts(self.address(span.at), span.len as usize) }
+        unsafe { &*self.locate(span) }
+    }
+
+    /// Fills `to` with the bytes from `at` on. They are of one moment only if nothing stores to them.
+    #[inline]
+    pub(crate) fn copy(&self, at: Offset, to: &mut [u8]) {
+        assert!(at + to.len() as u64 <= self.length());
+        // SAFETY: the bytes are mapped, and no reference to them is made.
+        unsafe { to.as_mut_ptr().copy_from(self.address(at), to.len()) }
     }
 
     /// Allocation words are read without their writer's lock, so both sides use atomic accesses.

@@ -93,23 +93,16 @@ impl Epoch {
 
     /// Ends the epoch, and returns its record with the stamp that this must follow.
     pub(super) fn take_record(&mut self, latest: View<'_>) -> (Record, Stamp) {
-        let (mut record, mut buffer) = (std::mem::take(&mut self.record), [0; 4096]);
-        let mut log = |span: Span| {
-            let bytes = &mut buffer[..span.len as usize];
-            // SAFETY: the bytes have versions that cannot go home yet, or lie in pages that the epoch
-            // made or freed. Nothing stores to those at home while it is open.
-            unsafe { latest.copy(span.at, bytes) };
-            record.push(Op::Write(span.at, bytes));
-        };
+        let mut record = std::mem::take(&mut self.record);
         self.lines.sort_unstable();
         let mut spans = self.lines.iter().flat_map(|line| runs(*line, self.masks[line])).peekable();
         while let Some(mut run) = spans.next() {
-            while let Some(next) =
-                spans.next_if(|it| it.at == run.end() && run.len + it.len <= 4096)
-            {
+            while let Some(next) = spans.next_if(|next| next.at == run.end()) {
                 run.len += next.len;
             }
-            log(run);
+            // The bytes have versions that cannot go home yet, or lie in pages that the epoch made
+            // or freed. So nothing stores to them at home.
+            record.push_copy(run, |at, to| latest.copy(at, to));
         }
         record.push_counts(&std::mem::take(&mut self.tally));
         self.masks.clear();

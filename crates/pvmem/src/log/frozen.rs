@@ -85,6 +85,14 @@ impl<'a> Frozen<'a> {
         }
     }
 
+    /// Makes zeros of the room that no lane has taken.
+    pub(crate) fn erase(&mut self, medium: &Medium) -> Result<()> {
+        // SAFETY: it holds no record, and no lane can take it meanwhile.
+        unsafe { medium.write_zeros(sites::ERASE, self.room.free().range())? };
+        // Streamed zeros must not land on the records that other threads write next.
+        Ok(medium.barrier(sites::ERASE)?)
+    }
+
     /// Starts a generation.
     pub(crate) fn restart(&mut self, generation: u64, segment: Span) {
         let clock = self.clock();

@@ -80,7 +80,7 @@ impl Log {
 
     /// The bytes of the last segment that no lane has taken.
     pub(crate) fn room(&self) -> u64 {
-        self.room.left()
+        self.room.free().len
     }
 
     /// Whether less than a quarter of the last segment is free.

@@ -27,8 +27,8 @@ impl Room {
         Self { block, state: Mutex::default(), is_low: false.into(), in_use: 0.into() }
     }
 
-    pub(super) fn left(&self) -> u64 {
-        self.state.lock().free.len
+    pub(super) fn free(&self) -> Span {
+        self.state.lock().free
     }
 
     pub(super) fn is_low(&self) -> bool {

@@ -215,8 +215,7 @@ impl InPlace<'_> {
                 Op::Retire(_) => old.push(op),
                 op => home.targets(op, |span| {
                     if !changes.unversioned.contains(span) {
-                        // SAFETY: `changes` proves that no other writer uses these bytes.
-                        old.push(Op::Write(span.at, unsafe { home.bytes(span) }));
+                        old.push_copy(span, |at, to| home.copy(at, to));
                     }
                 }),
             }

@@ -96,16 +96,12 @@ impl Frame {
         self.changes.as_deref().map_or(View::bare(home), |(overlay, _)| View { home, overlay })
     }
 
-    /// # Safety
-    /// `span` lies in an object of this state, in the store at `home`.
+    /// As [`View::locate`]. The bytes of an object of this state stay while the frame is open.
     #[inline(always)]
-    pub(crate) unsafe fn bytes<'a>(&'a self, home: &'a Home, span: Span) -> Result<&'a [u8]> {
-        // SAFETY: what the overlay leaves of the object stays as it is while the frame is open.
-        unsafe {
-            match self.changes.as_deref() {
-                None => Ok(home.bytes(span)),
-                Some((overlay, joined)) => View { home, overlay }.bytes(span, joined),
-            }
+    pub(crate) fn locate(&self, home: &Home, span: Span) -> Result<*const [u8]> {
+        match self.changes.as_deref() {
+            None => Ok(home.locate(span)),
+            Some((overlay, joined)) => View { home, overlay }.locate(span, joined),
         }
     }
 }
@@ -119,8 +115,7 @@ fn add_versions(to: &mut Waiting, before: View<'_>, changes: &Changes<'_>, momen
         let slot = home.slabs.get(at).and_then(|(_, it)| Some(it.slot_around(at)?.span(it.size())));
         let whole = slot.into_iter().chain([ANCHOR]).find(|&it| span.is_within(it)).unwrap_or(span);
         to.write((whole, moment), (at, bytes), |own, all| {
-            // SAFETY: `changes` proves that no other writer uses this object.
-            unsafe { before.copy(whole.at, all) };
+            before.copy(whole.at, all);
             View { home, overlay: own }.overlay_on(whole.at, all);
         });
     };

@@ -132,11 +132,7 @@ impl Committed {
                 self.lent.push(span);
                 Ok(piece.part(span).as_ptr())
             }
-            Some(_) => {
-                let joined = self.joined.get_or_insert_default();
-                // SAFETY: the span is locked, so only the overlay's versions can yet be stored to it.
-                Ok(unsafe { view.bytes(span, joined) }?.as_ptr())
-            }
+            Some(_) => Ok(view.locate(span, self.joined.get_or_insert_default())?.cast()),
         }
     }
 }

@@ -35,9 +35,8 @@ pub(super) fn load<const PREFETCH: bool>(
     };
     let range = part.within(&object)?;
     let span = object.borrowed_for(&range);
-    // SAFETY: the span is inside an object of the frame's state.
-    let bytes = unsafe { frame.bytes(home, span)? };
-    Ok(&raw const bytes[range.start - (span.at - object.at) as usize..][..range.len()])
+    let start = frame.locate(home, span)?.cast::<u8>().wrapping_sub((span.at - object.at) as usize);
+    Ok(std::ptr::slice_from_raw_parts(start.wrapping_add(range.start), range.len()))
 }
 
 /// The live object that `target` names. Its slab is quicker to find the next time.

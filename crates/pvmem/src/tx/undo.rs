@@ -63,8 +63,7 @@ impl Undo {
                 home.medium.flush(sites::IN_PLACE_FLUSH, span.range());
                 record.push(Op::Keep(span));
             } else {
-                // SAFETY: the span is inside an object that is locked.
-                record.push(Op::Write(span.at, unsafe { home.bytes(span) }));
+                record.push_copy(span, |at, to| home.copy(at, to));
             }
         }
     }
@@ -175,8 +174,7 @@ fn log_saved(engine: &Engine, cx: &mut Context, first: usize) -> Result<()> {
     let (home, Context { undo, record, locks, thread, .. }) = (&engine.home, cx);
     for &Saved { span, .. } in &undo.saved[first..] {
         match home.medium.is_view_shared() {
-            // SAFETY: the span is inside an object that is locked.
-            true => record.push(Op::Write(span.at, unsafe { home.bytes(span) })),
+            true => record.push_copy(span, |at, to| home.copy(at, to)),
             false => home.medium.mark(&mut Default::default(), span.range()),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ptr;
 
 use pvmem_media::PrivateCopy;
 
@@ -23,7 +24,8 @@ pub(crate) struct Joined(Mutex<Copies>);
 
 #[derive(Default)]
 struct Copies {
-    by_span: BTreeMap<(Offset, u64), Copy>,
+    /// Each with the address of its bytes, which do not move with it.
+    by_span: BTreeMap<(Offset, u64), (Copy, usize)>,
     mapped: usize,
 }
 
@@ -33,51 +35,46 @@ enum Copy {
 }
 
 impl Joined {
-    /// Safety: as [`View::bytes`].
+    /// As [`View::locate`].
     #[cold]
-    pub(super) unsafe fn get(&self, view: View<'_>, span: Span) -> Result<&[u8]> {
+    pub(super) fn get(&self, view: View<'_>, span: Span) -> Result<*const [u8]> {
         let Copies { by_span, mapped } = &mut *self.0.lock();
-        let copy = match by_span.entry((span.at, span.len)) {
+        let (_, start) = match by_span.entry((span.at, span.len)) {
             Entry::Occupied(copy) => copy.into_mut(),
             Entry::Vacant(place) => {
                 let is_large = span.len >= MAPPED_FROM && *mapped < MOST_MAPPED;
                 let mapping = is_large.then(|| view.medium.private_copy(span.range())).flatten();
                 *mapped += usize::from(mapping.is_some());
-                // SAFETY: the caller's promise.
-                place.insert(unsafe { Copy::new(view, span, mapping)? })
+                let mut copy = match mapping {
+                    Some(mapping) => Copy::Mapped(mapping),
+                    None => Copy::Heap(memory::zeros((span.len as usize).div_ceil(ALIGN) + 1)?),
+                };
+                let start = copy.fill(view, span).as_ptr().expose_provenance();
+                place.insert((copy, start))
             }
         };
-        let start = match copy {
-            Copy::Heap(blocks) => {
-                blocks.as_ptr().cast::<u8>().wrapping_add(span.at.0 as usize % ALIGN)
-            }
-            Copy::Mapped(mapping) => mapping.start(),
-        };
-        // SAFETY: a filled copy neither changes nor moves while `self` is borrowed.
-        Ok(unsafe { std::slice::from_raw_parts(start, span.len as usize) })
+        Ok(ptr::slice_from_raw_parts(ptr::with_exposed_provenance(*start), span.len as usize))
     }
 }
 
 impl Copy {
-    /// Safety: as [`View::bytes`].
-    unsafe fn new(view: View<'_>, span: Span, mapping: Option<PrivateCopy>) -> Result<Self> {
-        let (lead, len) = (span.at.0 as usize % ALIGN, span.len as usize);
-        let Some(mapping) = mapping else {
-            let mut blocks = memory::zeros((lead + len).div_ceil(ALIGN))?;
-            // SAFETY: the caller's promise.
-            unsafe {
-                view.copy(span.at, &mut bytemuck::cast_slice_mut(&mut blocks)[lead..][..len])
-            };
-            return Ok(Self::Heap(blocks));
+    fn fill(&mut self, view: View<'_>, span: Span) -> &[u8] {
+        let (bytes, stale) = match self {
+            Self::Heap(blocks) => {
+                let lead = span.at.0 as usize % ALIGN;
+                (&mut bytemuck::cast_slice_mut(blocks)[lead..], vec![span.range()])
+            }
+            // The other pages follow the medium, where these bytes of theirs do not change.
+            Self::Mapped(mapping) => {
+                let mut stale = std::mem::take(&mut mapping.stale);
+                stale.extend(view.overlay.pieces_in(span).map(|piece| piece.span.range()));
+                (mapping.bytes_mut(), stale)
+            }
         };
-        // The other pages follow the medium, where these bytes of theirs do not change.
-        let versions = view.overlay.pieces_in(span).map(|piece| piece.span.range());
-        for part in versions.chain(mapping.stale.iter().cloned()) {
+        for part in stale {
             let part = Offset(part.start).max(span.at).to(Offset(part.end).min(span.end()));
-            let to = mapping.start().wrapping_add((part.at - span.at) as usize);
-            // SAFETY: the part is inside the new mapping, and the caller promises the rest.
-            unsafe { view.copy(part.at, std::slice::from_raw_parts_mut(to, part.len as usize)) };
+            view.copy(part.at, &mut bytes[(part.at - span.at) as usize..][..part.len as usize]);
         }
-        Ok(Self::Mapped(mapping))
+        bytes
     }
 }

@@ -28,40 +28,25 @@ impl<'a> View<'a> {
         Self { home, overlay: &NONE }
     }
 
-    /// Visits the bytes of `span` in parts, from its end.
-    ///
-    /// # Safety
-    /// `span` lies below the length, and what the overlay leaves of it does not change at home.
-    pub(crate) unsafe fn walk(self, span: Span, mut visit: impl FnMut(Offset, &'a [u8])) {
-        self.overlay.walk(span, |part, piece| {
-            // SAFETY: the caller's promise.
-            visit(
-                part.at,
-                piece.map_or_else(|| unsafe { self.home.bytes(part) }, |it| it.part(part)),
-            )
+    /// Fills `to` with the bytes from `at` on, as [`Home::copy`] does.
+    pub(crate) fn copy(self, at: Offset, to: &mut [u8]) {
+        self.overlay.walk(at.span(to.len() as u64), |part, piece| {
+            let to = &mut to[(part.at - at) as usize..][..part.len as usize];
+            match piece {
+                Some(piece) => to.copy_from_slice(piece.part(part)),
+                None => self.home.copy(part.at, to),
+            }
         });
     }
 
-    /// Fills `to` with the bytes from `at` on. Safety: as [`View::walk`].
-    pub(crate) unsafe fn copy(self, at: Offset, to: &mut [u8]) {
-        let span = at.span(to.len() as u64);
-        let copy = |part, bytes: &[u8]| {
-            to[(part - at) as usize..][..bytes.len()].copy_from_slice(bytes);
-        };
-        // SAFETY: the caller's promise.
-        unsafe { self.walk(span, copy) }
-    }
-
-    /// The bytes of `span` as one slice. Safety: as [`View::walk`], for as long as that is borrowed.
+    /// Where the bytes of `span` lie in one piece: at home, in the overlay or in `joined`. They stay
+    /// there while those two live, and while the home does not change under the overlay.
     #[inline]
-    pub(crate) unsafe fn bytes(self, span: Span, joined: &'a Joined) -> Result<&'a [u8]> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.overlay.last_in(span) {
-                None => Ok(self.home.bytes(span)),
-                Some(piece) if span.is_within(piece.span) => Ok(piece.part(span)),
-                Some(_) => joined.get(self, span),
-            }
+    pub(crate) fn locate(self, span: Span, joined: &Joined) -> Result<*const [u8]> {
+        match self.overlay.last_in(span) {
+            None => Ok(self.home.locate(span)),
+            Some(piece) if span.is_within(piece.span) => Ok(piece.part(span)),
+            Some(_) => joined.get(self, span),
         }
     }
 

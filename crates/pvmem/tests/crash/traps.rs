@@ -108,9 +108,8 @@ fn a_slot_freed_in_an_epoch_keeps_its_bytes_until_the_epoch_closes() {
 }
 
 #[test]
-fn bytes_that_an_epoch_saves_twice_roll_back_to_the_older() {
+fn bytes_that_an_epoch_changes_twice_are_the_latest_or_the_oldest() {
     let edit = |at, len| relaxed([Action::Edit(0, at, data(len))]);
-    // The long edit pushes the first one's line out of the lane's memory.
     let steps = [edit(100, 50), edit(120, 51), edit(1000, 9000), edit(100, 52), Step::Sync];
     survives(&[commit([Action::Alloc(0, 20_000)], Logging::Wal)], &steps);
 }
