@@ -165,7 +165,12 @@ fn finish_on_file(
         drain::between_commits(engine);
         home.medium.check_named()?;
     }
-    if home.medium.private_bytes() > tuning.private_bytes.max(home.length().0 / 256) {
+    let most = match home.medium.is_protected() {
+        // The process has a limit, and the next transaction may need this memory.
+        true => tuning.private_bytes / 8,
+        false => tuning.private_bytes.max(home.length().0 / 256),
+    };
+    if home.medium.private_bytes() > most {
         engine.space.pages.request_checkpoint();
     }
     Ok(())

@@ -38,6 +38,8 @@ impl Child {
             .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"])
             .args(["--nocapture", "--quiet"])
             .env(ARGUMENT, argument)
+            // Running out of memory for a backtrace would hang it.
+            .env("RUST_BACKTRACE", "0")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
