@@ -35,11 +35,13 @@ pub(super) fn abort(s: &mut Session<'_>) {
     let (engine, cx) = (s.engine, &mut *s.cx);
     if !engine.home.medium.is_inherited() {
         // A lock taken after the last old image may carry a later stamp, which must not fall.
-        let seen = cx.locks.seen;
+        let (seen, runs_again) = (cx.locks.seen, cx.locks.is_losing());
         cx.committed.clear();
         release(engine, cx, cx.undo.stamp.map(|stamp| stamp.max(seen)), false);
-        // The caller may act on what it read. A failure is the next commit's to report.
-        let _ = engine.log.wait_durable(seen);
+        if !runs_again {
+            // The caller may act on what it read. A failure is the next commit's to report.
+            let _ = engine.log.wait_durable(seen);
+        }
     }
 }
 

@@ -235,6 +235,28 @@ fn commits_that_wait_together_share_a_sync_even_on_one_object() {
 }
 
 #[test]
+fn a_transaction_that_conflicts_runs_again_without_waiting_for_a_sync() {
+    let place = Place::new(false);
+    let (gate, store) = Gate::store(&place);
+    let (cells, mut holder) = (cells(&store, 2), store.begin(TxOptions::new()).unwrap());
+    add_one(&mut holder, cells[1]).unwrap();
+    gate.set_closed(true);
+    let ops = gate.ops.load(SeqCst);
+    thread::scope(|scope| {
+        let first = scope.spawn(|| store.write(|tx| add_one(tx, cells[0])).unwrap());
+        // It has let its lock go before it writes its record.
+        wait_until(|| gate.ops.load(SeqCst) > ops);
+        let read_and_lose = || {
+            let mut tx = store.begin(TxOptions::new()).unwrap();
+            (number(&tx, cells[0]).unwrap(), add_one(&mut tx, cells[1]).unwrap_err().kind())
+        };
+        assert_eq!(scope.spawn(read_and_lose).join().unwrap(), (1, ErrorKind::Conflict));
+        assert!(!first.is_finished());
+        gate.set_closed(false);
+    });
+}
+
+#[test]
 fn a_reader_sees_a_durable_commit_only_after_its_sync_and_a_buffered_one_at_once() {
     let place = Place::new(false);
     let (gate, store) = Gate::store(&place);
