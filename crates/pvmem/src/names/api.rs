@@ -112,7 +112,7 @@ impl Tx<'_> {
     }
 
     /// Sets whether the object `name` is write-protected. While it is, changing, replacing,
-    /// renaming or deleting it fails with [`Protected`](ErrorKind::Protected).
+    /// renaming or deleting it fails with [`Protected`](crate::ErrorKind::Protected).
     pub fn set_protected(&mut self, name: impl AsRef<[u8]>, protected: bool) -> Result<()> {
         let entry = history::existing(self, name.as_ref())?;
         let flags = entry.header.flags & !PROTECTED | if protected { PROTECTED } else { 0 };
@@ -225,7 +225,7 @@ impl Tx<'_> {
         write::rename_in(self, from.as_ref(), to.as_ref(), true)
     }
 
-    /// As [`rename`](Tx::rename), but fails with [`Exists`](ErrorKind::Exists) if `to` is taken.
+    /// As [`rename`](Tx::rename), but fails with [`Exists`](crate::ErrorKind::Exists) if `to` is taken.
     pub fn rename_new(&mut self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
         write::rename_in(self, from.as_ref(), to.as_ref(), false)
     }

@@ -26,7 +26,7 @@ pub(super) struct Shared {
 
 /// A transaction, as far as it reads. What it has read cannot change until it ends.
 ///
-/// It stays on the thread that began it. A [`Snapshot`] is one that need not.
+/// It stays on the thread that began it. A [`Snapshot`](crate::Snapshot) is one that need not.
 pub struct ReadTx<'s> {
     shared: &'s Shared,
     source: Source<'s>,
