@@ -95,7 +95,9 @@ impl Machine {
 
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.args("-accel tcg -nic none -nodefaults -display none -no-reboot".split(' '));
-        qemu.args(["-machine", "q35,nvdimm=on,sata=off,smbus=off", "-cpu", "max"]);
+        qemu.args(["-machine", "q35,nvdimm=on,sata=off,smbus=off"]);
+        // With the first two a guest clears and copies memory by the byte, which is slow to emulate.
+        qemu.args(["-cpu", "max,erms=off,fsrm=off,la57=off"]);
         qemu.arg("-kernel").arg(self.kernel.dir.join("vmlinux")).arg("-initrd").arg(initramfs);
         let mut option = |name: &str, value: String| _ = qemu.arg(name).arg(value);
         option("-append", self.command_line());

@@ -38,7 +38,8 @@ impl Kernel {
         cmd!(sh, "cp -RpuT {sources} {dir}").quiet().run()?;
         let headers = self.headers();
         let jobs = std::thread::available_parallelism()?.to_string();
-        let options = ["CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-Werror", "PVMEM_FOR_GUEST=1"];
+        let options =
+            ["CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-Werror -g0", "PVMEM_FOR_GUEST=1"];
         let make =
             cmd!(sh, "make -s -j{jobs} -C {headers} M={dir} {options...} {extra...} modules");
         let made = make.quiet().ignore_status().output()?;

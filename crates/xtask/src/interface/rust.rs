@@ -15,7 +15,7 @@ pub fn api(pages: &Path) -> Result<String> {
     let part = Regex::new(
         r#"(?s)<h2 id="([^"]*)"|<(pre|h3|h4) class="(?:rust item-decl|code-header)">(.*?)</(?:pre|h3|h4)>"#,
     )?;
-    let tag = Regex::new(r"<[^>]*>|ⓘ")?;
+    let tag = Regex::new(r"<[^>]*>|ⓘ|Show \d+ (fields|variants)")?;
     let text = |html: &str| {
         let plain = tag.replace_all(&html.replace("<div", " <div"), "").into_owned();
         let line = one_line(&html_escape::decode_html_entities(&plain));
