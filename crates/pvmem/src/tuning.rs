@@ -78,7 +78,7 @@ impl Tuning {
         tracked_lines: 1 << 16,
         in_place_from: 64 << 10,
         large_record: 4 << 20,
-        bulk_slabs: 16,
+        bulk_slabs: 4,
         bulk_memory: 64 << 20,
         private_bytes: 32 << 20,
         retired_bytes: 16 << 20,
