@@ -71,24 +71,28 @@ impl<'s> ReadTx<'s> {
     /// lets their waits for memory overlap. It takes no lock, and any reference is harmless.
     #[inline]
     pub fn prefetch(&self, object: RawRef, range: Range<usize>) {
-        self.prefetch_at(object.target().at, range);
-    }
-
-    #[inline]
-    pub(crate) fn prefetch_at(&self, at: Offset, range: Range<usize>) {
         /// More would push out what the hint is for.
         const MOST: usize = 4096;
-        let engine = self.engine();
-        let mut start = engine.home.address(at);
-        Map::bare(&engine.home).guess_slot(at);
+        let (Engine { home, locks, .. }, at) = (&**self.engine(), object.target().at);
+        Map::bare(home).guess_slot(at);
+        locks.prefetch(at);
+        access::prefetch_lines(home.address(at).wrapping_add(range.start), range.len().min(MOST));
+    }
+
+    /// As [`ReadTx::prefetch`], for one of the store's own objects.
+    #[inline]
+    pub(crate) fn prefetch_at(&self, at: Offset, range: Range<usize>) {
+        let Engine { home, locks, .. } = &**self.engine();
+        let mut start = home.address(at);
+        Map::bare(home).guess_slot(at);
         if let Source::Locks(context) = self.source {
             let bulk = &context.borrow().heap.bulk;
-            match bulk.as_ref().and_then(|bulk| bulk.address(&engine.home.geometry, at)) {
+            match bulk.as_ref().and_then(|bulk| bulk.address(&home.geometry, at)) {
                 Some(in_bulk) => start = in_bulk,
-                None => engine.locks.prefetch(at),
+                None => locks.prefetch(at),
             }
         }
-        access::prefetch_lines(start.wrapping_add(range.start), range.len().min(MOST));
+        access::prefetch_lines(start.wrapping_add(range.start), range.len());
     }
 
     /// The store's hash seed.
