@@ -12,15 +12,20 @@ const RUSTFLAGS: &str = "--cfg fuzzing -Cpasses=sancov-module \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
     -Cllvm-args=-sanitizer-coverage-pc-table";
 
-/// Lints the targets, and runs each briefly.
+pub fn lint(sh: &Shell) -> Result<()> {
+    let _dir = sh.push_dir("fuzz");
+    cmd!(sh, "cargo fmt --check").run()?;
+    let clippy = cmd!(sh, "cargo clippy --locked --no-default-features -- -D warnings");
+    Ok(clippy.env("RUSTFLAGS", "--cfg fuzzing").run()?)
+}
+
+/// Runs each target briefly.
 pub fn test(sh: &Shell) -> Result<()> {
     let _dir = sh.push_dir("fuzz");
     let _flags = sh.push_env("RUSTFLAGS", RUSTFLAGS);
     // Naming a target keeps the flags off build scripts, which have no libFuzzer to link to.
     let host = cmd!(sh, "rustc --print host-tuple").read()?;
     let common = ["--locked", "--target", &host];
-    cmd!(sh, "cargo fmt --check").run()?;
-    cmd!(sh, "cargo clippy {common...} --no-default-features -- -D warnings").run()?;
     cmd!(sh, "cargo build {common...}").run()?;
     sh.create_dir("artifacts")?;
     for (target, runs) in TARGETS {

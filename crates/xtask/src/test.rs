@@ -36,13 +36,13 @@ const STEPS: &[Step] = &[
     ("tests", tests),
     ("lmdb", lmdb),
     ("interface", interface::compare),
-    ("fuzz", fuzz::test),
+    ("fuzz-lint", fuzz::lint),
     ("guest", vm::test),
 ];
 
 /// In a whole run these go on beside the others, whose builds and tests often leave a core idle.
 /// Their low priority keeps them to those gaps. None builds in the workspace's own target directory.
-const ASIDE: [&str; 3] = ["module-lint", "module-sim", "fuzz"];
+const ASIDE: [&str; 3] = ["module-lint", "module-sim", "fuzz-lint"];
 
 /// A whole run is mostly first builds, which these make cheaper. `.ci/run` sets them too, so that
 /// this program's own build is shared.
@@ -55,6 +55,7 @@ const FIRST_BUILDS: [(&str, &str); 3] = [
 /// What `--full` adds.
 const FULL_STEPS: &[Step] = &[
     ("full-size", full_size),
+    ("fuzz", fuzz::test),
     ("module-full", module::simulate_full),
     ("guest-full", vm::test_full),
 ];
