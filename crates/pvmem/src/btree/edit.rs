@@ -356,7 +356,7 @@ fn rebuild(
     let (level, is_full) = (node.header.level, splice.packed_len(node) + SLACK > node.bytes.len());
     let is_append = splice.at == node.count();
     // The cells of an index are small, and moving them would cost more than it saves.
-    if let Some(parent) = parent.filter(|_| is_full && level == 0 && (tree.id != 0 || is_append))
+    if let Some(parent) = parent.filter(|_| is_full && level == 0 && tree.id != 0)
         && let Some(shared) = share(tx, own, splice, parent, later)?
     {
         return Ok(Some(shared));
@@ -367,8 +367,13 @@ fn rebuild(
     let (child, insert) = if !is_full || cells.len() < 2 + rising {
         (later.rewrite(tx, own, first, &cells)?, None)
     } else {
-        // Keys that arrive in order leave full nodes behind them.
-        let count = if is_append { cells.len() } else { half(&cells) };
+        // Keys that arrive in order leave full nodes behind them. An index, whose leaves do not
+        // share, keeps room for a few more.
+        let count = match is_append {
+            true if tree.id == 0 => cells.len() * 13 / 16,
+            true => cells.len(),
+            false => half(&cells),
+        };
         let (left, right) = cells.split_at(count.clamp(1, cells.len() - 1 - rising));
         let (separator, right) = match right[0].value {
             Value::Link(child) if level > 0 => {
@@ -379,8 +384,11 @@ fn rebuild(
                 create(tx, 0, first, right)?,
             ),
         };
-        let left =
-            if is_append && level == 0 { at } else { later.rewrite(tx, own, first, left)? };
+        let left = if is_append && level == 0 && left.len() == node.count() {
+            at
+        } else {
+            later.rewrite(tx, own, first, left)?
+        };
         (left, Some((separator.to_vec().into(), Value::Link(right))))
     };
     let splice = Splice {
