@@ -47,6 +47,11 @@ impl Race<'_> {
         self.scratch.path()
     }
 
+    /// Opens a store on the contest's medium, for a row that has no peer.
+    pub fn open(&self, path: &Path, options: pvmem::Options) -> Result<pvmem::Store> {
+        self.place.open(path, options)
+    }
+
     /// Starts sides with new stores. Each is a name, and a file in `c/` or a name that
     /// [`super::sides`] or `benches/peers` knows.
     pub fn enter(&mut self, shape: Shape, sides: &[(&str, &str)]) -> Result<()> {

@@ -71,13 +71,13 @@ fn put(on: On) -> (u64, u64) {
 #[test]
 fn a_wal_update_costs_one_barrier_and_little_more_than_its_bytes() {
     let costs = |on| [1, 4, 16].map(|count| update(on, Logging::Wal, count));
-    assert_eq!([costs(On::Direct), costs(On::File)], [[(1, 128), (1, 320), (1, 1216)]; 2]);
+    assert_eq!([costs(On::Direct), costs(On::File)], [[(1, 128), (1, 384), (1, 1280)]; 2]);
 }
 
 #[test]
 fn an_undo_update_costs_a_fence_for_each_range_and_one_more_or_two_if_it_is_large() {
     let costs = [1, 4, 16].map(|count| update(On::Direct, Logging::Undo, count));
-    assert_eq!(costs, [(2, 256), (5, 832), (18, 3392)]);
+    assert_eq!(costs, [(2, 256), (5, 896), (18, 3584)]);
 }
 
 #[test]

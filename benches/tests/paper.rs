@@ -81,7 +81,7 @@ fn appends_on_a_direct_medium_make_no_system_call() {
     let ([stock, ours], [more_stock, more_ours]) =
         (calls("--operations=2000"), calls("--operations=6000"));
     assert!(more_stock - stock >= 2 * 4000, "a write and a sync each: {stock}, {more_stock}");
-    assert!(more_ours - ours < 20, "only the heap and the store grow: {ours}, {more_ours}");
+    assert!(more_ours - ours < 4000 / 100, "only the heap and the store grow: {ours}, {more_ours}");
 }
 
 #[test]

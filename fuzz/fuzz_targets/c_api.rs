@@ -66,6 +66,7 @@ enum TxCall {
     Rename(Name, Name),
     List(Name, Name, Size),
     Pin(Name),
+    Range(Name, Number, Number),
     Alloc(Number),
     Load(Pick, Number, Number),
     Edit(Pick, Number, Number),
@@ -265,6 +266,16 @@ impl Program {
                     if ok(pvmem_pin(tx, text(name), &mut pin, &mut data, &mut len)) {
                         self.pin_handles.push(pin);
                         self.pins.push((pin, data, bytes(data, len).to_vec()));
+                    }
+                }
+                TxCall::Range(name, off, part) => {
+                    let (off, part) = (off.get(), part.get());
+                    let read = ok(pvmem_get_range(tx, text(name), off, part, &mut data));
+                    let read = read.then(|| bytes(data, part).to_vec());
+                    if ok(pvmem_pin_lazily(tx, text(name), &mut pin, &mut len)) {
+                        let pinned = ok(pvmem_pinned_range(pin, off, part, &mut data));
+                        assert!(pinned.then(|| bytes(data, part)) == read.as_deref());
+                        assert!(ok(pvmem_unpin(pin)));
                     }
                 }
                 TxCall::Alloc(len) => {

@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arbitrary::Arbitrary;
-use pvmem::{Durability, ErrorKind, Logging, Pinned, RawRef, Result, Store, Tx, TxOptions};
+use pvmem::{
+    Durability, ErrorKind, Logging, Pinned, RawRef, ReadTx, Result, Snapshot, Store, Tx, TxOptions,
+};
+use pvmem_fuzz::image::{EMPTY, IMAGES, OLD};
 use pvmem_fuzz::input::{Name, Size, few, rest};
 use pvmem_fuzz::tables::{self, Table, Tables};
 use pvmem_fuzz::{Scratch, options};
@@ -14,6 +17,8 @@ use pvmem_fuzz::{Scratch, options};
 #[derive(Arbitrary, Debug)]
 struct Input {
     direct: bool,
+    /// Whether the store starts as a sample of format 1, and so gains its sums meanwhile.
+    old: u8,
     bounded: bool,
     #[arbitrary(with = rest)]
     steps: Vec<Step>,
@@ -23,7 +28,7 @@ struct Input {
 enum Step {
     Transaction {
         undo: bool,
-        buffered: bool,
+        durability: u8,
         end: End,
         #[arbitrary(with = few)]
         calls: Vec<Call>,
@@ -32,6 +37,7 @@ enum Step {
     Unpin,
     OpenReader,
     CloseReader,
+    ToggleSnapshot,
     Checkpoint,
     Compact,
     Backup,
@@ -56,11 +62,13 @@ enum Call {
     Rename(Name, Name),
     Delete(Name),
     Get(Name),
+    GetRange(Name, Size, Size),
     List(Name),
     Alloc(Size),
     AllocFrom(Size),
     Load(u8, Size, Size),
     Edit(u8, Size, Size),
+    Overwrite(u8, Size, Size),
     Free(u8),
     LoadAnything(u64),
     Table(Table, tables::Call),
@@ -72,6 +80,8 @@ enum Call {
 struct Model {
     named: BTreeMap<Vec<u8>, Vec<u8>>,
     unnamed: Vec<(RawRef, Vec<u8>)>,
+    /// How many other unnamed objects the store came with.
+    strangers: u64,
     tables: Tables,
 }
 
@@ -81,6 +91,20 @@ fn part(len: usize, start: Size, most: Size) -> Range<usize> {
 }
 
 impl Model {
+    /// That of a store which has `objects`, no tables, and names that refuse no change.
+    fn of(store: &Store, objects: &[RawRef]) -> Result<Self> {
+        let names = store.read(|tx| tx.list("").map(|name| Ok(name?.to_vec())).collect())?;
+        let (named, tx) = (Vec::<_>::into_iter(names), store.snapshot()?);
+        let with_bytes = |name: Vec<u8>| Ok((name.clone(), tx.get(name)?.unwrap().to_vec()));
+        let unnamed = objects.iter().map(|&object| Ok((object, tx.load(object, ..)?.to_vec())));
+        Ok(Self {
+            named: named.map(with_bytes).collect::<Result<_>>()?,
+            unnamed: unnamed.collect::<Result<_>>()?,
+            strangers: store.stat()?.unnamed_objects - objects.len() as u64,
+            tables: Tables::default(),
+        })
+    }
+
     fn call(&mut self, tx: &mut Tx<'_>, call: Call) -> Result<()> {
         let count = self.unnamed.len();
         match call {
@@ -123,6 +147,12 @@ impl Model {
             Call::Get(name) => {
                 assert!(tx.get(name.bytes())? == self.named.get(&name.bytes()).map(Vec::as_slice));
             }
+            Call::GetRange(name, start, most) => {
+                let Some(bytes) = self.named.get(&name.bytes()) else { return Ok(()) };
+                let (range, pin) = (part(bytes.len(), start, most), tx.pin_lazily(name.bytes())?);
+                assert!(*pin.unwrap().get(range.clone())? == bytes[range.clone()]);
+                assert!(tx.get_range(name.bytes(), range.clone())? == Some(&bytes[range]));
+            }
             Call::List(first) => {
                 let expected = self.named.range(first.bytes()..).map(|(name, _)| name);
                 assert!(tx.list_from("", first.bytes()).map(Result::unwrap).eq(expected));
@@ -131,7 +161,15 @@ impl Model {
             Call::AllocFrom(size) => {
                 self.unnamed.push((tx.alloc_from(&size.bytes())?, size.bytes()))
             }
-            Call::Load(..) | Call::Edit(..) | Call::Free(_) if count == 0 => {}
+            Call::Load(..) | Call::Edit(..) | Call::Overwrite(..) | Call::Free(_) if count == 0 => {
+            }
+            Call::Overwrite(n, start, most) => {
+                let (object, bytes) = &mut self.unnamed[usize::from(n) % count];
+                let range = part(bytes.len(), start, most);
+                let new = &most.bytes()[..range.len()];
+                tx.overwrite(*object, range.start, new)?;
+                bytes[range].copy_from_slice(new);
+            }
             Call::Load(n, start, most) => {
                 let (object, bytes) = &self.unnamed[usize::from(n) % count];
                 let range = part(bytes.len(), start, most);
@@ -154,6 +192,7 @@ impl Model {
                 let object = RawRef::from_bits(bits);
                 let expected = match self.unnamed.iter().find(|(live, _)| *live == object) {
                     Some((_, bytes)) => Ok(&bytes[..]),
+                    None if self.strangers > 0 => return Ok(()),
                     None => Err(ErrorKind::BadRef),
                 };
                 assert!(tx.load(object, ..).map_err(|error| error.kind()) == expected);
@@ -172,8 +211,11 @@ impl Model {
     fn compare(&self, store: &Store) {
         let report = store.check().unwrap();
         assert_eq!(report.problems, []);
-        assert_eq!(report.unnamed_objects, self.unnamed.len() as u64);
-        let tx = store.begin(TxOptions::new().read_only(true)).unwrap();
+        assert_eq!(report.unnamed_objects, self.unnamed.len() as u64 + self.strangers);
+        self.compare_with(&store.snapshot().unwrap());
+    }
+
+    fn compare_with(&self, tx: &ReadTx<'_>) {
         assert!(tx.list("").map(Result::unwrap).eq(self.named.keys()));
         for (name, bytes) in &self.named {
             assert!(tx.get(name).unwrap() == Some(bytes));
@@ -181,7 +223,7 @@ impl Model {
         for (object, bytes) in &self.unnamed {
             assert!(tx.load(*object, ..).unwrap() == bytes);
         }
-        self.tables.compare(&tx);
+        self.tables.compare(tx);
     }
 
     fn compare_after_crash(&self, store: &Store, direct: bool) {
@@ -201,12 +243,16 @@ fn succeeds(outcome: Result<()>) -> bool {
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
-    let Input { direct, bounded, steps } = input;
-    let scratch = Scratch::default();
+    let Input { direct, old, bounded, steps } = input;
+    let (scratch, image) = (Scratch::default(), &IMAGES[if old % 8 == 7 { OLD } else { EMPTY }]);
+    image.write(&scratch.path("store"));
     let options = options(direct).max_size(if bounded { 1 << 20 } else { 16 << 20 });
     let open =
         |read_only| options.clone().read_only(read_only).open(scratch.path("store")).unwrap();
-    let (mut store, mut model) = (open(false), Model::default());
+    let mut store = open(false);
+    let mut model = Model::of(&store, &image.objects).unwrap();
+    let mut snapshot: Option<(Snapshot, Model)> = None;
+    let end_snapshot = |(snapshot, seen): (Snapshot, Model)| seen.compare_with(&snapshot);
     let mut pins: Vec<(Pinned, Vec<u8>)> = Vec::new();
     let mut reader: Option<(Store, Model)> = None;
     let unpin = |(pinned, bytes): (Pinned, Vec<u8>)| assert!(*pinned == bytes);
@@ -214,10 +260,14 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
 
     for step in steps {
         match step {
-            Step::Transaction { undo, buffered, end, calls } => {
+            Step::Transaction { undo, durability, end, calls } => {
+                use Durability::{Buffered, Durable, Relaxed};
                 let how = TxOptions::new()
                     .logging(if undo { Logging::Undo } else { Logging::Wal })
-                    .durability(if buffered { Durability::Buffered } else { Durability::Durable });
+                    .durability([Durable, Buffered, Relaxed][usize::from(durability % 3)]);
+                if matches!(end, End::CrashBefore) {
+                    store.sync().unwrap();
+                }
                 let (mut tx, mut next) = (store.begin(how).unwrap(), model.clone());
                 calls.into_iter().for_each(|call| _ = succeeds(next.call(&mut tx, call)));
                 if matches!(end, End::CrashBefore) {
@@ -227,6 +277,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
                     model = next;
                 }
                 if matches!(end, End::CrashAfter) {
+                    store.sync().unwrap();
                     model.compare_after_crash(&store, direct);
                 }
             }
@@ -237,13 +288,19 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             }
             Step::Unpin => pins.pop().into_iter().for_each(unpin),
             Step::OpenReader if direct => {}
+            Step::ToggleSnapshot => match snapshot.take() {
+                Some(open) => end_snapshot(open),
+                None => snapshot = Some((store.snapshot().unwrap(), model.clone())),
+            },
             Step::OpenReader => {
+                store.sync().unwrap();
                 reader.replace((open(true), model.clone())).into_iter().for_each(close)
             }
             Step::CloseReader => reader.take().into_iter().for_each(close),
             Step::Checkpoint => _ = succeeds(store.checkpoint()),
             Step::Compact => {
-                // It would wait for the reader, which may show what it has to erase.
+                // It would wait for the readers, which may show what it has to erase.
+                snapshot.take().into_iter().for_each(end_snapshot);
                 reader.take().into_iter().for_each(close);
                 succeeds(store.compact());
             }
@@ -255,12 +312,14 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             }
             Step::Reopen => {
                 pins.drain(..).for_each(unpin);
+                snapshot.take().into_iter().for_each(end_snapshot);
                 succeeds(store.close());
                 store = open(false);
             }
         }
     }
     pins.into_iter().for_each(unpin);
+    snapshot.into_iter().for_each(end_snapshot);
     reader.into_iter().for_each(close);
     model.compare(&store);
 });

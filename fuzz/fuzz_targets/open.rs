@@ -51,6 +51,8 @@ enum Write {
     Delete(Name),
     Alloc(Size),
     Edit(u8, bool),
+    Replace(u8, Size, Size),
+    Upgrade,
     Free(u8),
     KeepVersions(Name, u8),
     Restore(Name, u8),
@@ -108,6 +110,10 @@ impl Write {
                     tx.edit(object(n).unwrap_or_default(), ..).map(|bytes| bytes.fill(n))
                 })
             }
+            Self::Replace(n, at, size) => {
+                write(&|tx| tx.overwrite(object(n).unwrap_or_default(), at.get(), &size.bytes()))
+            }
+            Self::Upgrade => store.upgrade(),
             Self::Free(n) => write(&|tx| tx.free(object(n).unwrap_or_default())),
             Self::KeepVersions(name, n) => write(&|tx| tx.keep_versions(name.bytes(), n.into())),
             Self::Restore(name, n) => write(&|tx| tx.restore(name.bytes(), (n % 4).into())),
@@ -128,9 +134,13 @@ impl Write {
 fn read_all(store: &Store, objects: &[RawRef]) {
     let touch = |bytes: &[u8]| _ = black_box(bytes.iter().step_by(4096).chain(bytes.last()).max());
     let (tx, mut outcomes) = (store.begin(TxOptions::new().read_only(true)).unwrap(), Vec::new());
-    for name in tx.list("") {
+    for name in tx.list("").past_damage() {
         outcomes.push(name.and_then(|name| {
             tx.versions(name)?;
+            if let Some(pin) = tx.pin_lazily(name)? {
+                touch(pin.get(pin.len() / 2..)?);
+                touch(tx.get_range(name, ..pin.len() / 2)?.unwrap_or_default());
+            }
             tx.pin(name).map(|bytes| touch(bytes.as_deref().unwrap_or_default()))
         }));
     }

@@ -49,6 +49,9 @@ unsafe extern "C" {
     pub fn pvmem_rename(tx: Handle, from: Text, to: Text) -> c_int;
     pub fn pvmem_list(tx: Handle, prefix: Text, after: Text, name: *mut u8, room: usize) -> c_int;
     pub fn pvmem_pin(tx: Handle, name: Text, pin: *mut Handle, data: *mut *mut u8, len: *mut usize) -> c_int;
+    pub fn pvmem_pin_lazily(tx: Handle, name: Text, pin: *mut Handle, len: *mut usize) -> c_int;
+    pub fn pvmem_pinned_range(pin: Handle, off: usize, len: usize, data: *mut *mut u8) -> c_int;
+    pub fn pvmem_get_range(tx: Handle, name: Text, off: usize, len: usize, data: *mut *mut u8) -> c_int;
     pub fn pvmem_set_protected(tx: Handle, name: Text, on: c_int) -> c_int;
     pub fn pvmem_keep_versions(tx: Handle, name: Text, count: u32) -> c_int;
     pub fn pvmem_restore(tx: Handle, name: Text, version: u64) -> c_int;

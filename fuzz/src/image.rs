@@ -1,6 +1,7 @@
 //! Valid stores for an input to corrupt. Raw bytes would seldom get past the header.
 
 use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -25,13 +26,31 @@ pub struct Image {
     pub objects: Vec<RawRef>,
 }
 
-/// A closed store, a crashed one from each medium, and an empty file.
-pub static IMAGES: LazyLock<[Image; 4]> = LazyLock::new(|| {
+/// The place of the empty file in [`IMAGES`].
+pub const EMPTY: usize = 3;
+/// That of the store of format 1.
+pub const OLD: usize = 4;
+
+/// A closed store, a crashed one from each medium, an empty file, and a crashed store of format 1.
+pub static IMAGES: LazyLock<[Image; 5]> = LazyLock::new(|| {
     let build = |direct, close| Image::build(direct, close).unwrap();
-    [build(false, true), build(false, false), build(true, false), Image::default()]
+    [build(false, true), build(false, false), build(true, false), Image::default(), Image::old()]
 });
 
 impl Image {
+    /// A sample that release 1 wrote.
+    fn old() -> Self {
+        let packed = &include_bytes!("../../tests/samples/format-1/crashed-undo.pvm.gz")[..];
+        let (mut bytes, scratch) = (Vec::new(), Scratch::default());
+        flate2::read::GzDecoder::new(packed).read_to_end(&mut bytes).unwrap();
+        let image = Self::of(&bytes, Vec::new());
+        image.write(&scratch.path("store"));
+        let store = options(false).read_only(true).open(scratch.path("store")).unwrap();
+        let tx = store.snapshot().unwrap();
+        let roots = tx.list_roots("unnamed").map(|name| tx.get_raw_root(name.unwrap()).unwrap());
+        Self { objects: roots.flatten().map(|(object, _)| object).collect(), ..image }
+    }
+
     /// Objects hold zeros, so whatever else is in the file is a structure.
     fn build(direct: bool, close: bool) -> Result<Self> {
         let scratch = Scratch::default();
@@ -63,18 +82,20 @@ impl Image {
         if close {
             store.close()?;
         }
+        Ok(Self::of(&std::fs::read(path)?, objects))
+    }
 
-        let bytes = std::fs::read(path)?;
+    fn of(bytes: &[u8], objects: Vec<RawRef>) -> Self {
         let in_use = |unit| {
             let parts = (0..).step_by(unit).zip(bytes.chunks(unit));
             parts.filter(|(_, part)| part.iter().any(|&byte| byte != 0))
         };
-        Ok(Self {
+        Self {
             len: bytes.len() as u64,
             pages: in_use(PAGE).map(|(at, page)| (at, page.to_vec())).collect(),
             lines: in_use(64).filter(|(_, line)| !is_padding(line)).map(|(at, _)| at).collect(),
             objects,
-        })
+        }
     }
 
     fn log_every_operation(store: &Store, objects: &mut Vec<RawRef>) -> Result<()> {

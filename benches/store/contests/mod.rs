@@ -1,5 +1,6 @@
 //! The contests, in the order of their tables.
 
+mod checksums;
 mod edits;
 mod files;
 mod names;
@@ -44,6 +45,7 @@ fn on_direct(
 pub fn all() -> Vec<Contest> {
     let all = [
         edits::all(),
+        checksums::all(),
         structures::all(),
         ordered::all(),
         names::all(),

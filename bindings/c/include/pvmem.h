@@ -174,14 +174,15 @@ typedef struct pvmem_stats {
     uint32_t dropped_at_open; /* by this handle's open */
     /*
      * 1 if the NVDIMM under the store had reported an unsafe shutdown, which can lose commits that
-     * had returned. The open has then checked the store and found it sound, which says nothing of
-     * the bytes of unnamed objects. Only PVMEM_MEDIUM_KERNEL can tell.
+     * had returned. The open has then checked the store and found it sound. Only
+     * PVMEM_MEDIUM_KERNEL can tell.
      */
     uint64_t was_suspect;
+    uint64_t unsummed_bytes; /* those of unnamed_bytes that await pvmem_upgrade() */
 } pvmem_stats;
 
 /* clang-format off */
-#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Counts what has been committed to a store. */
@@ -217,6 +218,12 @@ int pvmem_salvage(const char *from, const char *to, pvmem_problem_fn *or_null, v
  * threads can go on. Call it outside a transaction.
  */
 int pvmem_compact(pvmem *);
+
+/*
+ * Gives checksums to all that format 1 stored without them. A store does this by itself, a step at
+ * a time. After PVMEM_EFULL, what was done stays done. Call it outside a transaction that writes.
+ */
+int pvmem_upgrade(pvmem *);
 
 /* ---- Energy: a store that is short of it logs more cheaply, and then less often ---- */
 
@@ -319,8 +326,9 @@ int pvmem_put(pvmem_tx *, const char *name, const void *data, size_t len);
 typedef ptrdiff_t pvmem_read_fn(void *context, void *buffer, size_t len);
 
 /*
- * As pvmem_put(), from a stream and in bounded memory. size_hint is the expected size, or 0. Use
- * PVMEM_EXCLUSIVE if the stream cannot be read twice. reader must not use the transaction.
+ * As pvmem_put(), from a stream, in memory for a thousandth of it. size_hint is the expected size,
+ * or 0. Use PVMEM_EXCLUSIVE if the stream cannot be read twice. reader must not use the
+ * transaction.
  */
 int pvmem_put_stream(pvmem_tx *, const char *name, pvmem_read_fn *reader, void *context,
                      uint64_t size_hint);
@@ -341,6 +349,9 @@ int pvmem_write_at(pvmem_tx *, const char *name, uint64_t off, const void *data,
 
 /* Verifies an object and points to it, with no copy. The pointer dies if the object is changed. */
 int pvmem_get(pvmem_tx *, const char *name, const void **data, size_t *len);
+
+/* The same for a range. Of an object over 8 KiB it verifies only the blocks that it touches. */
+int pvmem_get_range(pvmem_tx *, const char *name, size_t off, size_t len, const void **data);
 
 /* Deletes an object, or returns PVMEM_ENOTFOUND. */
 int pvmem_delete(pvmem_tx *, const char *name);
@@ -387,6 +398,13 @@ int pvmem_get_metadata(pvmem_tx *, const char *name, pvmem_metadata *out);
 int pvmem_pin(pvmem_tx *, const char *name, pvmem_pinned **out, const void **data, size_t *len);
 int pvmem_unpin(pvmem_pinned *);
 
+/*
+ * As pvmem_pin(), but each block of 4 KiB is verified when pvmem_pinned_range() first touches it.
+ * So damage costs only its block. The ranges of one pin are parts of one array.
+ */
+int pvmem_pin_lazily(pvmem_tx *, const char *name, pvmem_pinned **out, size_t *len);
+int pvmem_pinned_range(pvmem_pinned *, size_t off, size_t len, const void **data);
+
 /* ---- Protection and history of named objects ---- */
 
 /* While on is not 0, changing, replacing, renaming or deleting the object is PVMEM_EPROTECTED. */
@@ -422,7 +440,12 @@ int pvmem_get_version(pvmem_tx *, const char *name, uint64_t version, const void
 /* Puts the bytes of one of those versions, as a new version. */
 int pvmem_restore(pvmem_tx *, const char *name, uint64_t version);
 
-/* ---- Unnamed objects ---- */
+/*
+ * ---- Unnamed objects ----
+ *
+ * One is verified when a handle first uses it, by blocks of 4 KiB if it is over 8 KiB. What is
+ * damaged gives PVMEM_EDAMAGED, and can still be freed, or overwritten whole.
+ */
 
 /* Allocates len zeroed bytes, aligned to 16. Unless zeroed is NULL, also edits all of them. */
 int pvmem_alloc(pvmem_tx *, size_t len, pvmem_ref *out, void **zeroed);
@@ -433,7 +456,7 @@ int pvmem_load(pvmem_tx *, pvmem_ref, size_t off, size_t len, const void **data)
 /* Points to a range for writing. It holds the old bytes. A narrow range logs less. */
 int pvmem_edit(pvmem_tx *, pvmem_ref, size_t off, size_t len, void **data);
 
-/* Replaces a range with a copy of data. Unlike an edit, it need not wait for the old bytes. */
+/* Replaces a range with a copy of data. It reads no object or block that it replaces whole. */
 int pvmem_overwrite(pvmem_tx *, pvmem_ref, size_t off, const void *data, size_t len);
 
 /* Hints that a range is about to be used, so that several waits for memory overlap. */
@@ -449,7 +472,8 @@ int pvmem_size_of(pvmem_tx *, pvmem_ref, size_t *len);
  * at least len zeroed bytes, aligned to 4,096, or returns PVMEM_EUNSUPPORTED on the file medium.
  * Once that is committed, any thread may store through data, outside transactions, until the object
  * is freed or the store is closed. Such stores survive the process, but a power cut keeps any mix
- * of the 8-byte words that were not persisted. Never both store to a byte and edit it.
+ * of the 8-byte words that were not persisted. Never both store to a byte and edit it. Such an
+ * object has no checksum.
  */
 int pvmem_alloc_unlogged(pvmem_tx *, size_t len, pvmem_ref *out, void **data);
 

@@ -1,7 +1,7 @@
 //! The table of pins: named objects held beyond their transaction.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crate::args::null;
 use crate::debug::Guarded;
@@ -17,9 +17,9 @@ pub struct Pins {
     inherited: u64,
 }
 
-pub struct Pin {
-    pub pinned: pvmem::Pinned,
-    pub guarded: Option<Guarded>,
+pub enum Pin {
+    Whole(pvmem::Pinned, Option<Guarded>),
+    Lazy(Arc<pvmem::LazyPin>),
 }
 
 impl Pins {
@@ -30,13 +30,18 @@ impl Pins {
     }
 
     pub fn remove(&mut self, handle: u64) -> Result<Pin> {
+        self.get(handle)?;
+        Ok(self.held.remove(&handle).expect("it was there"))
+    }
+
+    pub fn get(&self, handle: u64) -> Result<&Pin> {
         if handle == 0 {
             return Err(null("pinned"));
         }
         if handle <= self.inherited {
             return Err(Error::inherited());
         }
-        let pin = self.held.remove(&handle);
+        let pin = self.held.get(&handle);
         pin.ok_or_else(|| Code::Handle.because("the object was already unpinned"))
     }
 

@@ -1,13 +1,12 @@
 //! The engine's transaction, with what the debug mode and the working copies add to it.
 
 use std::borrow::Cow;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use pvmem::{RawRef, Tx, TxOptions};
 
 use crate::debug::Guards;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::stores::{Store, StoreGuard};
 use crate::working_copy::Undo;
 
@@ -20,6 +19,13 @@ pub struct Transaction {
     store_guard: StoreGuard,
     /// Covers the address of every byte that [`Transaction::get`] has handed out.
     borrowed: Range<usize>,
+}
+
+/// Which bytes of a named object.
+pub enum Which {
+    All,
+    Version(u64),
+    Range(Range<usize>),
 }
 
 impl Transaction {
@@ -46,10 +52,11 @@ impl Transaction {
 
     /// The bytes of one version of an object, or else of the present one.
     #[inline(always)]
-    pub fn get(&mut self, name: &[u8], version: Option<u64>) -> Result<Option<&[u8]>> {
-        let found = match version {
-            None => self.engine.get(name)?,
-            Some(version) => self.engine.get_version(name, version)?,
+    pub fn get(&mut self, name: &[u8], which: Which) -> Result<Option<&[u8]>> {
+        let found = match which {
+            Which::All => self.engine.get(name)?,
+            Which::Version(version) => self.engine.get_version(name, version)?,
+            Which::Range(range) => self.engine.get_range(name, range)?,
         };
         let Some(bytes) = found else { return Ok(None) };
         if let Some(guards) = &mut self.guards {
@@ -93,20 +100,21 @@ impl Transaction {
         range: Range<usize>,
         data: *const u8,
     ) -> Result<()> {
-        let (mut bounce, len) = (MaybeUninit::<[u8; 256]>::uninit(), range.len());
+        let len = range.len();
         // SAFETY: the caller's promise, and each destination has `len` bytes.
         unsafe {
-            if self.guards.is_some() || len > size_of_val(&bounce) {
-                self.edit(object, range)?.as_mut_ptr().copy_from(data, len);
-                return Ok(());
+            if self.guards.is_some() {
+                match self.edit(object, range.clone()) {
+                    Ok(guarded) => {
+                        guarded.as_mut_ptr().copy_from(data, len);
+                        return Ok(());
+                    }
+                    // Then no guard has the old bytes, which an overwrite may not need.
+                    Err(error) if error.code() == Code::Damaged => {}
+                    Err(error) => return Err(error),
+                }
             }
-            let bounce = bounce.as_mut_ptr().cast::<u8>();
-            bounce.copy_from_nonoverlapping(data, len);
-            Ok(self.engine.overwrite(
-                object,
-                range.start,
-                std::slice::from_raw_parts(bounce, len),
-            )?)
+            Ok(self.engine.overwrite_from(object, range, data)?)
         }
     }
 

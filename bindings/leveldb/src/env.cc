@@ -58,7 +58,8 @@ class ObjectEnv final : public leveldb::EnvWrapper {
     // Without paranoid_checks, DB::Open passes over a log that it cannot open, and then removes it.
     // So the database gets no new file until it is unlocked, which makes that call fail instead.
     Status NewSequentialFile(const std::string &path, leveldb::SequentialFile **out) override {
-        const Status status = NewReader<SequentialReader>(path, out);
+        const Status status =
+            NewReader<SequentialReader>(path, out, records::IsLogOrManifest(path));
         if (!status.ok() && !status.IsNotFound()) {
             const std::lock_guard lock(mutex_);
             const auto held = locked_.find(LockBeside(NameOf(path)));
@@ -111,8 +112,7 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         *size = 0;
         return Use(name, [&](const Lease &lease) {
             const auto measure = [&](pvmem_tx *tx) { return SizeOf(tx, name, size); };
-            const int code = lease->Settle(name);
-            return code ? code : Transact(lease->store(), PVMEM_READ_ONLY, measure);
+            return Transact(lease->store(), PVMEM_READ_ONLY, measure);
         });
     }
 
@@ -122,7 +122,9 @@ class ObjectEnv final : public leveldb::EnvWrapper {
 
     Status RenameFile(const std::string &from, const std::string &to) override {
         const std::string name = NameOf(to);
-        return Use(from, [&](const Lease &lease) { return lease->Move(NameOf(from), &name); });
+        const Status status =
+            Use(from, [&](const Lease &lease) { return lease->Move(NameOf(from), &name); });
+        return status.ok() && records::IsSetAside(name) ? KeepWholeBlocks(name) : status;
     }
 
     // A directory exists while it has an object. Only this process knows of an empty one.
@@ -256,11 +258,30 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         return Use(path, [&](const Lease &lease) { return pin->Take(lease, NameOf(path)); });
     }
 
-    template <typename Reader, typename File>
-    Status NewReader(const std::string &path, File **out) {
+    // A damaged object would fail every later backup, though the repair is done with it. So its
+    // whole blocks take its place, under a name that says what they are.
+    Status KeepWholeBlocks(const std::string &name) {
+        Pin pin;
+        Slice all;
+        const Status status = TakePin(name, &pin);
+        if (!status.ok() || pin.Range(0, pin.size(), &all).ok())
+            return status;
+        std::string rest(pin.size(), 0);
+        pin.CopyWholeBlocks(0, pin.size(), rest.data());
+        return Use(name, [&](const Lease &lease) {
+            return Transact(lease->store(), PVMEM_BUFFERED, [&](pvmem_tx *tx) {
+                const int code =
+                    pvmem_put(tx, (name + ".damaged").c_str(), rest.data(), rest.size());
+                return code ? code : pvmem_delete(tx, name.c_str());
+            });
+        });
+    }
+
+    template <typename Reader, typename File, typename... More>
+    Status NewReader(const std::string &path, File **out, More... more) {
         Pin pin;
         const Status status = TakePin(path, &pin);
-        *out = status.ok() ? new Reader(std::move(pin)) : nullptr;
+        *out = status.ok() ? new Reader(std::move(pin), more...) : nullptr;
         return status;
     }
 

@@ -1,67 +1,42 @@
-// Files that are open for reading. They hand out the store's own bytes, and never use `scratch`.
+// Files that are open for reading. They hand out the store's own bytes, unless those are damaged.
 
 #ifndef PVMEM_LEVELDB_READERS_H
 #define PVMEM_LEVELDB_READERS_H
 
 #include <leveldb/env.h>
 
-#include <algorithm>
-
-#include "store.h"
+#include "records.h"
 
 namespace pvmem_leveldb {
 
-// An object as it was when it was opened, even if it is then replaced or deleted.
-class Pin {
-  public:
-    int Take(Lease lease, const std::string &name) {
-        lease_ = std::move(lease);
-        if (const int code = lease_->Settle(name))
-            return code;
-        return Transact(lease_->store(), PVMEM_READ_ONLY, [&](pvmem_tx *tx) {
-            pvmem_pinned *pinned;
-            const int code = pvmem_pin(tx, name.c_str(), &pinned, &data_, &size_);
-            if (code == 0)
-                pinned_.reset(pinned);
-            return code;
-        });
-    }
-
-    // As much of the range as the object has.
-    Slice Range(uint64_t offset, uint64_t len) const {
-        offset = std::min<uint64_t>(offset, size_);
-        return {static_cast<const char *>(data_) + offset, std::min<uint64_t>(len, size_ - offset)};
-    }
-
-    size_t size() const {
-        return size_;
-    }
-
-  private:
-    Lease lease_;
-    std::unique_ptr<pvmem_pinned, int (*)(pvmem_pinned *)> pinned_{nullptr, pvmem_unpin};
-    const void *data_ = nullptr;
-    size_t size_ = 0;
-};
-
 class SequentialReader final : public leveldb::SequentialFile {
   public:
-    explicit SequentialReader(Pin pin) : pin_(std::move(pin)) {
+    SequentialReader(Pin pin, bool has_records) : pin_(std::move(pin)), has_records_(has_records) {
     }
 
-    Status Read(size_t len, Slice *result, char *) override {
-        *result = pin_.Range(position_, len);
+    // After a failed read LevelDB would drop the rest of a log. After a bad record it reports the
+    // corruption, and goes on with its next block.
+    Status Read(size_t len, Slice *result, char *scratch) override {
+        const Status status = pin_.Range(position_, len, result);
+        if (!status.ok()) {
+            if (!has_records_ || len != records::kBlock || position_ % len != 0)
+                return status;
+            len = std::min<uint64_t>(len, pin_.size() - position_);
+            records::CutShort(scratch, pin_.CopyWholeBlocks(position_, len, scratch), len);
+            *result = {scratch, len};
+        }
         position_ += result->size();
         return Status::OK();
     }
 
     Status Skip(uint64_t len) override {
-        position_ += pin_.Range(position_, len).size();
+        position_ += std::min<uint64_t>(len, pin_.size() - position_);
         return Status::OK();
     }
 
   private:
     const Pin pin_;
+    const bool has_records_;
     uint64_t position_ = 0;
 };
 
@@ -71,8 +46,8 @@ class RandomReader final : public leveldb::RandomAccessFile {
     }
 
     Status Read(uint64_t offset, size_t len, Slice *result, char *) const override {
-        *result = pin_.Range(offset, len);
-        return offset <= pin_.size() ? Status::OK() : Status::IOError("a read starts past the end");
+        const Status status = pin_.Range(offset, len, result);
+        return offset <= pin_.size() ? status : Status::IOError("a read starts past the end");
     }
 
   private:

@@ -29,7 +29,7 @@ class Store {
             options.flags = flags;
             if (const int code = path_ ? pvmem_open(path_->c_str(), &options, &handle_) : 0)
                 return code;
-            volume_.emplace(handle_, path_.has_value());
+            volume_.emplace(handle_);
         }
         leases_++;
         *lease = Lease(&*volume_, [this](Volume *) {

@@ -9,14 +9,15 @@
 #include <cstdio>
 #include <ctime>
 
-#include "store.h"
+#include "records.h"
 
 namespace pvmem_leveldb {
 
 class Writer final : public leveldb::WritableFile {
   public:
     Writer(Lease lease, std::shared_ptr<OpenFile> file, std::string name)
-        : lease_(std::move(lease)), file_(std::move(file)), name_(std::move(name)) {
+        : lease_(std::move(lease)), file_(std::move(file)), name_(std::move(name)),
+          is_table_(records::IsTable(name_)) {
     }
 
     ~Writer() override {
@@ -25,7 +26,7 @@ class Writer final : public leveldb::WritableFile {
 
     Status Append(const Slice &data) override {
         if (pending_.size() + data.size() > kMostPending)
-            Flush();
+            Commit();
         if (failure_.ok() && data.size() > kMostPending)
             Note(lease_->Append(*file_, data));
         else if (failure_.ok())
@@ -33,31 +34,37 @@ class Writer final : public leveldb::WritableFile {
         return failure_;
     }
 
+    // LevelDB flushes each block of a table, and yet neither reads nor keeps one before its Sync.
     Status Flush() override {
-        if (failure_.ok() && !pending_.empty())
-            Note(lease_->Append(*file_, pending_));
-        pending_.clear();
-        return failure_;
+        return is_table_ ? failure_ : Commit();
     }
 
+    // A durable commit covers all before it. Unlike pvmem_sync, it makes no system call on NVM.
     Status Sync() override {
-        if (Flush().ok())
-            Note(lease_->Sync(*file_));
+        if (Commit().ok())
+            Note(Transact(lease_->store(), PVMEM_DURABLE, [](pvmem_tx *) { return 0; }));
         return failure_;
     }
 
     Status Close() override {
         if (!lease_)
             return Status::OK();
-        if (Flush().ok())
-            Note(lease_->Close(*file_));
+        Commit();
         file_.reset();
         lease_.reset();
         return std::exchange(failure_, Status::IOError(name_, "the file is closed"));
     }
 
   private:
-    static constexpr size_t kMostPending = 64 << 10;
+    // It holds a table of the default size, which is then written once and not logged.
+    static constexpr size_t kMostPending = 4 << 20;
+
+    Status Commit() {
+        if (failure_.ok() && !pending_.empty())
+            Note(lease_->Append(*file_, pending_));
+        pending_.clear();
+        return failure_;
+    }
 
     void Note(int code) {
         if (code != 0)
@@ -67,6 +74,7 @@ class Writer final : public leveldb::WritableFile {
     Lease lease_;
     std::shared_ptr<OpenFile> file_;
     const std::string name_;
+    const bool is_table_;
     std::string pending_;
     // The first failure stays. LevelDB would go on appending to its log, and could not read the
     // records that follow a gap, though it had acknowledged them.

@@ -43,7 +43,7 @@ inline std::unique_ptr<leveldb::DB> Open(const leveldb::Options &options,
     return std::unique_ptr<leveldb::DB>(db);
 }
 
-// The store is sound, and no tail is left in it.
+// The store is sound, and holds only files.
 inline void CheckStore(const std::string &path) {
     pvmem *store;
     pvmem_stats stats = PVMEM_STATS_INIT;

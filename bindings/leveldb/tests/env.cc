@@ -1,4 +1,4 @@
-// env DIR: the Env behaves as a file system does, and a tail is never seen.
+// env DIR: the Env behaves as a file system does, and damage costs it what it would there.
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,7 +28,6 @@ static std::string Contents(Env *env, const std::string &name) {
     return bytes;
 }
 
-// Enough flushes to be given a tail.
 static std::string FlushOften(leveldb::WritableFile &file, int count = 100) {
     std::string all;
     for (int i = 0; i < count; i++) {
@@ -52,7 +51,7 @@ static void RandomCallsAgreeWithAModel(Env *env) {
     std::map<std::string, Bytes> model;
     std::vector<std::pair<File, Bytes>> open(3);
     const File keeps_the_store_open = Create(env, "keeper");
-    const std::string names[] = {"d/1.log", "d/2.log", "d/3.ldb", "CURRENT"};
+    const std::string names[] = {"d/1.log", "d/2.log", "d/LOG", "CURRENT"};
     std::mt19937 random(1);
     for (int step = 0; step < 1500; step++) {
         const std::string name = names[random() % 4], other = names[random() % 4];
@@ -84,7 +83,7 @@ static void RandomCallsAgreeWithAModel(Env *env) {
             CHECK(!exists || Contents(env, name) == *model[name]);
             break;
         case 6:
-            // Now and then, more than a tail holds.
+            // Now and then, more than a writer holds back.
             if (file) {
                 const std::string large(step % 16 ? random() % 200000 : 6 << 20, step);
                 OK(file->Append(large));
@@ -120,8 +119,6 @@ static void ReadsAreOfTheStoresOwnBytesAndOutlastTheFile(Env *env) {
 
 static void WhatWasFlushedSurvivesTheProcess(Env *env) {
     InChildThatDies([&] {
-        // This one leaves its frames in the tail that the next is given.
-        FlushOften(*Create(env, "earlier"), 3000);
         const File kept = Create(env, "kept"), replaced = Create(env, "replaced"),
                    removed = Create(env, "removed");
         for (const File *file : {&kept, &replaced, &removed})
@@ -198,7 +195,6 @@ static void APathThatIsNoStoreIsNamedAndLeftAlone(Env *env) {
 }
 
 static void AFullStoreLosesNoWriteThatItAccepted(Env *env) {
-    // The first is too small for a tail.
     for (const uint64_t mib : {3, 16}) {
         pvmem_options options = PVMEM_OPTIONS_INIT;
         options.max_size = mib << 20;
@@ -230,28 +226,62 @@ static void AFullStoreLosesNoWriteThatItAccepted(Env *env) {
     }
 }
 
-static void ALogThatCannotBeReadFailsTheOpenAndIsKept(Env *env) {
+static std::string Value(int key) {
+    return "value " + std::to_string(key) + ';' + std::string(90, '.');
+}
+
+static void Flip(const std::string &bytes) {
+    const std::string image = Contents(Env::Default(), path);
+    std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
+    CHECK(image.find(bytes) != std::string::npos);
+    for (size_t at = 0; (at = image.find(bytes, at + 1)) != std::string::npos;)
+        CHECK(file.seekp(at).put(image[at] ^ 1).flush().good());
+}
+
+static int CountLost(leveldb::DB &db, int keys) {
+    int lost = 0;
+    for (int key = 0; key < keys; key++) {
+        std::string value;
+        const bool found = db.Get({}, std::to_string(key), &value).ok();
+        CHECK(!found || value == Value(key));
+        lost += !found;
+    }
+    return lost;
+}
+
+static int Backup() {
+    pvmem *store;
+    CHECK(pvmem_open(path.c_str(), nullptr, &store) == 0);
+    const int code = pvmem_backup(store, (path + ".backup").c_str());
+    CHECK(pvmem_close(store) == 0);
+    return code;
+}
+
+// The store's block lies across two of a table's. LevelDB reads a log in blocks of 32 KiB.
+template <bool in_table> static void AFlippedBitCostsOneBlock(Env *env) {
+    constexpr int kKeys = 10000, kMost = in_table ? 3 * 4096 / 100 : 32768 / 100;
     leveldb::Options options = OptionsOn(env);
     options.paranoid_checks = false;
-    const std::string value = "a value that only the log holds";
-    OK(Open(options)->Put({}, "key", value));
-    const auto flip = [&](size_t at) {
-        std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
-        const char byte = file.seekg(at).get();
-        CHECK(file.seekp(at).put(byte ^ 1).flush().good());
-    };
-    const std::string image = Contents(Env::Default(), path);
-    std::vector<size_t> copies;
-    for (size_t at = 0; (at = image.find(value, at + 1)) != std::string::npos;)
-        copies.push_back(at);
+    options.compression = leveldb::kNoCompression;
+    auto db = Open(options);
+    for (int key = 0; key < kKeys; key++)
+        OK(db->Put({}, std::to_string(key), Value(key)));
+    if (in_table)
+        db->CompactRange(nullptr, nullptr);
+    db.reset();
+    Flip(Value(kKeys / 2));
+    CHECK(Backup() == PVMEM_EDAMAGED);
 
-    std::for_each(copies.begin(), copies.end(), flip);
-    leveldb::DB *db;
-    CHECK(leveldb::DB::Open(options, "db", &db).IsCorruption());
-    std::for_each(copies.begin(), copies.end(), flip);
-    std::string found;
-    OK(Open(options)->Get({}, "key", &found));
-    CHECK(found == value);
+    if (in_table) {
+        const int lost = CountLost(*Open(options), kKeys);
+        CHECK(0 < lost && lost <= kMost);
+    } else {
+        leveldb::DB *refused;
+        CHECK(leveldb::DB::Open(OptionsOn(env), "db", &refused).IsCorruption());
+    }
+    OK(leveldb::RepairDB("db", options));
+    const int lost = CountLost(*Open(options), kKeys);
+    CHECK(0 < lost && lost <= kMost && Backup() == 0);
 }
 
 int main(int argc, char **argv) {
@@ -262,7 +292,7 @@ int main(int argc, char **argv) {
          {WhatWasFlushedSurvivesTheProcess, ADatabaseIsOpenInOneProcessAtATime,
           RandomCallsAgreeWithAModel, ReadsAreOfTheStoresOwnBytesAndOutlastTheFile,
           APathThatIsNoStoreIsNamedAndLeftAlone, AFullStoreLosesNoWriteThatItAccepted,
-          ALogThatCannotBeReadFailsTheOpenAndIsKept,
+          AFlippedBitCostsOneBlock<true>, AFlippedBitCostsOneBlock<false>,
           AProgramReadsWhatLevelDbFlushedToItsOwnStore}) {
         path = argv[1] + ("/" + std::to_string(number++) + ".pvm");
         test(pvmem_leveldb::EnvAt(path));

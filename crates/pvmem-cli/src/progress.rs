@@ -61,9 +61,13 @@ impl Tally {
 
     /// Reports something that should have been carried over, and makes [`Tally::finish`] fail.
     pub fn fail(&self, name: &[u8], why: impl Display) {
+        self.fail_for(format_args!("cannot {} {}: {why}", self.verb, report::quoted(name)));
+    }
+
+    /// As [`Tally::fail`], for what has no one name.
+    pub fn fail_for(&self, why: impl Display) {
         self.failed.fetch_add(1, Relaxed);
-        let (verb, name) = (self.verb, report::quoted(name));
-        self.bar.suspend(|| report::line(format_args!("error: cannot {verb} {name}: {why}")));
+        self.bar.suspend(|| report::line(format_args!("error: {why}")));
     }
 
     /// Replaces the bar with a summary.

@@ -5,48 +5,73 @@ use std::ops::Range;
 
 use crate::BLOCK;
 
-/// One writer's ranges that await write-back on a direct medium. A file's dirty blocks are shared
+/// One writer's cache lines that await write-back on a direct medium. A file's dirty blocks are shared
 /// by all writers, so there this stays empty.
 #[derive(Debug, Default)]
 pub struct Dirty {
-    /// Whole cache lines.
-    ranges: Vec<Range<u64>>,
-    /// Some of them, each as its start and its number of lines, under a hash. Writing one line back
-    /// twice in a row costs as much as a fence, so repeats are left out.
-    recent: Option<Box<[u64; RECENT]>>,
+    /// Each block's number, and a bit for each of its lines.
+    blocks: Vec<(u64, u64)>,
+    /// Where a block may be in that list, under a hash. Writing a line back drops it from the caches,
+    /// so repeats are left out. A block that this has forgotten is merely listed twice.
+    places: Box<[u16]>,
 }
 
-const RECENT: usize = 256;
+const PLACES: usize = 1 << 14;
 const LINE: u64 = 64;
+const _: () = assert!(BLOCK / LINE == u64::BITS as u64);
 
 impl Dirty {
-    /// How many ranges wait.
+    /// How many blocks are listed.
     #[inline]
     pub fn count(&self) -> usize {
-        self.ranges.len()
+        self.blocks.len()
     }
 
-    /// Makes room for `count` more, so that marking them allocates nothing.
+    /// Makes room for `count` more, so that marking them makes no large allocation.
     pub(crate) fn try_reserve(&mut self, count: usize) -> Result<(), TryReserveError> {
-        self.ranges.try_reserve(count)
+        self.blocks.try_reserve(count)
     }
 
-    #[inline]
-    pub(crate) fn add(&mut self, range: Range<u64>) {
-        let lines = range.start & !(LINE - 1)..range.end.next_multiple_of(LINE);
-        let recent = self.recent.get_or_insert_with(|| Box::new([0; RECENT]));
-        let key = (lines.start << 16) | ((lines.end - lines.start) / LINE);
-        let hash = key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - RECENT.ilog2());
-        if std::mem::replace(&mut recent[hash as usize], key) != key
-            || lines.end - lines.start >= LINE << 16
-        {
-            self.ranges.push(lines);
+    #[inline(always)]
+    pub(crate) fn add(&mut self, Range { start, end }: Range<u64>) {
+        let last = end.wrapping_sub(1);
+        if start / BLOCK != last / BLOCK || self.places.len() != PLACES {
+            return self.add_by_blocks(start..end);
+        }
+        let block = start / BLOCK;
+        let lines = u64::MAX << (start / LINE % 64) & u64::MAX >> (!last / LINE % 64);
+        let place = &mut self.places[(block ^ (block / PLACES as u64)) as usize % PLACES];
+        match self.blocks.get_mut(usize::from(*place)) {
+            Some((listed, marked)) if *listed == block => *marked |= lines,
+            _ => {
+                *place = self.blocks.len() as u16;
+                self.blocks.push((block, lines));
+            }
         }
     }
 
-    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Range<u64>> {
-        self.recent.iter_mut().for_each(|recent| recent.fill(0));
-        self.ranges.drain(..)
+    #[inline(never)]
+    fn add_by_blocks(&mut self, Range { mut start, end }: Range<u64>) {
+        if self.places.is_empty() {
+            self.places = vec![0; PLACES].into();
+        }
+        while start < end {
+            let stop = end.min((start + 1).next_multiple_of(BLOCK));
+            self.add(std::mem::replace(&mut start, stop)..stop);
+        }
+    }
+
+    /// Gives `take` each run of lines, and forgets them.
+    #[inline]
+    pub(crate) fn drain(&mut self, mut take: impl FnMut(Range<u64>)) {
+        for (block, mut lines) in self.blocks.drain(..) {
+            while lines != 0 {
+                let first = lines.trailing_zeros();
+                let start = block * BLOCK + u64::from(first) * LINE;
+                take(start..start + u64::from((lines >> first).trailing_ones()) * LINE);
+                lines &= lines.wrapping_add(1 << first);
+            }
+        }
     }
 }
 
@@ -120,8 +145,11 @@ mod tests {
     fn a_repeated_line_is_listed_once_until_it_is_written_back() {
         let mut dirty = Dirty::default();
         for _round in 0..2 {
-            [70..72, 100..128, 100..129, 64..65].into_iter().for_each(|range| dirty.add(range));
-            assert_eq!(dirty.drain().collect::<Vec<_>>(), [64..128, 64..192]);
+            let (ranges, mut runs) =
+                ([70..72, 4000..4200, 100..128, 0..0, 310..330, 4095..4096], vec![]);
+            ranges.into_iter().for_each(|range| dirty.add(range));
+            dirty.drain(|run| runs.push(run));
+            assert_eq!(runs, [64..128, 256..384, 3968..4096, 4096..4224]);
         }
     }
 

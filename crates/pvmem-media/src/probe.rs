@@ -19,8 +19,6 @@ pub enum Op {
     Flush(Site, Range<u64>),
     /// A fence, which completes the calling thread's `Write`s and `Flush`es on a direct medium.
     Fence(Site),
-    /// One streamed word and its fence. No other process sees it before it is durable.
-    Word(Site, u64),
     /// `fdatasync`, which completes every system call that returned before it began.
     Sync(Site),
     /// `fsync` of the directory, which makes a new file's name durable.
@@ -37,7 +35,7 @@ impl Op {
     /// Where the caller asked for it, if it is a write, a flush or a barrier.
     pub fn site(&self) -> Option<Site> {
         match self {
-            Self::Write(site, _) | Self::Flush(site, _) | Self::Word(site, _) => Some(*site),
+            Self::Write(site, _) | Self::Flush(site, _) => Some(*site),
             Self::Fence(site) | Self::Sync(site) | Self::SyncName(site) => Some(*site),
             Self::SetLen(_) | Self::Allocate(_) | Self::Punch(_) => None,
         }

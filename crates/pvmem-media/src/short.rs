@@ -19,8 +19,10 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match len {
+            8..16 => ends::<8>(from, to, len),
+            16..32 => ends::<16>(from, to, len),
             32..=64 => ends::<32>(from, to, len),
-            8..=16 => ends::<8>(from, to, len),
+            4 => to.copy_from_nonoverlapping(from, 4),
             _ => to.copy_from_nonoverlapping(from, len),
         }
     }

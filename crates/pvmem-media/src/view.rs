@@ -200,6 +200,15 @@ impl View {
         unsafe { self.advise(range, Advice::LinuxPopulateWrite) }
     }
 
+    /// Maps the pages of `range` for reading, and says whether none would raise `SIGBUS`. A kernel
+    /// before 5.14 cannot tell, nor can the mapping of a device.
+    pub(crate) fn can_read(&self, range: Range<u64>) -> bool {
+        let range = range.start & !(crate::page_size() - 1)..range.end;
+        // SAFETY: populating changes no byte.
+        let outcome = unsafe { self.advise(range, Advice::LinuxPopulateRead) };
+        !matches!(outcome, Err(Errno::FAULT | Errno::HWPOISON))
+    }
+
     /// Drops the private copies of the whole pages in `range`.
     ///
     /// # Safety

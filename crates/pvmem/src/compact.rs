@@ -4,19 +4,21 @@ use crate::engine::checkpoint::{Holder, Patience};
 use crate::engine::erase;
 use crate::engine::evacuate::Evacuation;
 use crate::format::geometry::Chunk;
-use crate::format::{Stamp, Tree};
+use crate::format::{Kind, Offset, Stamp, Tree};
 use crate::names::{self, index};
+use crate::space::map::Allocation;
+use crate::space::{Cover, Object};
 use crate::table::tidy::{self, Work};
-use crate::tx::Transactions;
+use crate::tx::{Target, Transactions};
 use crate::{Durability, ErrorKind, Result, Tx, TxOptions};
 
 /// A transaction moves at most this many names, or about this many bytes.
 const BATCH_NAMES: usize = 512;
 const BATCH_BYTES: u64 = 16 << 20;
+const BATCH_HOLDERS: usize = 8;
 
 pub(crate) fn compact(store: &Transactions) -> Result<()> {
-    // Beginning a transaction checks for a read-only store and a nested call.
-    store.write(TxOptions::new(), |tx| tx.session()?.check_usable())?;
+    store.starter()?;
     in_batches(store, |tx, from| tidy::batch(tx, from, Work::Pack), || {})?;
     // The first move frees the low places into which the second moves what is left. What the second
     // leaves behind is only copies of live bytes.
@@ -50,7 +52,36 @@ fn relocate(store: &Transactions) -> Result<()> {
         )?;
     }
     in_batches(store, |tx, from| tidy::batch(tx, from, Work::Move(&plan)), || plan.collect())?;
+    in_batches(store, |tx, from| relocate_sums(store, tx, *from, &plan), || plan.collect())?;
     plan.finish()
+}
+
+/// Moves the holders of the unnamed extents from `from` on, and returns where the next batch starts.
+fn relocate_sums(
+    store: &Transactions,
+    tx: &mut Tx<'_>,
+    from: Offset,
+    plan: &Evacuation<'_>,
+) -> Result<Option<Offset>> {
+    let owners = store.read(|snapshot| {
+        let map = snapshot.map().expect("it is a snapshot");
+        let is_due = |owner: &Object| {
+            let holder = Cover::of(map, owner.at).ok().and_then(Cover::holder);
+            holder.is_some_and(|holder| plan.wants(&holder, holder.len))
+        };
+        let extents = map.listed(from).filter_map(|allocation| match allocation {
+            Allocation::Extent(object) if object.kind == Kind::User => Some(object),
+            _ => None,
+        });
+        Ok(Vec::from_iter(extents.filter(is_due).take(BATCH_HOLDERS)))
+    })?;
+    for owner in &owners {
+        match tx.atomic(|tx| tx.session()?.move_sums(Target::of(owner))) {
+            Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::BadRef) => {}
+            outcome => outcome?,
+        }
+    }
+    Ok(owners.last().map(|last| last.pages().end()))
 }
 
 /// Returns the name at which the next batch starts.

@@ -120,6 +120,15 @@ impl Error {
         self
     }
 
+    /// Says that the damage which this reports, if it does, is to `what`.
+    #[cold]
+    pub(crate) fn about(self, what: impl fmt::Display) -> Self {
+        match self.kind() {
+            ErrorKind::Damaged => Self::damaged(format_args!("{what}: {}", self.damage())),
+            _ => self,
+        }
+    }
+
     /// What is damaged, without the words that say so.
     pub(crate) fn damage(&self) -> &str {
         self.0.message.split_once("is damaged: ").map_or(&self.0.message, |(_, what)| what)

@@ -4,17 +4,19 @@
 //! leaves at least one whole, and damage to either never brings an older state back.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pvmem_media::Medium;
 
 use crate::error::{SALVAGE, size};
 use crate::format::geometry::SUPERBLOCKS;
 use crate::format::superblock::{MAGIC, REWRITING, Superblock};
+use crate::format::{Counter, Offset, Tally};
 use crate::home::Home;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, FORMAT_VERSION, Result, sites};
 
-/// What the two places hold. One that lies beyond the end of the file reads as zeros.
+/// What the two places hold. One that is unreadable or beyond the end of the file reads as zeros.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Copies(pub [Superblock; 2]);
 
@@ -65,6 +67,8 @@ pub(crate) fn check_length(medium: &Medium, superblock: &Superblock) -> Result<(
 pub(crate) struct Header {
     home: Arc<Home>,
     state: Mutex<State>,
+    /// That of the next superblock.
+    upgrade_at: AtomicU64,
 }
 
 struct State {
@@ -75,9 +79,39 @@ struct State {
 }
 
 impl Header {
-    pub(crate) fn new(home: Arc<Home>, current: Superblock, copies: &Copies, seed: u64) -> Self {
+    /// The records that follow `current` change its totals by `logged`.
+    pub(crate) fn new(
+        home: Arc<Home>,
+        (mut current, logged): (Superblock, Tally),
+        copies: &Copies,
+        seed: u64,
+    ) -> Self {
         let (first, rng) = (usize::from(copies.0[1] != current), fastrand::Rng::with_seed(seed));
-        Self { home, state: Mutex::new(State { current, first, rng }) }
+        let after = |counter| current.tally()[counter].wrapping_add(logged[counter]);
+        let (unnamed, unsummed) = (after(Counter::UnnamedBytes), after(Counter::UnsummedBytes));
+        if current.version == 1 {
+            current.sixth_total = unnamed;
+        }
+        let is_due = current.version == 1 || unsummed > 0;
+        let upgrade_at = current.upgrade_at.0.max(is_due.into()).into();
+        Self { home, state: Mutex::new(State { current, first, rng }), upgrade_at }
+    }
+
+    /// Where the search for objects without sums goes on, unless it has ended.
+    #[inline]
+    pub(crate) fn upgrade_at(&self) -> Option<Offset> {
+        Some(Offset(self.upgrade_at.load(Relaxed))).filter(|at| at.0 != 0)
+    }
+
+    /// Makes that `to`, if it is still `from`. The next superblock says so.
+    pub(crate) fn advance_upgrade(&self, from: Offset, to: Option<Offset>) {
+        let _ = self.upgrade_at.compare_exchange(from.0, to.map_or(0, |to| to.0), Relaxed, Relaxed);
+    }
+
+    /// Has that search come to `start` again.
+    pub(crate) fn rewind_upgrade(&self, start: Offset) {
+        let rewound = |at| (at == 0 || at > start.0).then_some(start.0);
+        let _ = self.upgrade_at.fetch_update(Relaxed, Relaxed, rewound);
     }
 
     pub(crate) fn current(&self) -> Superblock {
@@ -107,6 +141,7 @@ impl Header {
         medium.healthy()?;
         let mut next = state.current;
         change(&mut next);
+        next.upgrade_at = self.upgrade_at().unwrap_or_default();
         // Format 2 only gives a meaning to bytes that format 1 left zero.
         (next.version, next.sequence) = (FORMAT_VERSION, next.sequence.wrapping_add(1));
         let next = next.sealed();

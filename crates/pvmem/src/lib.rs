@@ -58,6 +58,7 @@ pub mod table;
 mod check;
 mod compact;
 mod stat;
+mod upgrade;
 
 mod copy;
 
@@ -72,7 +73,7 @@ pub use copy::salvage;
 pub use error::{Error, ErrorKind, Result};
 pub use format::{FORMAT_VERSION, MAX_KEY_LEN, MAX_NAME_LEN, MAX_OBJECT_SIZE};
 pub use mode::{Durability, Logging, TxOptions};
-pub use names::{Metadata, Names, Pinned};
+pub use names::{LazyPin, Metadata, Names, Pinned};
 pub use pvmem_derive::Persist;
 pub use pvmem_media::{Region, RegionOptions, nvmmap, nvmsync, nvmunlink};
 pub use stat::{Medium, Stat};

@@ -41,11 +41,12 @@ fn in_threads(count: usize, work: impl Fn() + Clone + Send + 'static) {
 fn locks_exclude_and_no_transaction_deadlocks_or_starves() {
     const WRITING: i32 = 1000;
     explore(1500, || {
-        let locks = Arc::new(Locks::new(8).unwrap());
+        let locks = Arc::new(Locks::new(8, 1 + random(2) as u64).unwrap());
         let users: Arc<[AtomicI32; 3]> = Arc::default();
-        in_threads(4, move || {
+        in_threads(2 + random(3), move || {
+            (0..random(60)).for_each(|_| thread::yield_now());
             let mut held = locks.new_held();
-            for _transaction in 0..2 {
+            for _transaction in 0..3 {
                 let steps: Vec<_> = (0..3).map(|_| (random(3), random(2) == 0)).collect();
                 let exclusive = random(5) == 0;
                 let mut attempt = || {

@@ -51,8 +51,6 @@ sites! {
     UNDO_BARRIER,
     /// The record of an epoch is durable before its versions go home.
     EPOCH_BARRIER,
-    /// A commit of one word, with no record.
-    WORD_COMMIT,
     /// Buffered and relaxed commits become durable on request.
     SYNC_BARRIER,
     /// A lane writes its applied bytes back early, so that checkpoints stay short.

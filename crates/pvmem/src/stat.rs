@@ -47,6 +47,9 @@ pub struct Stat {
     pub unnamed_objects: u64,
     /// The sum of their sizes.
     pub unnamed_bytes: u64,
+    /// How many of those bytes format 1 left without a checksum, which a writer has yet to add. See
+    /// [`upgrade`](crate::Store::upgrade).
+    pub unsummed_bytes: u64,
     /// The number of tables.
     pub tables: u64,
     /// The number of pairs in all of them.
@@ -69,7 +72,7 @@ pub struct Stat {
 pub(crate) fn stat(store: &Transactions) -> Result<Stat> {
     let (engine, home) = (store.engine(), &store.engine().home);
     let superblock = checkpoint::totals(engine, &engine.log.freeze());
-    let total = |counter| superblock.tally.total(counter);
+    let total = |counter| superblock.tally().total(counter);
     let (tables, table_pairs) = store.read(|tx| {
         RawTable::list(tx)
             .try_fold((0, 0), |(tables, pairs), table| Ok((tables + 1, pairs + table?.len)))
@@ -88,9 +91,10 @@ pub(crate) fn stat(store: &Transactions) -> Result<Stat> {
             + tails.map(|tail| tail.bytes.len() as u64).sum::<u64>(),
         unnamed_objects: total(Counter::UnnamedObjects),
         unnamed_bytes: total(Counter::UnnamedBytes),
+        unsummed_bytes: total(Counter::UnsummedBytes),
         tables,
         table_pairs,
-        used_bytes: committed(home, &superblock, &superblock.tally),
+        used_bytes: committed(home, &superblock, &superblock.tally()),
         log_bytes: superblock.log_len(),
         file_bytes: home.medium.size(),
         disk_bytes: home.medium.footprint()?,

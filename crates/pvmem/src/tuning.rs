@@ -16,6 +16,8 @@ pub(crate) struct Tuning {
     pub seed: Option<u64>,
     /// The number of object locks, as a power of two.
     pub lock_bits: u32,
+    /// A thread that has begun this many transactions, and no other thread any, stops using them.
+    pub alone_after: u64,
     /// A barrier is a system call that waits for a disk.
     pub syncs_are_dear: bool,
     /// The log starts at `min_log`, and grows with the store up to `max_log`.
@@ -35,10 +37,8 @@ pub(crate) struct Tuning {
     pub lazy_zeros: usize,
     /// An UNDO transaction of up to this many bytes logs the new ones too, which saves a barrier.
     pub redone_bytes: u64,
-    /// A lane writes its applied ranges back once it has this many.
+    /// A lane writes its applied lines back once they lie in this many pages.
     pub early_flush: usize,
-    /// A lane that writes less remembers this many of its lines, and lists four times as many.
-    pub tracked_lines: usize,
     /// A store that writes less edits in place from this many bytes on, where that copies less.
     pub in_place_from: usize,
     /// A record of more bytes is published as versions, so that no snapshot waits for its copy home.
@@ -55,6 +55,9 @@ pub(crate) struct Tuning {
     pub empty_slabs: usize,
     /// The least that the file grows by.
     pub growth: u64,
+    /// How much of a store of format 1 gets its sums as a writer opens it, and after each commit.
+    pub upgrade_at_open: u64,
+    pub upgrade_step: u64,
     /// How much of a stream is read at a time.
     pub stream_buffer: usize,
 }
@@ -64,6 +67,7 @@ impl Tuning {
         geometry: Geometry::STANDARD,
         seed: None,
         lock_bits: 16,
+        alone_after: 256,
         syncs_are_dear: false,
         lazy_zeros: 0,
         min_log: 256 << 10,
@@ -75,7 +79,6 @@ impl Tuning {
         logged_extents: 64 << 10,
         redone_bytes: 512,
         early_flush: 4096,
-        tracked_lines: 1 << 16,
         in_place_from: 64 << 10,
         large_record: 4 << 20,
         bulk_slabs: 4,
@@ -84,6 +87,8 @@ impl Tuning {
         retired_bytes: 16 << 20,
         empty_slabs: 64,
         growth: 1 << 20,
+        upgrade_at_open: 16 << 20,
+        upgrade_step: 64 << 10,
         stream_buffer: 1 << 20,
     };
 
@@ -95,7 +100,6 @@ impl Tuning {
                 syncs_are_dear: true,
                 lazy_zeros: (256 << 20) + 1,
                 redone_bytes: u64::MAX,
-                tracked_lines: 0,
                 in_place_from: usize::MAX,
                 ..self
             },
@@ -122,6 +126,7 @@ impl Tuning {
             geometry: Geometry::new(18, 4096).expect("the sizes are in range"),
             seed: Some(seed),
             lock_bits: 8,
+            alone_after: if seed % 3 == 2 { 256 } else { 2 },
             syncs_are_dear: false,
             lazy_zeros: 0,
             min_log: 16 << 10,
@@ -132,8 +137,7 @@ impl Tuning {
             held_wait: Duration::from_millis(50),
             logged_extents: 12 << 10,
             redone_bytes: 128,
-            early_flush: 16,
-            tracked_lines: 1 << 6,
+            early_flush: 6,
             in_place_from: 200,
             large_record: 24 << 10,
             bulk_slabs: 1,
@@ -142,6 +146,8 @@ impl Tuning {
             retired_bytes: 128 << 10,
             empty_slabs: 2,
             growth: 64 << 10,
+            upgrade_at_open: 64 << 10,
+            upgrade_step: 8 << 10,
             stream_buffer: 16 << 10,
         }
     }

@@ -7,6 +7,7 @@ use crate::args::{Out, Text, Versioned};
 use crate::error::{Code, quoted};
 use crate::handle::TxHandle;
 use crate::lookup::with_tx;
+use crate::transaction::Which;
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_set_protected(tx: TxHandle, name: Text, on: c_int) -> c_int {
@@ -48,7 +49,7 @@ extern "C" fn pvmem_get_version(
 ) -> c_int {
     with_tx(tx, |tx| {
         let (name, data, len) = (name.get("name")?, data.get("data")?, len.get("len")?);
-        let bytes = tx.get(name, Some(version))?.ok_or_else(|| {
+        let bytes = tx.get(name, Which::Version(version))?.ok_or_else(|| {
             Code::NotFound.because(format!("there is no version {version} of {}", quoted(name)))
         })?;
         data.set(bytes.as_ptr());

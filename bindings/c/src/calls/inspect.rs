@@ -29,6 +29,7 @@ struct Stats {
     dropped_records: u32,
     dropped_at_open: u32,
     was_suspect: u64,
+    unsummed_bytes: u64,
 }
 
 // SAFETY: see the definition.
@@ -63,6 +64,7 @@ extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
                 dropped_records: stat.dropped_records,
                 dropped_at_open: store.engine.dropped_at_open(),
                 was_suspect: store.engine.was_suspect().into(),
+                unsummed_bytes: stat.unsummed_bytes,
             })
         })
     })

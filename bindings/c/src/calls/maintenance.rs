@@ -1,4 +1,4 @@
-//! Backup, salvage and compaction.
+//! Backup, salvage, compaction and the upgrade from format 1.
 
 use std::ffi::{c_int, c_void};
 
@@ -26,6 +26,11 @@ unsafe extern "C" fn pvmem_salvage(
         unsafe { report_problems(&report.problems, each, context) };
         Ok(())
     })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_upgrade(store: StoreHandle) -> c_int {
+    with_store(store, |store| Ok(store.engine.upgrade()?))
 }
 
 #[unsafe(no_mangle)]

@@ -3,10 +3,11 @@
 use std::ffi::c_int;
 use std::time::UNIX_EPOCH;
 
-use crate::args::{Data, Extensible, Out, Text, Versioned};
+use crate::args::{Data, Extensible, Out, Text, Versioned, range};
 use crate::error::Error;
 use crate::handle::TxHandle;
 use crate::lookup::with_tx;
+use crate::transaction::Which;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pvmem_put(tx: TxHandle, name: Text, data: Data, len: usize) -> c_int {
@@ -45,9 +46,25 @@ unsafe extern "C" fn pvmem_write_at(
 extern "C" fn pvmem_get(tx: TxHandle, name: Text, data: Out<*const u8>, len: Out<usize>) -> c_int {
     with_tx(tx, |tx| {
         let (name, data, len) = (name.get("name")?, data.get("data")?, len.get("len")?);
-        let bytes = tx.get(name, None)?.ok_or_else(|| Error::no_object(name))?;
+        let bytes = tx.get(name, Which::All)?.ok_or_else(|| Error::no_object(name))?;
         data.set(bytes.as_ptr());
         len.set(bytes.len());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_get_range(
+    tx: TxHandle,
+    name: Text,
+    off: usize,
+    len: usize,
+    data: Out<*const u8>,
+) -> c_int {
+    with_tx(tx, |tx| {
+        let (name, data, which) =
+            (name.get("name")?, data.get("data")?, Which::Range(range(off, len)?));
+        data.set(tx.get(name, which)?.ok_or_else(|| Error::no_object(name))?.as_ptr());
         Ok(())
     })
 }

@@ -2,10 +2,10 @@
 
 use std::ffi::c_int;
 
-use crate::args::{Out, Text};
+use crate::args::{Out, Text, range};
 use crate::boundary::boundary;
 use crate::debug::{self, Guarded};
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::handle::TxHandle;
 use crate::lookup::with_tx;
 use crate::mutex::lock;
@@ -24,11 +24,40 @@ extern "C" fn pvmem_pin(
         let (data, len) = (data.get("data")?, len.get("len")?);
         let pinned = tx.engine.pin(name)?.ok_or_else(|| Error::no_object(name))?;
         let guarded = tx.store().debug.then(|| Guarded::named(name, &pinned)).transpose()?;
-        let pin = Pin { pinned, guarded };
-        let bytes = pin.guarded.as_ref().map_or(&*pin.pinned, Guarded::bytes);
+        let bytes = guarded.as_ref().map_or(&*pinned, Guarded::bytes);
         data.set(bytes.as_ptr());
         len.set(bytes.len());
-        out.set(lock(&PINS).insert(pin));
+        out.set(lock(&PINS).insert(Pin::Whole(pinned, guarded)));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_pin_lazily(tx: TxHandle, name: Text, out: Out<u64>, len: Out<usize>) -> c_int {
+    with_tx(tx, |tx| {
+        let (name, out, len) = (name.get("name")?, out.get("out")?, len.get("len")?);
+        let pin = tx.engine.pin_lazily(name)?.ok_or_else(|| Error::no_object(name))?;
+        len.set(pin.len());
+        out.set(lock(&PINS).insert(Pin::Lazy(pin.into())));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_pinned_range(
+    handle: u64,
+    off: usize,
+    len: usize,
+    data: Out<*const u8>,
+) -> c_int {
+    boundary(|| {
+        let pin = match lock(&PINS).get(handle)? {
+            Pin::Lazy(pin) => pin.clone(),
+            Pin::Whole(..) => {
+                return Err(Code::Invalid.because("the pin is not from pvmem_pin_lazily"));
+            }
+        };
+        data.get("data")?.set(pin.get(range(off, len)?)?.as_ptr());
         Ok(())
     })
 }
@@ -37,7 +66,7 @@ extern "C" fn pvmem_pin(
 extern "C" fn pvmem_unpin(handle: u64) -> c_int {
     boundary(|| {
         let pin = lock(&PINS).remove(handle)?;
-        let Some(mut guarded) = pin.guarded else { return Ok(()) };
+        let Pin::Whole(_pinned, Some(mut guarded)) = pin else { return Ok(()) };
         let result = debug::check([&mut guarded]);
         debug::retire(vec![guarded], "it was unpinned");
         result

@@ -67,11 +67,7 @@ pub fn commit_named(
     same_length(name, metadata.as_ref().map(|found| found.size), memory)?;
     let keeps_versions = metadata.is_some_and(|found| found.keep_versions > 0);
     let is_whole = range.len() == memory.len();
-    // Verifying reads all of the object, which a narrow commit must not.
-    let current = match is_whole || keeps_versions {
-        true => &stored(tx, name, memory)?[range.clone()],
-        false => tx.engine.peek(name, range.clone())?.unwrap_or_default(),
-    };
+    let current = tx.engine.get_range(name, range.clone())?.unwrap_or_default();
     let Changes { runs, has_others } = copy.base.changes(memory, range.start, current)?;
     let changed: usize = runs.iter().map(Range::len).sum();
     // Logged bytes are written twice, and a log record has a limit; a new object has neither cost.

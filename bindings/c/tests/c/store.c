@@ -216,28 +216,62 @@ static void count_victim(void *count, const char *name, const char *message) {
     *(int *)count += name && strcmp(name, "victim") == 0 && message[0];
 }
 
-TEST(check_names_a_damaged_object) {
-    enum { LEN = 20000 };
-    unsigned char *bytes = pattern(LEN), block[4096];
+/* Closes the store, flips a bit wherever its file has these bytes, and opens it again. */
+static void damage(const void *bytes, size_t len) {
+    struct stat status;
+    close_store();
+    FILE *file = fopen(path, "r+b");
+    CHECK(file && stat(path, &status) == 0);
+    char *all = malloc(status.st_size);
+    CHECK(fread(all, status.st_size, 1, file) == 1);
+    for (char *at = all; (at = memmem(at, all + status.st_size - at, bytes, len)); at++)
+        CHECK(fseek(file, at - all, SEEK_SET) == 0 && fputc(*at ^ 1, file) != EOF);
+    OK(fclose(file));
+    free(all);
+    reopen();
+}
+
+TEST(a_damaged_unnamed_object_has_no_working_copy_and_can_be_replaced) {
+    static const char text[] = "bytes that only this object has";
+    const void *data;
+    void *fresh;
+    pvmem_ref object;
+    pvmem_tx *tx = begin();
+    OK(pvmem_alloc(tx, sizeof text, &object, &fresh) || pvmem_set_root(tx, "top", 1, object));
+    memcpy(fresh, text, sizeof text);
+    OK(pvmem_commit(tx));
+    damage(text, sizeof text);
+
+    GIVES_NULL(nvfollow(store, object, NULL), PVMEM_EDAMAGED, "the root \"top\"");
+    tx = begin();
+    FAILS(pvmem_load(tx, object, 0, 1, &data), PVMEM_EDAMAGED, "the root \"top\"");
+    FAILS(pvmem_edit(tx, object, 0, 1, &fresh), PVMEM_EDAMAGED, "the root \"top\"");
+    OK(pvmem_overwrite(tx, object, 0, text, sizeof text) || pvmem_commit(tx));
+    OK(pvmem_check(store, NULL, NULL) || pvmem_upgrade(store));
+    CHECK((fresh = nvfollow(store, object, NULL)) && strcmp(fresh, text) == 0);
+}
+
+TEST(check_names_a_damaged_object_and_its_other_blocks_can_be_read) {
+    enum { LEN = 20000, AT = 9000 };
+    unsigned char *bytes = pattern(LEN);
     const void *data;
     size_t len;
     int count = 0;
+    pvmem_pinned *pin;
     pvmem_tx *tx = begin();
+    memcpy(bytes + AT, "only here", 9);
     OK(pvmem_put(tx, "victim", bytes, LEN));
     OK(pvmem_commit(tx));
-    close_store();
+    damage(bytes + AT, 9);
 
-    FILE *file = fopen(path, "r+b");
-    CHECK(file);
-    while (fread(block, sizeof block, 1, file) == 1) {
-        if (memcmp(block, bytes, sizeof block) == 0) {
-            OK(fseek(file, -1, SEEK_CUR));
-            CHECK(fputc(block[4095] ^ 1, file) != EOF && fflush(file) == 0);
-        }
-    }
-    OK(fclose(file));
-
-    reopen();
+    tx = begin();
+    OK(pvmem_get_range(tx, "victim", 100, 8000, &data) || memcmp(data, bytes + 100, 8000));
+    FAILS(pvmem_get_range(tx, "victim", AT, 1, &data), PVMEM_EDAMAGED, "8192..12288");
+    OK(pvmem_pin_lazily(tx, "victim", &pin, &len) || len != LEN || pvmem_commit(tx));
+    OK(pvmem_pinned_range(pin, 12288, 100, &data) || memcmp(data, bytes + 12288, 100));
+    FAILS(pvmem_pinned_range(pin, 12287, 100, &data), PVMEM_EDAMAGED, "victim");
+    FAILS(pvmem_pinned_range(pin, LEN, 1, &data), PVMEM_ERANGE, "outside");
+    OK(pvmem_unpin(pin));
     FAILS(pvmem_check(store, count_victim, &count), PVMEM_EDAMAGED, "victim");
     CHECK(count == 1);
     tx = begin();

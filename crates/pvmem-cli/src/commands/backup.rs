@@ -10,7 +10,7 @@ use crate::store::StoreArgs;
 /// Copy a store, even one in use, to a new store on any medium
 ///
 /// The copy is of one moment, verified and durable. It keeps tables, unnamed objects, references, versions
-/// and times.
+/// and times. If anything is damaged, it names that and makes no copy; `pvmem salvage` copies the rest.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -1,5 +1,6 @@
 //! `pvmem check`.
 
+use indicatif::HumanBytes;
 use pvmem::{Error, ErrorKind, Result, Stat};
 
 use crate::report::{self, count};
@@ -22,7 +23,7 @@ pub fn run(args: &Args) -> Result<()> {
     // No total is kept of the bytes in tables, so the space in use stands in for it.
     let total = |stat: Stat| {
         if stat.tables == 0 {
-            stat.named_bytes
+            stat.named_bytes + stat.unnamed_bytes
         } else {
             stat.used_bytes.saturating_sub(stat.log_bytes)
         }
@@ -37,6 +38,12 @@ pub fn run(args: &Args) -> Result<()> {
         if found.dropped_records > 0 {
             let dropped = count(found.dropped_records.into(), "partial record");
             summary += &format!("after a crash, recovery dropped {dropped} from its log\n");
+        }
+        if found.unsummed_bytes > 0 {
+            let unsummed = HumanBytes(found.unsummed_bytes);
+            summary += &format!(
+                "{unsummed} of unnamed objects have no checksum yet; `pvmem upgrade {path}` adds them\n"
+            );
         }
         return output::print(&args.store.path, &summary);
     }

@@ -20,6 +20,7 @@ mod rm;
 mod salvage;
 mod stat;
 mod tables;
+mod upgrade;
 
 /// In the order in which `--help` lists them.
 #[derive(clap::Subcommand)]
@@ -40,6 +41,7 @@ pub enum Command {
     Backup(backup::Args),
     Salvage(salvage::Args),
     Compact(compact::Args),
+    Upgrade(upgrade::Args),
     Protect(protect::Args),
     History(history::Args),
     Restore(restore::Args),
@@ -65,6 +67,7 @@ impl Command {
             Self::Backup(args) => backup::run(args),
             Self::Salvage(args) => salvage::run(args),
             Self::Compact(args) => compact::run(args),
+            Self::Upgrade(args) => upgrade::run(args),
             Self::Protect(args) => protect::run(args),
             Self::History(args) => history::run(args),
             Self::Restore(args) => restore::run(args),

@@ -12,6 +12,8 @@ use crate::{output, progress};
 ///
 /// Writes nothing to STORE, and works even if its header or its index is damaged. What was lost is
 /// listed on standard error. It succeeds once NEW is complete, whatever was lost.
+///
+/// A damaged large object NAME becomes lost+found/NAME, with zeros in the ranges that are listed.
 #[derive(clap::Args)]
 pub struct Args {
     /// The damaged store

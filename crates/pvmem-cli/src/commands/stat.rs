@@ -29,6 +29,7 @@ fn json(stat: &Stat) -> String {
         "named_bytes": stat.named_bytes,
         "unnamed_objects": stat.unnamed_objects,
         "unnamed_bytes": stat.unnamed_bytes,
+        "unsummed_bytes": stat.unsummed_bytes,
         "tables": stat.tables,
         "table_pairs": stat.table_pairs,
         "used_bytes": stat.used_bytes,
@@ -58,5 +59,11 @@ fn table(stat: &Stat) -> String {
     ];
     let dropped = format!("{} dropped after a crash", stat.dropped_records);
     let dropped = (stat.dropped_records > 0).then_some(("partial records", dropped));
-    rows.into_iter().chain(dropped).map(|(label, value)| format!("{label:<17}{value}\n")).collect()
+    let unsummed =
+        (stat.unsummed_bytes > 0).then(|| ("no checksum yet", size(stat.unsummed_bytes)));
+    rows.into_iter()
+        .chain(unsummed)
+        .chain(dropped)
+        .map(|(label, value)| format!("{label:<17}{value}\n"))
+        .collect()
 }

@@ -42,8 +42,45 @@ fn a_salvage_keeps_what_is_whole_and_names_the_rest(sandbox: &Sandbox) {
     assert!(said.ends_with("help: `pvmem salvage ./S NEW` copies out what is still whole\n"));
     sandbox.ok("dd if=/dev/zero of=S bs=8k count=1 conv=notrunc status=none; mv S old");
     let damaged = sandbox.read("old");
-    assert!(sandbox.warns("pvmem salvage old S").contains("the object \"victim\""));
+    assert!(
+        sandbox
+            .warns("pvmem salvage old S")
+            .contains("the object \"victim\": its bytes 8192..12288")
+    );
+    assert!(
+        sandbox.stored()[&b"lost+found/victim"[..]]
+            == [&victim[..8192], &[0; 4096], &victim[12288..]].concat()
+    );
+    sandbox.ok("pvmem rm S lost+found/victim");
     assert!(sandbox.stored() == awkward_files() && sandbox.read("old") == damaged);
+}
+
+#[test]
+fn an_export_goes_on_past_a_damaged_node_and_names_the_range_that_it_hid() {
+    let sandbox = Sandbox::new(Medium::File);
+    let name = |number: u32| format!("{number:04} is a name that takes some room");
+    sandbox.fill(&(0..400).map(|number| (name(number).into(), b"x".into())).collect());
+    // A leaf's cells are packed, each an offset and a name. An entry pads its name.
+    let (mut bytes, [this, before]) = (sandbox.read("S"), [201, 200].map(name));
+    let is_pair = |it: &[u8]| it.starts_with(this.as_bytes()) && it.ends_with(before.as_bytes());
+    let at = bytes.windows(2 * this.len() + 8).rposition(is_pair).unwrap();
+    bytes[at] ^= 1;
+    sandbox.write("S", bytes);
+    sandbox.fails("pvmem export S out", "names from");
+    let exported = sandbox.read_tree("out");
+    assert!((300..400).contains(&exported.len()) && exported.contains_key(name(399).as_bytes()));
+}
+
+#[test]
+fn a_store_of_format_1_says_what_has_no_checksum_until_it_is_upgraded() {
+    let sandbox = Sandbox::new(Medium::File);
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/samples/format-1/closed.pvm.gz");
+    sandbox.ok(&format!("zcat '{sample}' >S"));
+    for said in ["pvmem stat S 2>&1", "pvmem check S 2>&1"].map(|line| sandbox.ok(line)) {
+        assert!(said.contains("checksum"), "{said}");
+    }
+    let said = sandbox.ok("pvmem upgrade S; pvmem stat S 2>&1; pvmem check S 2>&1");
+    assert!(!said.contains("checksum"), "{said}");
 }
 
 fn compaction_shortens_the_file(sandbox: &Sandbox) {

@@ -56,15 +56,6 @@ impl Cpu {
     }
 }
 
-/// A non-temporal store is only a hint here, and may stay in a cache.
-pub(crate) const STREAMS: bool = false;
-
-/// # Safety
-/// Only a processor that [`STREAMS`] has it.
-pub(crate) unsafe fn stream_word(_to: *mut u64, _word: u64) {
-    unreachable!("aarch64 has no store that must bypass the caches")
-}
-
 /// Waits for this thread's cache cleaning.
 #[inline]
 pub(crate) fn fence() {

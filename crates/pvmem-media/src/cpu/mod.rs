@@ -5,7 +5,7 @@
 mod arch;
 
 pub use arch::prefetch;
-pub(crate) use arch::{Cpu, STREAMS, fence, stream_word};
+pub(crate) use arch::{Cpu, fence};
 
 #[cfg(test)]
 mod tests {

@@ -2,8 +2,7 @@
 
 use std::arch::asm;
 use std::arch::x86_64::{
-    __cpuid, __cpuid_count, __m128i, _MM_HINT_T0, _mm_loadu_si128, _mm_prefetch, _mm_stream_si64,
-    _mm_stream_si128,
+    __cpuid, __cpuid_count, __m128i, _MM_HINT_T0, _mm_loadu_si128, _mm_prefetch, _mm_stream_si128,
 };
 use std::sync::LazyLock;
 
@@ -84,17 +83,6 @@ impl Cpu {
             }
         }
     }
-}
-
-/// A streaming store bypasses the caches, so whatever can see it finds it durable.
-pub(crate) const STREAMS: bool = true;
-
-/// # Safety
-/// The word is writable and aligned, and a fence follows before anything else uses it.
-#[inline]
-pub(crate) unsafe fn stream_word(to: *mut u64, word: u64) {
-    // SAFETY: the caller's promise.
-    unsafe { _mm_stream_si64(to.cast(), word.cast_signed()) }
 }
 
 /// Waits for this thread's streaming stores and write-backs.

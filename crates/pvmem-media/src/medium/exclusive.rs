@@ -71,9 +71,9 @@ impl<'a> Exclusive<'a> {
     }
 
     /// As [`Medium::hide_lost_pages`].
-    pub fn hide_lost_pages(&mut self) -> Result<usize> {
+    pub fn hide_lost_pages(&mut self) -> Result<Vec<Range<u64>>> {
         // SAFETY: as above.
-        unsafe { self.0.hide_lost_pages() }
+        unsafe { self.0.hide_lost_pages(0..self.size()) }
     }
 }
 

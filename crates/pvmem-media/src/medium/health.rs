@@ -1,7 +1,9 @@
-//! What the module knows of harm to a region. Nothing tells of such harm on other media.
+//! Harm to a medium: what the module knows of a region's, and sectors that cannot be read.
+
+use std::ops::Range;
 
 use super::Medium;
-use crate::{Error, Result, pool};
+use crate::{BLOCK, Error, Result, pool};
 
 impl Medium {
     /// Whether an unsafe shutdown may have lost writes, and nobody has called [`Medium::trust`] since.
@@ -21,19 +23,34 @@ impl Medium {
         asked.unwrap_or(Ok(Vec::new())).map_err(|e| Error::io("ask for its health", e))
     }
 
-    /// Makes a reader's view show zeros in place of the lost pages, and returns how many those are.
+    /// The first page of `range` that cannot be read. Those before it are mapped.
+    pub fn first_unreadable(&self, range: Range<u64>) -> Option<u64> {
+        let range = range.start / BLOCK * BLOCK..range.end.min(self.size());
+        if range.is_empty() || self.view.can_read(range.clone()) {
+            return None;
+        }
+        range.step_by(BLOCK as usize).find(|&at| !self.view.can_read(at..at + 1))
+    }
+
+    /// Makes a reader's view show zeros in place of the pages of `range` that are lost or cannot be
+    /// read, and returns those.
     ///
     /// # Safety
-    /// No other thread uses the view, and nothing has been stored to it.
-    pub unsafe fn hide_lost_pages(&self) -> Result<usize> {
+    /// No other thread uses the view, and nothing has been stored to those pages.
+    pub unsafe fn hide_lost_pages(&self, range: Range<u64>) -> Result<Vec<Range<u64>>> {
         assert!(self.read_only, "a writer's stores must reach the medium");
-        let (lost, page) = (self.lost_pages()?, crate::page_size());
-        for run in lost.chunk_by(|one, next| next - one <= page) {
+        let (mut lost, page) = (self.lost_pages()?, crate::page_size());
+        for data in self.data_in(range).filter(|_| !self.in_pool) {
+            let next = |&at: &u64| self.first_unreadable((at / page + 1) * page..data.end);
+            lost.extend(std::iter::successors(self.first_unreadable(data.clone()), next));
+        }
+        let hide = |run: &[u64]| {
             let range = run[0] / page * page..(run[run.len() - 1] / page + 1) * page;
             // SAFETY: the caller's promise.
-            unsafe { self.view.replace_with_zeros(range) }
+            unsafe { self.view.replace_with_zeros(range.clone()) }
                 .map_err(|e| Error::no_memory("map its lost pages", e))?;
-        }
-        Ok(lost.len())
+            Ok(range)
+        };
+        lost.chunk_by(|one, next| next - one <= page).map(hide).collect()
     }
 }

@@ -69,6 +69,16 @@ impl Medium {
         Ok(())
     }
 
+    /// The parts of `range` that are not holes, as far as the file system tells.
+    pub(super) fn data_in(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let next = move |from| {
+            let start = seek(&self.file, SeekFrom::Data(from)).ok().filter(|&at| at < range.end)?;
+            let end = seek(&self.file, SeekFrom::Hole(start)).ok().filter(|&at| at > start)?;
+            Some(start..end.min(range.end))
+        };
+        std::iter::successors(next(range.start), move |before| next(before.end))
+    }
+
     /// Whether another handle has the store open for writing.
     pub fn has_writer(&self) -> bool {
         lock::has_writer(&self.file)

@@ -23,12 +23,10 @@ impl Medium {
 
     /// Makes room to [mark](Medium::mark) `ranges` ranges of `bytes` bytes in all.
     pub fn prepare_marks(&self, dirty: &mut Dirty, ranges: usize, bytes: u64) -> Result<()> {
+        let blocks = 2 * ranges as u64 + bytes / BLOCK;
         let reserved = match self.kind {
-            Kind::Direct => dirty.try_reserve(ranges),
-            Kind::File => {
-                let blocks = (2 * ranges as u64 + bytes / BLOCK).min(self.size() / BLOCK);
-                self.private().try_reserve(blocks as usize)
-            }
+            Kind::Direct => dirty.try_reserve(blocks as usize),
+            Kind::File => self.private().try_reserve(blocks.min(self.size() / BLOCK) as usize),
         };
         let reserved = reserved.map_err(|_| Errno::NOMEM).and_then(|()| check_headroom());
         reserved.map_err(|e| Error::no_memory("list the bytes that it has changed", e))
@@ -50,9 +48,7 @@ impl Medium {
     /// Starts writing back one writer's marked ranges. It does nothing on a file.
     #[inline]
     pub fn flush_marked(&self, site: Site, dirty: &mut Dirty) {
-        for range in dirty.drain() {
-            self.flush(site, range);
-        }
+        dirty.drain(|range| self.flush(site, range));
     }
 
     /// Writes back everything that was marked, given every writer's [`Dirty`].

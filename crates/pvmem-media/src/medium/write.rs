@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use super::{Kind, Medium, ZEROS};
-use crate::{Error, Op, Result, Site, Ticket, Uncancellable, cpu};
+use crate::{Error, Op, Result, Site, Ticket, Uncancellable};
 
 impl Medium {
     /// Writes `bytes` to the medium, and so to the view.
@@ -120,29 +120,6 @@ impl Medium {
             unmarked = at + page;
         }
         Ok(())
-    }
-
-    /// Whether [`Medium::commit_word`] is possible.
-    #[inline]
-    pub fn commits_words(&self) -> bool {
-        cpu::STREAMS && self.kind == Kind::Direct
-    }
-
-    /// Makes one word durable. A process that is killed meanwhile leaves the old word or a durable
-    /// new one, so recovery need not know of it.
-    ///
-    /// # Safety
-    /// As [`Medium::write`].
-    #[inline]
-    pub unsafe fn commit_word(&self, site: Site, at: u64, word: [u8; 8]) {
-        assert!(self.commits_words() && at.is_multiple_of(8));
-        let to = self.view.at(&(at..at + 8)).cast();
-        let store = || {
-            // SAFETY: the word is aligned, and the caller promises the rest.
-            unsafe { cpu::stream_word(to, u64::from_le_bytes(word)) };
-            cpu::fence();
-        };
-        self.instruction(|| Op::Word(site, at), store);
     }
 
     /// Writes zeros over `range`.

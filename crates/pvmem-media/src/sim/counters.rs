@@ -49,11 +49,6 @@ impl Probe for Counters {
             }
             Op::Flush(_, range) => counts.bytes_flushed += range.end - range.start,
             Op::Fence(_) => counts.fences += 1,
-            Op::Word(..) => {
-                counts.writes += 1;
-                counts.bytes_written += 8;
-                counts.fences += 1;
-            }
             Op::Sync(_) | Op::SyncName(_) => counts.syncs += 1,
             Op::SetLen(_) | Op::Allocate(_) | Op::Punch(_) => {}
         }

@@ -49,8 +49,7 @@ impl Probe for Faults {
 
     fn before(&self, op: &Op) -> io::Result<()> {
         let mut state = lock(&self.state);
-        if state.direct && matches!(op, Op::Write(..) | Op::Flush(..) | Op::Fence(_) | Op::Word(..))
-        {
+        if state.direct && matches!(op, Op::Write(..) | Op::Flush(..) | Op::Fence(_)) {
             return Ok(());
         }
         state.calls += 1;

@@ -88,7 +88,6 @@ impl Recorder {
             _ if model.kind == Kind::File => {}
             // These hide earlier plain stores, which may have reached the medium all the same.
             Op::Write(_, range) | Op::Punch(range) => model.observe(file, range, Cause::Store)?,
-            Op::Word(_, at) => model.observe(file, &(*at..at + 8), Cause::Store)?,
             Op::SetLen(len) => model.observe(file, &(*len..model.len()), Cause::Store)?,
             _ => {}
         }
@@ -121,13 +120,6 @@ impl Recorder {
                 model.observe(file, range, Cause::Store)?;
                 if kept && !range.is_empty() {
                     thread.flushes.push((model.units(range), model.now));
-                }
-            }
-            Op::Word(_, at) => {
-                let word = *at..at + 8;
-                model.observe(file, &word, Cause::Store)?;
-                if kept {
-                    model.fence(&model.units(&word), model.now);
                 }
             }
             Op::Fence(_) if kept => {

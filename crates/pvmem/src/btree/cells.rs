@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::iter::FusedIterator;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
-use super::{BTree, Goal, bad_node};
+use super::{BTree, Goal, bad_node, hidden};
 use crate::format::node::{Cell, Node};
-use crate::{ReadTx, Result};
+use crate::{Error, ErrorKind, ReadTx, Result};
 
 /// How many cells a walk is expected to want.
 const AHEAD: usize = 12;
@@ -21,6 +21,8 @@ pub(crate) struct Cells<'t> {
     high: Bound<Cow<'t, [u8]>>,
     front: Option<End<'t>>,
     back: Option<End<'t>>,
+    /// The front goes on after a damaged node.
+    is_lenient: bool,
 }
 
 /// Where one end of the walk is.
@@ -71,7 +73,31 @@ impl<'t> Cells<'t> {
             high: high.map(Cow::Owned),
             front: None,
             back: None,
+            is_lenient: false,
         }
+    }
+
+    pub(crate) fn go_past_damage(&mut self) {
+        self.is_lenient = true;
+    }
+
+    /// Moves the front past the node whose `damage` has stopped it, and says what that hides.
+    #[cold]
+    fn skip(&mut self, damage: Error) -> Error {
+        let from = match (self.front.and_then(|end| end.fence), &self.low) {
+            (Some(fence), _) => fence.to_vec(),
+            (None, Included(key) | Excluded(key)) => key.to_vec(),
+            (None, Unbounded) => Vec::new(),
+        };
+        let mut fence = None;
+        let _ = self.tree.descend(self.tx, Goal::Key(&from), |step, node| {
+            fence = (step.position() < node.count()).then(|| node.key(step.position())).or(fence);
+        });
+        match fence.filter(|&fence| *fence > *from && is_below(fence, &self.high)) {
+            Some(fence) => (self.front, self.low) = (None, Included(Cow::Borrowed(fence))),
+            None => self.end(),
+        }
+        Error::damaged(hidden(&damage, "names", (&from, fence)))
     }
 
     #[inline]
@@ -177,7 +203,12 @@ impl<'t> Iterator for Cells<'t> {
         if self.front.as_ref().is_none_or(|end| end.position == end.leaf.count())
             && let outcome @ (Ok(false) | Err(_)) = self.advance_front()
         {
-            return self.stop(outcome);
+            return match outcome {
+                Err(error) if self.is_lenient && error.kind() == ErrorKind::Damaged => {
+                    Some(Err(self.skip(error)))
+                }
+                outcome => self.stop(outcome),
+            };
         }
         let end = self.front.as_mut()?;
         let cell = end.leaf.cell(end.position);

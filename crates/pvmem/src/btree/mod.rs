@@ -11,6 +11,7 @@ pub(crate) mod tidy;
 pub(crate) use cells::{Cells, prefix_end};
 pub(crate) use edit::{free_root, prepare_leaf, put, remove};
 
+use crate::error::quoted;
 use crate::format::geometry::ANCHOR;
 use crate::format::node::{Cell, Node, Value};
 use crate::format::word::TableWord;
@@ -81,6 +82,13 @@ fn target(at: Offset) -> Target {
 #[cold]
 pub(crate) fn bad_node(at: Offset) -> Error {
     Error::damaged(format_args!("the index node at {at} fails its checks"))
+}
+
+/// Says that `damage` to a node hides the `keys` from `low` on, and below `high` if there is one.
+pub(crate) fn hidden(damage: &Error, keys: &str, (low, high): (&[u8], Option<&[u8]>)) -> String {
+    let from = if low.is_empty() { "the first".to_owned() } else { quoted(low) };
+    let to = high.map_or("the last".to_owned(), quoted);
+    format!("{}, so the {keys} from {from} to {to} cannot be found", damage.damage())
 }
 
 /// The node at `at`, which is checked in full the first time that this handle meets it.

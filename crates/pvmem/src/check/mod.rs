@@ -2,6 +2,7 @@
 
 mod space;
 mod trees;
+mod unnamed;
 
 use std::fmt;
 
@@ -9,7 +10,7 @@ use crate::format::superblock::{REWRITING, Superblock};
 use crate::format::{Counter, Tally};
 use crate::header::Header;
 use crate::tx::Transactions;
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, RawRef, Result};
 
 /// What [`check`](crate::Store::check) found.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,8 @@ pub struct Report {
     pub tables: u64,
     /// The pairs that were found in all of them.
     pub table_pairs: u64,
+    /// As [`Stat::unsummed_bytes`](crate::Stat::unsummed_bytes). Damage to those goes unnoticed.
+    pub unsummed_bytes: u64,
     /// Everything that is damaged or leaked.
     pub problems: Vec<Problem>,
     /// As [`Stat::dropped_records`](crate::Stat::dropped_records). A crash alone can cause those, so
@@ -34,6 +37,7 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     name: Option<Vec<u8>>,
+    object: Option<RawRef>,
     what: String,
 }
 
@@ -41,6 +45,11 @@ impl Problem {
     /// The named object that it concerns, if it concerns one.
     pub fn name(&self) -> Option<&[u8]> {
         self.name.as_deref()
+    }
+
+    /// The unnamed object that it concerns, if it concerns one.
+    pub fn object(&self) -> Option<RawRef> {
+        self.object
     }
 }
 
@@ -57,7 +66,12 @@ impl Report {
     }
 
     pub(crate) fn add(&mut self, name: Option<&[u8]>, what: impl fmt::Display) {
-        self.problems.push(Problem { name: name.map(<[u8]>::to_vec), what: what.to_string() });
+        let (name, what) = (name.map(<[u8]>::to_vec), what.to_string());
+        self.problems.push(Problem { name, object: None, what });
+    }
+
+    pub(crate) fn add_unnamed(&mut self, object: RawRef, what: impl fmt::Display) {
+        self.problems.push(Problem { name: None, object: Some(object), what: what.to_string() });
     }
 
     /// Notes `outcome` if it is damage, and passes any other error on.
@@ -72,21 +86,29 @@ impl Report {
     }
 }
 
-/// `progress` is told how many bytes of named objects and tables are done.
+/// `progress` is told how many bytes of objects and tables are done.
 pub(crate) fn check(store: &Transactions, progress: &mut dyn FnMut(u64)) -> Result<Report> {
     let (tx, superblock) = store.snapshot_with_totals()?;
     let mut report = Report { dropped_records: superblock.dropped, ..Report::default() };
+    store.engine().home.forget_probes();
     check_copies(&store.engine().header, &mut report);
     let mut census = space::survey(tx.map().expect("it is a snapshot"), &superblock, &mut report)?;
-    trees::walk(&tx, &mut census, &mut report, progress)?;
+    let mut done: u64 = 0;
+    let mut advance = |bytes| {
+        done = done.saturating_add(bytes);
+        progress(done);
+    };
+    trees::walk(&tx, &mut census, &mut report, &mut advance)?;
+    unnamed::verify(&tx, &mut census.tally, &mut report, &mut advance);
 
     // After other damage, totals that differ say nothing new.
     if report.is_sound() {
         census.report_leaks(&mut report);
-        compare(&superblock.tally, &census.tally, &mut report);
+        compare(&superblock.tally(), &census.tally, &mut report);
     }
     report.named_objects = census.tally.total(Counter::NamedObjects);
     report.unnamed_objects = census.tally.total(Counter::UnnamedObjects);
+    report.unsummed_bytes = census.tally.total(Counter::UnsummedBytes);
     Ok(report)
 }
 
@@ -108,6 +130,7 @@ fn compare(recorded: &Tally, found: &Tally, report: &mut Report) {
             Counter::NamedBytes => "bytes of named objects",
             Counter::UnnamedObjects => "unnamed objects",
             Counter::UnnamedBytes => "bytes of unnamed objects",
+            Counter::UnsummedBytes => "bytes without a checksum",
         };
         let (recorded, found) = (recorded[counter], found[counter]);
         report

@@ -8,9 +8,8 @@ use crate::format::geometry::{ANCHOR, Chunk};
 use crate::format::superblock::Superblock;
 use crate::format::word::{ChunkWord, TableWord};
 use crate::format::{Counter, Kind, Offset, PAGE, SLAB, Span, Tally};
-use crate::space::Map;
-use crate::space::Object;
 use crate::space::map::Allocation;
+use crate::space::{Cover, Map, Object};
 use crate::{Error, Result, memory};
 
 /// What is allocated. Walking the indexes strikes off what they reach.
@@ -20,6 +19,8 @@ pub(super) struct Census {
     pub entries: i64,
     pub nodes: HashSet<Offset>,
     pub bodies: HashSet<Offset>,
+    /// Those of the bodies that hold sums.
+    pub holders: HashSet<Offset>,
 }
 
 impl Census {
@@ -32,6 +33,17 @@ impl Census {
             Kind::Entry => self.entries += 1,
             Kind::Node => _ = memory::insert(&mut self.nodes, object.at)?,
             Kind::Body => _ = memory::insert(&mut self.bodies, object.at)?,
+        }
+        Ok(())
+    }
+
+    /// Notes the holder of the extent or the slab at `start`. Whoever verifies its objects reports any
+    /// damage on the way there.
+    fn add_holder(&mut self, map: Map<'_>, start: Offset, report: &mut Report) -> Result<()> {
+        if let Ok(Some(holder)) = Cover::of(map, start).map(Cover::holder)
+            && !memory::insert(&mut self.holders, holder.at)?
+        {
+            report.add(None, format_args!("the checksums at {} have two owners", holder.at));
         }
         Ok(())
     }
@@ -58,6 +70,7 @@ pub(super) fn survey(
     report: &mut Report,
 ) -> Result<Census> {
     let mut census = Census::default();
+    home.probe(ANCHOR)?;
     for word in ANCHOR.range().step_by(8).map(Offset).filter(|&at| home.table_word(at).is_none()) {
         report.add(None, format_args!("the anchor word at {word} is not valid"));
     }
@@ -87,6 +100,8 @@ pub(super) fn survey(
             is_unbroken = report.problems.len() == problems;
         }
     }
+    let Census { bodies, holders, .. } = &mut census;
+    holders.drain().for_each(|holder| _ = bodies.remove(&holder));
     Ok(census)
 }
 
@@ -100,12 +115,17 @@ fn survey_chunk(
     take: &mut impl FnMut(&mut Census, &mut Report, Span),
 ) -> Result<Offset> {
     let (mut end, mut table_damage, mut slabs_of_pages) = (Offset(0), None, HashSet::new());
+    let mut owners = HashSet::new();
     for allocation in home.allocations(chunk) {
         let Ok(allocation) = allocation.map_err(|error| table_damage.get_or_insert(error)) else {
             continue;
         };
         take(census, report, allocation.pages());
         end = allocation.pages().end();
+        if allocation.may_have_holder() {
+            owners.insert(allocation.pages().at);
+            census.add_holder(home, allocation.pages().at, report)?;
+        }
         match allocation {
             Allocation::Extent(object) => census.add(object)?,
             Allocation::Slab(at, kind, class) => {
@@ -122,11 +142,14 @@ fn survey_chunk(
         }
     }
     let pages = home.geometry.chunk(chunk).range().step_by(PAGE as usize).map(Offset);
-    let mut stray = pages.filter(|&page| {
-        home.table_word(home.geometry.page_word_at(page)) == Some(TableWord::Vacant)
-            && !slabs_of_pages.contains(&page.round_down(SLAB))
+    let mut stray = pages.filter(|&page| match home.map_word(home.geometry.page_word_at(page)) {
+        Ok(TableWord::Vacant) => !slabs_of_pages.contains(&page.round_down(SLAB)),
+        Ok(TableWord::Sums(_) | TableWord::FirstSums(_) | TableWord::Unlogged) => {
+            !owners.contains(&Offset(page.0 - 2 * PAGE))
+        }
+        _ => false,
     });
-    let in_no_slab = |page| Error::damaged(format_args!("the vacant page at {page} is in no slab"));
+    let in_no_slab = |page| Error::damaged(format_args!("the word of the page at {page} is stray"));
     let table_damage = table_damage.or_else(|| stray.next().map(in_no_slab));
     report.note(None, table_damage.map_or(Ok(()), Err))?;
     Ok(end)

@@ -18,8 +18,7 @@ struct Walk<'a, 's> {
     tx: &'a ReadTx<'s>,
     census: &'a mut Census,
     report: &'a mut Report,
-    progress: &'a mut dyn FnMut(u64),
-    done: u64,
+    advance: &'a mut dyn FnMut(u64),
     visited: HashSet<Offset>,
 }
 
@@ -38,9 +37,9 @@ pub(super) fn walk(
     tx: &ReadTx<'_>,
     census: &mut Census,
     report: &mut Report,
-    progress: &mut dyn FnMut(u64),
+    advance: &mut dyn FnMut(u64),
 ) -> Result<()> {
-    let mut walk = Walk { tx, census, report, progress, done: 0, visited: HashSet::new() };
+    let mut walk = Walk { tx, census, report, advance, visited: HashSet::new() };
     let indexes = Tree::ALL.map(|tree| (Role::Index(tree), index::open(tx, tree)));
     for (role, tree) in indexes.into_iter().chain([(Role::Catalog, catalog::open(tx))]) {
         if let Some(tree) = walk.report.note(None, tree)? {
@@ -77,18 +76,12 @@ impl Walk<'_, '_> {
         {
             Ok(node) => node,
             Err(error) => {
-                let to = high.map_or("the last".to_owned(), quoted);
-                let from = if low.is_empty() { "the first".to_owned() } else { quoted(low) };
                 let (error, lost) = match role {
                     Role::Index(_) => (error, "names"),
                     Role::Catalog => (error, "tables"),
                     Role::Table(name) => (about(name, error), "keys"),
                 };
-                let what = error.damage();
-                self.report.add(
-                    None,
-                    format_args!("{what}, so the {lost} from {from} to {to} cannot be found"),
-                );
+                self.report.add(None, btree::hidden(&error, lost, (low, high)));
                 return Ok(());
             }
         };
@@ -113,11 +106,6 @@ impl Walk<'_, '_> {
         self.census.bodies.remove(&at) || !self.report.is_sound()
     }
 
-    fn advance(&mut self, bytes: u64) {
-        self.done = self.done.saturating_add(bytes);
-        (self.progress)(self.done);
-    }
-
     fn object(&mut self, tree: Tree, name: &[u8], at: Offset) -> Result<()> {
         let about = (tree == Tree::Names).then_some(name);
         self.census.entries -= 1;
@@ -131,7 +119,8 @@ impl Walk<'_, '_> {
             self.report.add(about, format_args!("the entry at {at} is malformed"));
         }
         if entry.body().is_none_or(|body| self.owns(body.at)) {
-            self.report.note(about, names::verified(self.tx, name, &entry, bytes))?;
+            let outcome = names::blocks::check(self.tx, &entry, bytes);
+            self.report.note(about, outcome.map_err(|error| entry.about(name, error)))?;
         } else {
             let name = quoted(name);
             self.report
@@ -140,7 +129,7 @@ impl Walk<'_, '_> {
         if tree == Tree::Names {
             let bytes = &mut self.census.tally[Counter::NamedBytes];
             *bytes = bytes.saturating_add(entry.header.size as i64);
-            self.advance(entry.header.size);
+            (self.advance)(entry.header.size);
         }
         Ok(())
     }
@@ -188,15 +177,10 @@ impl Walk<'_, '_> {
             }
             value => read_value(self.tx, value, true),
         };
-        let with_key = |error: Error| match error.kind() {
-            crate::ErrorKind::Damaged => about(
-                table,
-                Error::damaged(format_args!("the key {}: {}", quoted(key), error.damage())),
-            ),
-            _ => error,
-        };
+        let with_key =
+            |error: Error| about(table, error.about(format_args!("the key {}", quoted(key))));
         let len = self.report.note(None, bytes.map_err(with_key))?.map_or(0, <[u8]>::len);
-        self.advance((key.len() + len) as u64);
+        (self.advance)((key.len() + len) as u64);
         Ok(())
     }
 }

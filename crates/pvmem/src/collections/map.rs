@@ -21,7 +21,7 @@ macro_rules! map {
 
             fn disown(&self, garbage: &mut Garbage) {
                 garbage.add(self.header.raw(), |tx, header, garbage| {
-                    Self::from_header(header).discard_all(tx, garbage)?;
+                    $crate::typed::unless_damaged(Self::from_header(header).discard_all(tx, garbage))?;
                     tx.free(header)
                 });
             }

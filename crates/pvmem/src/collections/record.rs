@@ -4,10 +4,9 @@
 use std::marker::PhantomData;
 
 use super::{Key, damaged};
-use crate::format::Kind;
 use crate::tx::Fill;
-use crate::typed::cast;
 use crate::typed::derive::Garbage;
+use crate::typed::{cast, unless_damaged};
 use crate::{Persist, RawRef, ReadTx, Result, Tx};
 
 pub struct Record<'t, K: ?Sized, V> {
@@ -32,8 +31,7 @@ impl<'t, K: Key + ?Sized, V: Persist> Record<'t, K, V> {
         let key = key.encode();
         let gap = Fill::Zeros(Self::KEY_AT - size_of::<V>());
         let content = [Fill::Bytes(cast::bytes_of(value)), gap, Fill::Bytes(key)];
-        let record = tx.create_object(Kind::User, (Self::KEY_AT + key.len()) as u64, &content)?;
-        Ok(RawRef::to(&record))
+        tx.session()?.create_unnamed(&content)
     }
 
     #[inline]
@@ -74,7 +72,8 @@ impl<'t, K: Key + ?Sized, V: Persist> Record<'t, K, V> {
     /// Frees the record, and disowns its value.
     pub fn discard(tx: &mut Tx<'_>, id: RawRef, garbage: &mut Garbage) -> Result<()> {
         if V::OWNS {
-            Record::<K, V>::load(tx, id)?.value()?.disown(garbage);
+            let value = Record::<K, V>::load(tx, id).and_then(|record| record.value());
+            unless_damaged(value)?.into_iter().for_each(|value| value.disown(garbage));
         }
         tx.free(id)
     }

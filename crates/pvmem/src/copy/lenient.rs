@@ -7,10 +7,10 @@ use pvmem_media::Medium;
 
 use super::slabs::{looks_like_a_slab, looks_tabled, places};
 use crate::engine::open::Config;
-use crate::format::Offset;
 use crate::format::geometry::{ANCHOR, Chunk, Geometry, Identity};
 use crate::format::record::LINE;
 use crate::format::superblock::Superblock;
+use crate::format::{Offset, PAGE};
 use crate::header::{Copies, check_length};
 use crate::home::Home;
 use crate::log::replay::Plan;
@@ -23,9 +23,18 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
     let mut medium = Config { read_only: true, ..super::config() }.open_medium(path)?;
     let present = Offset(medium.size());
     medium.exclusive().prepare_to_read(0..present.0)?;
-    if let lost @ 1.. = medium.exclusive().hide_lost_pages()? {
-        report.add(None, format_args!("{lost} pages are lost to bad media, and read as zeros"));
+    let hidden = medium.exclusive().hide_lost_pages()?;
+    if let lost @ 1.. = hidden.iter().map(|run| (run.end - run.start) / PAGE).sum::<u64>() {
+        report.add(None, format_args!("{lost} pages are lost to bad media"));
     }
+    let (mut home, superblock) = recover(medium, report)?;
+    home.set_hidden(hidden);
+    home.forget_probes();
+    Ok((home, superblock))
+}
+
+fn recover(medium: Medium, report: &mut Report) -> Result<(Home, Superblock)> {
+    let present = Offset(medium.size());
     // Beside a sealed copy, another's newer version may be only a flipped bit.
     let copies = Copies::read(&medium);
     let best = copies.sealed().map_or_else(|| copies.best(&medium), Ok);
@@ -67,7 +76,7 @@ pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock
             report.note(None, Plan::lenient(&mut home, &superblock, &scan.records))?
         {
             plan.run(|_| Ok(()))?;
-            superblock.tally += plan.tally;
+            superblock.count(plan.tally);
         }
     }
     Ok((home, superblock))

@@ -17,10 +17,12 @@ use crate::engine::create::Template;
 use crate::engine::open::{Config, create_copy};
 use crate::engine::{close, commit};
 use crate::format::class::MAX_SMALL;
+use crate::format::geometry::ANCHOR;
 use crate::format::node::{NODE, Node};
 use crate::format::superblock::Superblock;
 use crate::format::{Counter, Offset};
 use crate::names::Entry;
+use crate::names::roots::describer;
 use crate::space::Map;
 use crate::tx::Transactions;
 use crate::view::Joined;
@@ -37,10 +39,12 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// The bytes at `at`, if they are inside the store.
+    /// The bytes at `at`, if they are inside the store. A salvage sees zeros where the medium cannot
+    /// read them, and a backup nothing.
     fn bytes(&self, at: Offset, len: u64) -> Result<Option<&[u8]>> {
         let span = at.span(len);
-        let is_inside = span.is_within(Offset(0).to(self.home.length()));
+        let is_inside = span.is_within(Offset(0).to(self.home.length()))
+            && (!self.is_live || self.home.probe(span).is_ok());
         // SAFETY: the span is inside the store, which does not change while it is a source.
         is_inside.then(|| Ok(unsafe { &*self.home.locate(span, &self.joined)? })).transpose()
     }
@@ -78,13 +82,23 @@ impl Source<'_> {
         let engine = create_copy(to, &config, &template, &|medium| unnamed.write(self, medium));
         let engine = engine.map_err(|error| error.in_store(to))?;
         let copy = Transactions::new(engine.clone(), Durability::Buffered, Logging::Wal);
+        engine.header.upgrade_at().inspect(|&at| engine.header.advance_upgrade(at, None));
         let mut batch = Batch::new(&copy);
-        let outcome = named::copy(self, &mut batch, report).and_then(|()| {
+        let outcome = unnamed.add_sums(self, &mut batch).and_then(|()| {
+            named::copy(self, &mut batch, report)?;
             tables::copy(self, &mut batch, report)?;
             batch.commit()?;
+            // The copy has the roots, whatever has become of the source's index.
+            copy.read(|tx| {
+                let mut describe = describer(tx);
+                for (object, damage) in &unnamed.damage {
+                    report.add_unnamed(*object, damage.clone().about(describe(*object)).damage());
+                }
+                Ok(())
+            })?;
             self.compare_totals(&copy, strict, report)?;
-            if let Some(problem) = report.problems.first().filter(|_| strict) {
-                return Err(Error::damaged(problem).in_store(self.home.medium.path()));
+            if strict && !report.is_sound() {
+                return Err(refusal(report).in_store(self.home.medium.path()));
             }
             // Where that fails, the copy stays private.
             let _ = engine.home.medium.copy_permissions(&self.home.medium);
@@ -108,7 +122,7 @@ impl Source<'_> {
             ([NamedObjects, NamedBytes], [stat.named_objects, stat.named_bytes], "named"),
             ([UnnamedObjects, UnnamedBytes], [stat.unnamed_objects, stat.unnamed_bytes], "unnamed"),
         ] {
-            let totals @ [had, _] = counters.map(|counter| self.superblock.tally.total(counter));
+            let totals @ [had, _] = counters.map(|counter| self.superblock.tally().total(counter));
             if let lost @ 1.. = had.saturating_sub(copied[0]) {
                 report.add(None, format_args!("{lost} of {had} {what} objects are lost"));
             } else if strict && copied != totals {
@@ -118,6 +132,16 @@ impl Source<'_> {
         }
         Ok(())
     }
+}
+
+/// Why a backup fails.
+fn refusal(report: &Report) -> Error {
+    const SHOWN: usize = 10;
+    let mut causes = Vec::from_iter(report.problems.iter().take(SHOWN).map(ToString::to_string));
+    if let more @ 1.. = report.problems.len().saturating_sub(SHOWN) {
+        causes.push(format!("and {more} more, which a check lists"));
+    }
+    Error::damaged(causes.join("; "))
 }
 
 /// A copy runs on whatever medium its path is, so forcing the direct one does not apply to it.
@@ -132,6 +156,8 @@ pub(crate) fn backup(store: &Transactions, to: &Path, config: &Config) -> Result
         store.engine().space.unlogged.may_exist().then(|| store.stop_writers()).transpose()?;
     let (tx, superblock) = if stopped.is_some() { store.snapshot_with_totals()? } else { first };
     let home = tx.map().expect("it is a snapshot");
+    home.forget_probes();
+    home.probe(ANCHOR)?;
     Source { home, joined: Joined::default(), is_live: true, superblock }.copy(
         to,
         config,
@@ -143,8 +169,9 @@ pub(crate) fn backup(store: &Transactions, to: &Path, config: &Config) -> Result
 /// Copies all that is still whole in the damaged or truncated store at `from` to a new store at
 /// `to`, even if its header or its index is damaged. `from` is only read.
 ///
-/// The report counts what was copied, and its problems are what was lost or found damaged. Unnamed
-/// objects carry no checksum, so their bytes are copied as they are.
+/// The report counts what was copied, and its problems are what was lost or found damaged. A large
+/// object keeps its whole blocks, and the report lists the others. If it is unnamed, those still read
+/// as damaged. If it is named `NAME`, they are zeros in an object named `lost+found/NAME`.
 pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Report> {
     let (from, mut report) = (from.as_ref(), Report::default());
     let (home, superblock) =

@@ -8,12 +8,18 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Batch, Source, slabs};
 use crate::btree::bad_node;
+use crate::error::quoted;
 use crate::format::checksum::crc;
-use crate::format::entry::inline_at;
+use crate::format::entry::{Header, inline_at};
 use crate::format::geometry::{ANCHOR, anchor_word_at};
+use crate::format::sums::{BLOCK, total};
 use crate::format::word::TableWord;
-use crate::format::{Kind, Offset, Tree};
+use crate::format::{Kind, MAX_NAME_LEN, Offset, Tree};
+use crate::home::unreadable;
 use crate::names::{Entry, describe, put_copy, revive};
+use crate::space::Cover;
+use crate::space::sums::{Losses, bad_blocks};
+use crate::tx::Fill;
 use crate::{Report, Result, memory};
 
 struct Copier<'a, 'c> {
@@ -30,6 +36,8 @@ struct Copier<'a, 'c> {
     freed: Vec<Offset>,
     /// The names that have earlier versions.
     versioned: BTreeSet<Vec<u8>>,
+    /// The damaged objects that have whole blocks.
+    partial: Vec<(Vec<u8>, Header, Losses)>,
     meter: memory::Meter,
 }
 
@@ -45,6 +53,7 @@ pub(super) fn copy(source: &Source<'_>, batch: &mut Batch<'_>, report: &mut Repo
         listed: 0,
         freed,
         versioned,
+        partial: Vec::new(),
         meter: memory::Meter::default(),
     };
     for tree in Tree::ALL {
@@ -72,7 +81,19 @@ pub(super) fn copy(source: &Source<'_>, batch: &mut Batch<'_>, report: &mut Repo
             copier.report.add(Some(&name), what);
         }
     }
-    Ok(())
+    let mut partial = std::mem::take(&mut copier.partial).into_iter();
+    partial.try_for_each(|(name, header, losses)| copier.take_partial(&name, header, &losses))
+}
+
+/// The blocks that the object of `header` has lost, if its sums are there to tell and it has others.
+fn losses_of(source: &Source<'_>, header: &Header) -> Option<Losses> {
+    let (map, body) = (source.home, header.body.span(header.size));
+    let is_in_heap = body.at >= map.geometry.base() && body.at < map.length();
+    let cover = is_in_heap.then(|| Cover::of(map, body.at).ok()).flatten()?;
+    let sums = (0..body.len.div_ceil(BLOCK)).map_while(|block| cover.sum(map, block));
+    // Otherwise the entry is stale, and these are another object's sums.
+    let losses = (total(sums, body.len) == header.crc).then(|| cover.losses(map, body))?;
+    (!losses.0.is_empty() && !losses.is_all(body.len)).then_some(losses)
 }
 
 impl Copier<'_, '_> {
@@ -132,7 +153,17 @@ impl Copier<'_, '_> {
         let data = self.source.bytes(at, entry.header.size)?;
         let Some(data) = data.filter(|data| crc(data) == entry.header.crc && tree.admits(name))
         else {
-            self.note(tree, name, entry.at, "its bytes are damaged or missing");
+            match (tree.admits(name).then(|| losses_of(self.source, &entry.header)).flatten(), tree)
+            {
+                (Some(losses), Tree::Names) if !self.source.is_live => {
+                    let partial = (name.to_vec(), entry.header, losses);
+                    self.partial.extend(self.noted.insert(entry.at).then_some(partial));
+                }
+                (Some(losses), _) => {
+                    self.note(tree, name, entry.at, bad_blocks(&losses.0).damage())
+                }
+                (None, _) => self.note(tree, name, entry.at, "its bytes are damaged or missing"),
+            }
             return Ok(false);
         };
         if tree == Tree::History {
@@ -140,8 +171,34 @@ impl Copier<'_, '_> {
             self.versioned.extend(name.split(|&byte| byte == 0).next().map(<[u8]>::to_vec));
         }
         self.batch.change(data.len().max(Batch::OBJECT), |tx| {
-            put_copy(tx, tree, name, entry.header, data)
+            put_copy(tx, tree, name, entry.header, &[Fill::Bytes(data)])
         })
+    }
+
+    /// Keeps the whole blocks of the object `name`, under a name that says that it is not whole.
+    fn take_partial(&mut self, name: &[u8], header: Header, losses: &Losses) -> Result<()> {
+        let content = memory::collect(losses.parts(header.size).map(|(part, is_whole)| {
+            let (at, len) = (header.body + part.start, part.end - part.start);
+            Ok(match is_whole {
+                true => Fill::Bytes(self.source.bytes(at, len)?.ok_or_else(|| unreadable(at))?),
+                false => Fill::Zeros(len as usize),
+            })
+        }))?;
+        let header = Header { crc: Fill::sum(&content)?.crc, history: 0, ..header };
+        let mut new = [b"lost+found/", &name[..name.len().min(MAX_NAME_LEN - 32)]].concat();
+        let stem = new.len();
+        for number in 1u64.. {
+            let put = |tx: &mut crate::Tx<'_>| put_copy(tx, Tree::Names, &new, header, &content);
+            if self.batch.change(header.size as usize, put)? {
+                break;
+            }
+            new.splice(stem.., format!(".{number}").bytes());
+        }
+        let (what, lost, new) = (describe(Tree::Names, name), bad_blocks(&losses.0), quoted(&new));
+        let lost = lost.damage();
+        self.report
+            .add(Some(name), format_args!("{what}: {lost}; {new} has the rest, and zeros there"));
+        Ok(())
     }
 
     fn note(&mut self, tree: Tree, name: &[u8], entry: Offset, why: &str) {

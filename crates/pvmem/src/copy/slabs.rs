@@ -2,7 +2,7 @@
 
 use super::Source;
 use super::unnamed::tabled_chunks;
-use crate::format::class::{Class, slot_word_at};
+use crate::format::class::Class;
 use crate::format::geometry::Chunk;
 use crate::format::word::ChunkWord;
 use crate::format::{Kind, Offset, SLAB};
@@ -33,8 +33,7 @@ fn is_tabled(home: Map<'_>, slab: Offset) -> bool {
 /// address, so other bytes seldom pass for even one.
 pub(super) fn looks_tabled(home: Map<'_>, chunk: Chunk) -> bool {
     let table = home.geometry.table(chunk);
-    let mut words =
-        table.range().step_by(8).map(Offset).filter(|&at| home.table_word(at).is_some());
+    let mut words = table.range().step_by(8).map(Offset).filter(|&at| home.map_word(at).is_ok());
     is_tabled(home, table.at) && words.nth(table.len as usize / 8 / 64).is_some()
 }
 
@@ -43,33 +42,43 @@ pub(super) fn looks_like_a_slab(home: Map<'_>, slab: Offset) -> bool {
     slot_words(home, slab) >= 7
 }
 
-/// The number of slot words at `slab`. It tells the size of the slots, or nearly.
-fn slot_words(home: Map<'_>, slab: Offset) -> u64 {
-    let is_word = |&slot: &u64| {
-        slot_word_at(slab, slot + 1) <= home.length()
-            && home.slot_word(slot_word_at(slab, slot)).is_some()
-    };
-    (0..SLAB / 4).take_while(is_word).count() as u64
+fn is_slot_word(home: Map<'_>, at: Offset) -> bool {
+    at + 4 <= home.length() && home.probe(at.span(4)).is_ok() && home.slot_word(at).is_some()
 }
 
+/// The number of slot words that start `slab`. It tells the size of a plain one's slots, or nearly.
+fn slot_words(home: Map<'_>, slab: Offset) -> u64 {
+    (0..SLAB / 4).take_while(|slot| is_slot_word(home, slab + 4 * slot)).count() as u64
+}
+
+fn classes() -> impl Iterator<Item = Class> {
+    (0..).map_while(Class::from_index).filter(|&class| class != Class::PAGE)
+}
+
+/// The plain classes of that many slots.
 fn classes_with(slots: u64) -> impl Iterator<Item = Class> {
-    (0..).map_while(Class::from_index).filter(move |&it| it.slots() == slots && it != Class::PAGE)
+    classes().filter(move |class| class.slots() == slots && !class.is_summed())
+}
+
+/// The summed class that finds the most words in `slab`, of those that find most of theirs.
+fn summed_class(home: Map<'_>, slab: Offset) -> Option<Class> {
+    let words = |class: Class| {
+        (0..class.slots()).filter(|&slot| is_slot_word(home, class.word_at(slab, slot))).count()
+    };
+    let counted = classes().filter(|class| class.is_summed()).map(|class| (words(class), class));
+    let likely = counted.filter(|&(words, class)| 2 * words as u64 > class.slots());
+    likely.max_by_key(|&(words, _)| words).map(|(_, class)| class)
 }
 
 fn live(home: Map<'_>, slab: Offset, kind: Kind, class: Class) -> impl Iterator<Item = Object> {
-    (0..class.slots()).filter_map(move |slot| home.slot(slab, kind, class, slot).ok()?)
+    home.objects(Allocation::Slab(slab, kind, class))
 }
 
 /// Where the objects of `kind` are, small or large, that the tables list as live.
 pub(super) fn listed_objects(home: Map<'_>, kind: Kind) -> impl Iterator<Item = Offset> {
     let allocations = tabled_chunks(home).flat_map(move |chunk| home.allocations(chunk)).flatten();
-    let objects = allocations.flat_map(move |allocation| match allocation {
-        Allocation::Extent(object) if object.kind == kind => vec![object],
-        Allocation::Slab(at, listed, class) if listed == kind => {
-            live(home, at, kind, class).collect()
-        }
-        _ => Vec::new(),
-    });
+    let objects =
+        allocations.filter(move |it| it.kind() == kind).flat_map(move |it| home.objects(it));
     objects.map(|object| object.at)
 }
 
@@ -107,8 +116,9 @@ pub(super) fn unlisted_unnamed<'a>(
     };
     places(home).filter(move |&slab| listed(home, slab).is_none()).filter(fits).filter_map(
         move |slab| {
-            let words = slot_words(home, slab);
-            let [class] = classes_with(words).collect::<Vec<_>>()[..] else { return None };
+            let [class] = Vec::from_iter(classes_with(slot_words(home, slab)))[..] else {
+                return summed_class(home, slab).map(|class| (slab, class));
+            };
             let is_engines = |at| source.entry(at).is_some() || source.node(at).is_some();
             let mut objects = live(home, slab, Kind::User, class);
             (!objects.any(|object| is_engines(object.at))).then_some((slab, class))

@@ -154,10 +154,6 @@ impl Probe for Counter {
             Op::Write(_, range) | Op::Flush(_, range) if !range.is_empty() => {
                 add(&counts.lines, range.end.div_ceil(LINE) - range.start / LINE);
             }
-            Op::Word(..) => {
-                add(&counts.lines, 1);
-                add(&counts.barriers, 1);
-            }
             Op::Fence(_) | Op::Sync(_) | Op::SyncName(_) => add(&counts.barriers, 1),
             _ => {}
         }
@@ -195,7 +191,7 @@ mod tests {
         assert_eq!(counted(Kind::File, &file), [10_000, 0, 1000]);
         let lines = [Op::Write(site, 60..70), Op::Flush(site, 64..128), Op::Flush(site, 5..5)];
         assert_eq!(counted(Kind::Direct, &lines), [0, 3000, 0]);
-        assert_eq!(counted(Kind::Direct, &[Op::Fence(site), Op::Word(site, 8)]), [0, 1000, 2000]);
+        assert_eq!(counted(Kind::Direct, &[Op::Fence(site)]), [0, 0, 1000]);
     }
 
     #[test]

@@ -69,7 +69,7 @@ impl Patience {
 /// The superblock, with the totals after every commit so far.
 pub(crate) fn totals(engine: &Engine, frozen: &Frozen<'_>) -> Superblock {
     let mut superblock = engine.header.current();
-    superblock.tally += frozen.tally();
+    superblock.count(frozen.tally());
     superblock
 }
 
@@ -142,7 +142,8 @@ fn retire_records(
     let last = carry.is_none_or(|first| first.len / 2 < kept.len).then_some(kept);
     frozen.write_back(&home.medium)?;
     engine.header.publish(|next| {
-        (next.generation, next.tally, next.unswept) = (generation, now.tally, ledger.unswept);
+        (next.generation, next.unswept) = (generation, ledger.unswept);
+        next.set_tally(now.tally());
         next.set_segments(carry.into_iter().chain(last));
     })?;
     match carried {
@@ -156,7 +157,7 @@ fn retire_records(
 
 /// The segment that the next generation keeps, and the space that it gives up.
 fn next_log(engine: &Engine, now: &Superblock, trim: bool) -> (Span, Vec<Span>) {
-    let (tuning, used) = (&engine.tuning, now.tally.total(Counter::HeapBytes));
+    let (tuning, used) = (&engine.tuning, now.tally().total(Counter::HeapBytes));
     let most = tuning.most_log(now.max_size);
     let best = now.segments().filter(|segment| segment.len <= most).max_by_key(|it| it.len);
     let best = best.unwrap_or(now.segments[0]);

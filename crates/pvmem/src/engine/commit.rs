@@ -25,12 +25,11 @@ pub(crate) struct Commit<'a> {
 pub(crate) fn commit(engine: &Engine, mut commit: Commit<'_>) -> Result<Stamp> {
     let (home, record) = (&*engine.home, &*commit.changes.record);
     let mut lane = lane_for(engine, commit.editor.unwrap_or(0), record)?;
-    let once = engine.knobs.get().write_less && engine.tuning.tracked_lines > 0;
-    lane.prepare(home, record, &engine.tuning, once)?;
+    lane.prepare(home, record, engine.tuning.early_flush * engine.knobs.get().slack())?;
     if record.len() <= engine.tuning.large_record
         && let Some(gate) = engine.versions.try_in_place(commit.editor)
     {
-        return in_place(engine, &mut lane, gate, &mut commit, once);
+        return in_place(engine, &mut lane, gate, &mut commit);
     }
     as_versions(engine, &mut lane, &mut commit)
 }
@@ -42,7 +41,6 @@ fn in_place(
     lane: &mut Lane,
     mut gate: InPlace<'_>,
     commit: &mut Commit<'_>,
-    once: bool,
 ) -> Result<Stamp> {
     let (home, log) = (&*engine.home, &engine.log);
     let old = match log.awaits_sync(commit.durability) {
@@ -50,10 +48,7 @@ fn in_place(
         false => None,
     };
     let written = append(engine, lane, commit)?;
-    match once {
-        true => mark_once(engine, lane, commit.changes.record),
-        false => lane.mark::<false>(home, commit.changes.record),
-    }
+    lane.mark(home, commit.changes.record);
     let ordered = written.order(home, sites::COMMIT_BARRIER)?;
     let placed = ordered.apply(home, &commit.changes, &gate);
     let (stamp, needs) = log.finish(placed, commit.durability);
@@ -62,11 +57,6 @@ fn in_place(
     }
     gate.end_edits();
     Ok(stamp)
-}
-
-#[inline(never)]
-fn mark_once(engine: &Engine, lane: &mut Lane, record: &Record) {
-    lane.mark::<true>(&engine.home, record);
 }
 
 /// Leaves the homes as they are, for the snapshots that may be reading them.

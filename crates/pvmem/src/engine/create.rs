@@ -115,10 +115,11 @@ impl Template<'_> {
             max_size: self.max_size,
             closed: 1,
             unfinished: self.unfinished.into(),
-            tally: self.tally,
             ..Superblock::zeroed()
         };
-        superblock.tally[Counter::HeapBytes] = heap_bytes as i64;
+        let mut tally = self.tally;
+        tally[Counter::HeapBytes] = heap_bytes as i64;
+        superblock.set_tally(tally);
         superblock.set_segments([log]);
         superblock.sealed()
     }

@@ -3,9 +3,9 @@
 
 use super::checkpoint::{self, Holder};
 use super::{Engine, commit, drain, epoch, reclaim};
-use crate::format::class::{Class, slot_word_at};
 use crate::format::geometry::Chunk;
 use crate::format::record::{Op, Record};
+use crate::format::sums::SUM;
 use crate::format::word::ChunkWord;
 use crate::format::{PAGE, Span, Stamp};
 use crate::log::Frozen;
@@ -13,9 +13,9 @@ use crate::space::Map;
 use crate::space::map::Allocation;
 use crate::{Result, sites};
 
-static ZEROS: [u8; 2 * PAGE as usize] = [0; 2 * PAGE as usize];
+static ZEROS: [u8; 3 * PAGE as usize] = [0; 3 * PAGE as usize];
 
-/// Visits the parts of `allocation` that belong to no object. None is longer than two pages.
+/// Visits the parts of `allocation` that belong to no object. None is longer than three pages.
 fn unused_parts(
     map: Map<'_>,
     allocation: Allocation,
@@ -24,12 +24,14 @@ fn unused_parts(
     match allocation {
         Allocation::Extent(object) => visit((object.at + object.len).to(object.pages().end())),
         Allocation::Slab(slab, kind, class) => {
-            if class != Class::PAGE {
-                visit(slot_word_at(slab, class.slots()).to(class.slot_at(slab, 0)))?;
-            }
+            visit(class.gap(slab))?;
             (0..class.slots()).try_for_each(|slot| {
-                let used = map.slot(slab, kind, class, slot)?.map_or(0, |object| object.len);
-                visit((class.slot_at(slab, slot) + used).to(class.slot_at(slab, slot + 1)))
+                let used = map.slot(slab, kind, class, slot)?.map(|object| object.len);
+                if used.is_none() && class.is_summed() {
+                    visit(class.sum_at(slab, slot).span(SUM))?;
+                }
+                let used = used.unwrap_or(0);
+                visit((class.slot_at(slab, slot) + used).span(class.size() - used))
             })
         }
     }
@@ -52,6 +54,7 @@ pub(crate) fn chunk(engine: &Engine, chunk: Chunk, seen: Stamp) -> Result<Option
         unused_parts(map, allocation, |span| {
             let zeros = &ZEROS[..span.len as usize];
             let now = &mut buffer[..zeros.len()];
+            engine.home.probe(span)?;
             engine.home.copy(span.at, now);
             if now != zeros {
                 record.push(Op::Write(span.at, zeros));

@@ -161,7 +161,8 @@ fn start(mut home: Home, found: &Found, config: &Config, seed: u64) -> Result<Ar
             rng.u64(..),
         )?,
     };
-    let header = Arc::new(Header::new(home.clone(), *superblock, &found.copies, rng.u64(..)));
+    let current = (*superblock, replayed.tally);
+    let header = Arc::new(Header::new(home.clone(), current, &found.copies, rng.u64(..)));
     if found.scan.dropped > 0 {
         header.set_dropped(found.scan.dropped);
     }
@@ -174,7 +175,8 @@ fn start(mut home: Home, found: &Found, config: &Config, seed: u64) -> Result<Ar
     let knobs = Arc::<Knobs>::default();
     let space =
         Space::new(Pages::new((home.clone(), header.clone()), (knobs.clone(), tuning), ledger)?)?;
-    let (locks, versions) = (Locks::new(tuning.lock_bits)?, Versions::new(home.clone()));
+    let locks = Locks::new(tuning.lock_bits, tuning.alone_after)?;
+    let versions = Versions::new(home.clone());
     let engine = Arc::new_cyclic(|engine: &Weak<Engine>| {
         let engine = engine.clone();
         // The medium keeps a failure, for the next commit to report.

@@ -3,8 +3,10 @@
 use super::checkpoint::{self, Holder, Patience};
 use super::{Engine, commit, epoch};
 use crate::format::record::{Op, Record};
-use crate::format::{Counter, SLAB};
+use crate::format::{Counter, Kind, Offset, SLAB};
 use crate::space::ops::MapEdits;
+use crate::space::{Bin, Cover, Map, Object};
+use crate::view::View;
 use crate::{ErrorKind, Result};
 
 /// Makes the checkpoint that was requested, after a commit. That has succeeded, so a failure here is
@@ -92,14 +94,36 @@ fn retire_empty_slabs(engine: &Engine) -> Result<bool> {
         let mut record = Record::default();
         let mut edits = MapEdits { record: &mut record, geometry: &engine.home.geometry };
         batch.iter().for_each(|&(slab, bin)| edits.free_slab(slab, bin));
-        record.push(Op::Count(Counter::HeapBytes, -((SLAB * batch.len() as u64) as i64)));
+        let mut holders = Vec::new();
+        let is_plain = |bin: Bin| bin.kind == Kind::User && !bin.class.is_summed();
+        for &(slab, _) in batch.iter().filter(|(_, bin)| is_plain(*bin)) {
+            edits.cover(slab, Cover::None);
+            if let Some(holder) = holder_of(engine, slab) {
+                edits.free(&holder);
+                holders.push(holder);
+            }
+        }
+        let extents = holders.iter().filter(|holder| !holder.is_small()).map(Object::pages);
+        let freed = Vec::from_iter(batch.iter().map(|(slab, _)| slab.span(SLAB)).chain(extents));
+        record.push(Op::Count(
+            Counter::HeapBytes,
+            -freed.iter().map(|it| it.len as i64).sum::<i64>(),
+        ));
         commit::layout(engine, &mut record, None).inspect_err(|_| {
             let mut ledger = pages.ledger();
             slabs[done..].iter().for_each(|&(slab, bin)| ledger.heap().slabs.keep_empty(slab, bin));
         })?;
-        pages.retire(batch.iter().map(|(slab, _)| slab.span(SLAB)));
+        pages.retire(freed);
+        engine.space.slots.give(0, holders.into_iter().filter(Object::is_small));
     }
     Ok(!slabs.is_empty())
+}
+
+/// The holder of the sums of an empty slab, if it has one that can be freed.
+fn holder_of(engine: &Engine, slab: Offset) -> Option<Object> {
+    let Engine { home, space, versions, .. } = engine;
+    let cover = versions.with_latest(|overlay| Cover::of(Map(View { home, overlay }), slab));
+    cover.ok()?.holder().filter(|holder| space.prepare_to_free(holder).is_ok())
 }
 
 fn retire_empty_chunks(engine: &Engine) -> Result<bool> {

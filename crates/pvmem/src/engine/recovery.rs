@@ -3,11 +3,11 @@
 use pvmem_media::{Dirty, Medium};
 
 use super::sparse;
-use crate::format::geometry::SUPERBLOCKS;
+use crate::format::geometry::{ANCHOR, SUPERBLOCKS};
 use crate::format::superblock::Superblock;
 use crate::format::{Offset, Span, Tally};
 use crate::header::{Copies, check_length};
-use crate::home::Home;
+use crate::home::{Home, unreadable};
 use crate::log::replay::Plan;
 use crate::log::scan::{Scan, scan};
 use crate::space::punch;
@@ -29,6 +29,10 @@ pub(super) struct Replayed {
     pub retired: Vec<Span>,
 }
 
+fn probe(medium: &Medium, span: Span) -> Result<()> {
+    medium.first_unreadable(span.range()).map_or(Ok(()), |page| Err(unreadable(Offset(page))))
+}
+
 impl Found {
     pub(super) fn read(mut medium: Medium) -> Result<(Home, Self)> {
         let (mut earlier_gap, had_writer) = (None, medium.has_writer());
@@ -40,11 +44,13 @@ impl Found {
             let outcome = copies.best(&medium).and_then(|superblock| {
                 let geometry = superblock.validate(!medium.is_read_only())?;
                 check_length(&medium, &superblock)?;
+                probe(&medium, ANCHOR)?;
                 if superblock.closed != 0 {
                     return Ok((superblock, geometry, Scan::default()));
                 }
                 for segment in superblock.segments() {
                     medium.exclusive().prepare_to_read(segment.range())?;
+                    probe(&medium, segment)?;
                 }
                 Ok((superblock, geometry, scan(&medium.exclusive(), &superblock)?))
             });
@@ -75,7 +81,7 @@ impl Found {
             if sparse::is_sparse(&self.superblock, &plan)? {
                 plan.prepare_to_read()?;
             }
-            plan.run(|_| Ok(()))?;
+            plan.run(|span| plan.home.probe(span))?;
         } else {
             let replay = |is_sparse| self.replay_for_writer(&plan, is_sparse, &mut dirty);
             sparse::detect(&self.superblock, &plan, replay)?;
@@ -94,8 +100,7 @@ impl Found {
             if is_sparse {
                 medium.fill_holes(span.range())?;
             }
-            medium.mark(dirty, span.range());
-            Ok(())
+            home.probe(span).map(|()| medium.mark(dirty, span.range()))
         })?;
         // Growth that a crash cut short has left blocks there.
         punch(home, home.length().to(Offset(medium.size())))?;

@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// Whether the file has fewer blocks than the store has allocated, after the records of `plan`.
 pub(super) fn is_sparse(superblock: &Superblock, plan: &Plan<'_>) -> Result<bool> {
-    let (home, mut tally) = (plan.home, superblock.tally);
+    let (home, mut tally) = (plan.home, superblock.tally());
     tally += plan.tally;
     // Freed pages keep their blocks until a checkpoint. Of a freed chunk that is only the table.
     let freed = plan

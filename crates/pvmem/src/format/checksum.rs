@@ -1,63 +1,39 @@
 //! Checksums whose cost to update follows the bytes changed.
 
-use crc_fast::{CrcAlgorithm, Digest};
+pub(crate) use super::crc::crc;
+use super::crc::{advance, difference};
 
 /// Whether every check passes, as it would in a file that was made to do harm. `cfg(fuzzing)` alone
 /// must not decide that: a user's fuzzer sets it for every crate that it links.
 pub const ACCEPTS_FORGERIES: bool = cfg!(all(fuzzing, feature = "__accept-forgeries"));
 
-/// CRC-32C, on the processor's own instructions.
+/// The CRC of a message once `len` bytes with the CRC `more` are appended to it.
 #[inline]
-pub(crate) fn crc(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
+pub(crate) fn crc_join(before: u32, more: u32, len: u64) -> u32 {
+    advance(before, len) ^ more
 }
 
 /// The CRC of a message once `bytes` are appended to it.
-pub(crate) fn crc_append(crc: u32, bytes: &[u8]) -> u32 {
-    let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc32Iscsi, (!crc).into());
-    digest.update(bytes);
-    digest.finalize() as u32
+#[inline]
+pub(crate) fn crc_append(before: u32, bytes: &[u8]) -> u32 {
+    crc_join(before, crc(bytes), bytes.len() as u64)
 }
 
 /// The CRC of a message once `count` zeros are appended to it.
-pub(crate) fn crc_append_zeros(crc: u32, count: u64) -> u32 {
-    !advance(!crc, count)
+pub(crate) fn crc_append_zeros(before: u32, count: u64) -> u32 {
+    !advance(!before, count)
 }
 
 /// The CRC of a message once `old`, which `tail` bytes follow, is replaced by `new` of equal length.
 /// A CRC is linear, so a mismatch that the message had before is still there afterwards.
+#[inline]
 pub(crate) fn crc_replace(before: u32, old: &[u8], new: &[u8], tail: u64) -> u32 {
-    before ^ advance(crc(old) ^ crc(new), tail)
+    before ^ difference(old, new, tail)
 }
 
-/// Multiplies by x^(8·bytes), modulo the CRC's polynomial.
-fn advance(mut remainder: u32, mut bytes: u64) -> u32 {
-    const POWERS: [u32; 64] = {
-        let mut powers = [1 << (31 - 8); 64];
-        let mut bit = 1;
-        while bit < 64 {
-            powers[bit] = multiply(powers[bit - 1], powers[bit - 1]);
-            bit += 1;
-        }
-        powers
-    };
-    while bytes != 0 {
-        remainder = multiply(remainder, POWERS[bytes.trailing_zeros() as usize]);
-        bytes &= bytes - 1;
-    }
-    remainder
-}
-
-/// The top bit is the coefficient of x^0.
-const fn multiply(mut left: u32, mut right: u32) -> u32 {
-    const POLYNOMIAL: u32 = 0x82F6_3B78;
-    let mut product = 0;
-    while left != 0 {
-        product ^= right * (left >> 31);
-        right = (right >> 1) ^ (POLYNOMIAL * (right & 1));
-        left <<= 1;
-    }
-    product
+/// As [`crc_replace`], given the CRCs of the old bytes and of the new.
+pub(crate) fn crc_substitute(before: u32, old: u32, new: u32, tail: u64) -> u32 {
+    before ^ advance(old ^ new, tail)
 }
 
 /// What the key of a sum's term grows by, from one word to the next.

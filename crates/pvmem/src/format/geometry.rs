@@ -118,6 +118,16 @@ impl Geometry {
         chunk.at + 8 * (chunk.len / SLAB + (inside - chunk.at) / PAGE)
     }
 
+    /// The word that finds the sums of the extent or the slab at `start`: that of its third page. If
+    /// the chunk ends before that page, it is the word of the slab that cannot be there.
+    #[inline]
+    pub(crate) fn sums_word_at(&self, start: Offset) -> Offset {
+        match self.chunk_of(start + 2 * PAGE) == self.chunk_of(start) {
+            true => self.page_word_at(start + 2 * PAGE),
+            false => self.slab_word_at(start),
+        }
+    }
+
     /// The bytes before the heap that have blocks, in a store of `length` bytes.
     pub(crate) fn front_len(&self, length: Offset) -> u64 {
         self.directory_word_at(Chunk(self.chunks_before(length))).round_up(PAGE).0

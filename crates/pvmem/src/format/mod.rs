@@ -3,11 +3,13 @@
 
 pub(crate) mod checksum;
 pub(crate) mod class;
+mod crc;
 pub(crate) mod entry;
 pub(crate) mod geometry;
 mod name;
 pub(crate) mod node;
 pub(crate) mod record;
+pub(crate) mod sums;
 pub(crate) mod superblock;
 pub(crate) mod table;
 pub(crate) mod tail;
@@ -44,7 +46,8 @@ pub(crate) enum Kind {
     Entry,
     /// A node of an index.
     Node,
-    /// The bytes of a larger named object, of a larger value in a table, or of a table's counter.
+    /// The bytes of a larger named object, of a larger value in a table or of a table's counter, or
+    /// the sums of another object.
     Body,
 }
 

@@ -80,11 +80,35 @@ mod code {
     pub const COUNT: u64 = 6;
     pub const CONFIRM: u64 = 7;
     pub const RESTORE: u64 = 8;
+    pub const SUMMED: u64 = 9;
 }
 
 #[inline(always)]
 fn first_word(code: u64, at: u64, argument: u64) -> [u8; 8] {
     (code << 60 | at << 16 | argument).to_le_bytes()
+}
+
+/// A write of an object's bytes, and one of its sum, which lies nearby. It stands for two [`Op::Write`]s.
+#[derive(Clone, Copy)]
+pub(crate) struct Summed<'a> {
+    pub at: Offset,
+    pub bytes: &'a [u8],
+    pub sum_at: Offset,
+    pub sum: &'a [u8; 4],
+}
+
+impl<'a> Summed<'a> {
+    /// Between its first word and its bytes lie the sum, and the sum's distance from `at`.
+    const HEAD: usize = 8 + 4 + 2;
+
+    #[inline(always)]
+    fn decode(word: u64, rest: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let (own, rest) = rest.split_at_checked(Self::HEAD - 8 + (word as usize & 0xFFFF))?;
+        let ([sum @ .., low, high], bytes) = own.split_first_chunk::<6>()?;
+        let at = Offset(word << 4 >> 20);
+        let sum_at = Offset(at.0.wrapping_add_signed(i16::from_le_bytes([*low, *high]).into()));
+        Some((Self { at, bytes, sum_at, sum }, rest))
+    }
 }
 
 /// The most bytes that one operation carries.
@@ -198,6 +222,26 @@ impl Record {
         pvmem_media::short::extend(&mut self.0, bytes);
     }
 
+    #[inline(always)]
+    pub(crate) fn push_summed(&mut self, Summed { at, bytes, sum_at, sum }: Summed<'_>) {
+        let (len, distance) = (Summed::HEAD + bytes.len(), sum_at.0.wrapping_sub(at.0) as i16);
+        debug_assert!(
+            bytes.len() <= PIECE && at.0.wrapping_add_signed(distance.into()) == sum_at.0
+        );
+        if !self.has_room(len) {
+            return;
+        }
+        // SAFETY: there is room for all of it, and it is written before it counts.
+        unsafe {
+            let to = self.0.as_mut_ptr().add(self.0.len());
+            to.cast::<[u8; 8]>().write(first_word(code::SUMMED, at.0, bytes.len() as u64));
+            to.add(8).cast::<[u8; 4]>().write(*sum);
+            to.add(12).cast::<[u8; 2]>().write(distance.to_le_bytes());
+            self.0.set_len(self.0.len() + len);
+            pvmem_media::short::copy(bytes.as_ptr(), to.add(Summed::HEAD), bytes.len());
+        }
+    }
+
     /// Adds a write to `span`, whose bytes from each offset on `read` gives.
     pub(crate) fn push_copy(&mut self, span: Span, read: impl Fn(Offset, &mut [u8])) {
         for at in span.range().step_by(PIECE) {
@@ -255,22 +299,24 @@ impl Record {
     pub(crate) fn ops(&self) -> Ops<'_> {
         Ops::new(&self.0)
     }
+
+    /// Its operations in turn, for a caller that has a short way for those that are [`Summed`].
+    #[inline(always)]
+    pub(crate) fn steps(&self) -> impl Iterator<Item = std::result::Result<Summed<'_>, Op<'_>>> {
+        let mut ops = self.ops();
+        std::iter::from_fn(
+            #[inline(always)]
+            move || ops.step(),
+        )
+    }
 }
 
 /// Decodes a record, and stops at its end or at the first malformed operation.
 #[derive(Clone)]
-pub(crate) struct Ops<'a>(&'a [u8]);
-
-impl<'a> Ops<'a> {
-    #[inline]
-    pub(crate) fn new(record: &'a [u8]) -> Self {
-        Self(&record[HEADER..])
-    }
-
-    /// Whether decoding reached the end.
-    pub(crate) fn is_finished(&self) -> bool {
-        self.0.is_empty()
-    }
+pub(crate) struct Ops<'a> {
+    rest: &'a [u8],
+    /// The second write of a [`Summed`].
+    sum: Option<(Offset, &'a [u8; 4])>,
 }
 
 impl<'a> Iterator for Ops<'a> {
@@ -278,12 +324,51 @@ impl<'a> Iterator for Ops<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Op<'a>> {
-        let number = |bytes: &'a [u8]| {
-            bytes.split_first_chunk().map(|(word, rest)| (u64::from_le_bytes(*word), rest))
+        if let Some((at, sum)) = self.sum.take() {
+            return Some(Op::Write(at, sum));
+        }
+        Some(self.step()?.map_or_else(
+            |op| op,
+            |Summed { at, bytes, sum_at, sum }| {
+                self.sum = Some((sum_at, sum));
+                Op::Write(at, bytes)
+            },
+        ))
+    }
+}
+
+#[inline(always)]
+fn number(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    bytes.split_first_chunk().map(|(word, rest)| (u64::from_le_bytes(*word), rest))
+}
+
+impl<'a> Ops<'a> {
+    #[inline]
+    pub(crate) fn new(record: &'a [u8]) -> Self {
+        Self { rest: &record[HEADER..], sum: None }
+    }
+
+    /// Whether decoding reached the end.
+    pub(crate) fn is_finished(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    #[inline(always)]
+    fn step(&mut self) -> Option<std::result::Result<Summed<'a>, Op<'a>>> {
+        let (word, rest) = number(self.rest)?;
+        let (step, rest) = match word >> 60 {
+            code::SUMMED => Summed::decode(word, rest).map(|(it, rest)| (Ok(it), rest))?,
+            _ => Self::plain(word, rest).map(|(op, rest)| (Err(op), rest))?,
         };
-        let (word, rest) = number(self.0)?;
+        self.rest = rest;
+        Some(step)
+    }
+
+    /// The operation that starts with `word`, and what follows it.
+    #[inline(always)]
+    fn plain(word: u64, rest: &'a [u8]) -> Option<(Op<'a>, &'a [u8])> {
         let (at, argument) = (Offset(word << 4 >> 20), word & 0xFFFF);
-        let (op, rest) = match word >> 60 {
+        Some(match word >> 60 {
             code::WRITE => {
                 let (bytes, rest) = rest.split_at_checked(argument as usize)?;
                 (Op::Write(at, bytes), rest)
@@ -294,7 +379,8 @@ impl<'a> Iterator for Ops<'a> {
             }
             code::FORMAT_SLAB => {
                 let class = Class::from_index(argument >> 2).filter(|&it| it != Class::PAGE)?;
-                (Op::FormatSlab(at, Kind::from_bits(argument), class), rest)
+                let kind = Some(Kind::from_bits(argument)).filter(|&kind| class.holds(kind))?;
+                (Op::FormatSlab(at, kind, class), rest)
             }
             code::FORMAT_CHUNK => (Op::FormatChunk(at), rest),
             code => {
@@ -311,8 +397,6 @@ impl<'a> Iterator for Ops<'a> {
                 };
                 (op, rest)
             }
-        };
-        self.0 = rest;
-        Some(op)
+        })
     }
 }

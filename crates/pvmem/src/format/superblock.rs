@@ -44,15 +44,19 @@ pub(crate) struct Superblock {
     pub closed: u32,
     /// A crash may have left blocks in the free space of this many chunks, from the first.
     pub unswept: u32,
-    /// The totals before the log's records.
-    pub tally: Tally,
+    /// The first five of the [totals](Superblock::tally).
+    pub totals: [i64; 5],
     /// 1 while a backup or a salvage is still writing this store.
     pub unfinished: u32,
     /// 1 if this generation's records come from a direct medium, and so may hold old bytes.
     pub direct_log: u32,
     /// How many partial records were dropped by the last recovery that dropped any.
     pub dropped: u32,
-    pub reserved: [u8; 108],
+    pub padding: u32,
+    pub sixth_total: i64,
+    /// Where the search for objects without sums goes on, or zero once it has ended.
+    pub upgrade_at: Offset,
+    pub reserved: [u8; 88],
     /// The log, followed by empty spans.
     pub segments: [Span; MAX_SEGMENTS],
 }
@@ -73,6 +77,21 @@ impl Superblock {
 
     pub(crate) fn is_sealed(&self) -> bool {
         self.magic == MAGIC && (self.seal == self.checksum() || ACCEPTS_FORGERIES)
+    }
+
+    /// The totals before the log's records.
+    pub(crate) fn tally(&self) -> Tally {
+        Tally(std::array::from_fn(|n| self.totals.get(n).copied().unwrap_or(self.sixth_total)))
+    }
+
+    pub(crate) fn set_tally(&mut self, Tally([first @ .., sixth]): Tally) {
+        (self.totals, self.sixth_total) = (first, sixth);
+    }
+
+    pub(crate) fn count(&mut self, change: Tally) {
+        let mut tally = self.tally();
+        tally += change;
+        self.set_tally(tally);
     }
 
     pub(crate) fn segments(&self) -> impl Iterator<Item = Span> + use<> {

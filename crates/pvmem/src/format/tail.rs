@@ -1,5 +1,5 @@
-//! A tail: an unlogged object that continues a named one. LevelDB's port appends to it with plain
-//! stores, in `bindings/leveldb/src/tail.h`, and after a crash the store finishes the append.
+//! A tail: an unlogged object that continues a named one. In format 1 LevelDB's port appended to it
+//! with plain stores, so a store that crashed then may have some, and an open finishes their appends.
 //!
 //! It holds a [`Label`], the object's name, and from [`FRAMES_AT`] on a run of frames. A frame is a
 //! word and its bytes, padded to whole words. The word is their length in its low 24 bits, under a
@@ -13,10 +13,8 @@ use super::checksum::{POSITION, mix};
 /// What the names of the tails' roots start with.
 pub const ROOTS: &str = "pvmem_leveldb/tail/";
 
-/// The type of a tail's root, where a word of zeros follows the last frame,
-pub(crate) const TERMINATED: u64 = u64::from_le_bytes(*b"tail2\0\0\0");
-/// and in format 1, where frames of earlier epochs may.
-pub(crate) const UNTERMINATED: u64 = u64::from_le_bytes(*b"tail1\0\0\0");
+/// The type of a tail's root.
+pub(crate) const TYPE: u64 = u64::from_le_bytes(*b"tail1\0\0\0");
 
 const FRAMES_AT: usize = 8192;
 const WORD: usize = 8;

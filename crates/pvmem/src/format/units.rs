@@ -100,22 +100,25 @@ pub(crate) enum Counter {
     NamedBytes,
     UnnamedObjects,
     UnnamedBytes,
+    /// Those of the unnamed bytes that format 1 left without a sum.
+    UnsummedBytes,
 }
 
 impl Counter {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::HeapBytes,
         Self::NamedObjects,
         Self::NamedBytes,
         Self::UnnamedObjects,
         Self::UnnamedBytes,
+        Self::UnsummedBytes,
     ];
 }
 
 /// Every [`Counter`], or a change to each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub(crate) struct Tally([i64; Counter::ALL.len()]);
+pub(crate) struct Tally(pub(super) [i64; Counter::ALL.len()]);
 
 impl Tally {
     /// Adds `op`, if it is a count.

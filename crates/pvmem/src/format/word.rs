@@ -50,6 +50,12 @@ pub(crate) enum TableWord {
     Number(u64),
     /// This page of a slab of [`Class::PAGE`] is free. One whose word is empty is in use.
     Vacant,
+    /// The holder of the sums of an extent, or of the objects in a plain slab.
+    Sums(Offset),
+    /// The same, for the first blocks only. The holder's last word is their number.
+    FirstSums(Offset),
+    /// The program stores to this extent outside transactions, so it has no sums.
+    Unlogged,
 }
 
 impl TableWord {
@@ -61,6 +67,9 @@ impl TableWord {
             Self::Head(kind, generation) => 3 | (kind as u64) << 4 | u64::from(generation) << 8,
             Self::Number(number) => 4 | number << 4,
             Self::Vacant => 5,
+            Self::Sums(holder) => 6 | holder.0 << 4,
+            Self::FirstSums(holder) => 7 | holder.0 << 4,
+            Self::Unlogged => 8,
         };
         (hash(payload, at) >> 48 << 48 | payload).to_le_bytes()
     }
@@ -81,6 +90,9 @@ impl TableWord {
             3 => Some(Self::Head(Kind::from_bits(payload >> 4), (payload >> 8) as Generation)),
             4 => Some(Self::Number(payload >> 4)),
             5 => Some(Self::Vacant),
+            6 => Some(Self::Sums(Offset(payload >> 4))),
+            7 => Some(Self::FirstSums(Offset(payload >> 4))),
+            8 => Some(Self::Unlogged),
             _ => None,
         }
     }
@@ -137,6 +149,7 @@ mod tests {
                 TableWord::Slab(kind, Class::of(rng.u64(..8192))),
                 TableWord::Head(kind, rng.u16(1..)),
                 TableWord::Number(rng.u64(..1 << 44)),
+                TableWord::Sums(Offset(rng.u64(..1 << 44))),
             ] {
                 let word = u64::from_le_bytes(table.encode(at));
                 assert_eq!(TableWord::decode(word, at), Some(table));

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use pvmem_media::Zeroed;
 
 use crate::Result;
-use crate::format::Offset;
+use crate::format::{Offset, Span};
 
 /// A bit for each `UNIT` bytes, whose memory is only touched where bits are set.
 pub(crate) struct SharedBits<const UNIT: u64>(Zeroed<AtomicU64>);
@@ -34,6 +34,31 @@ impl<const UNIT: u64> SharedBits<UNIT> {
     pub(crate) fn contains(&self, inside: Offset) -> bool {
         let (word, bit) = self.place(inside);
         word.load(Ordering::Acquire) & bit != 0
+    }
+
+    /// The words that have the bits of the units that `span` touches, each with those bits.
+    #[inline]
+    fn masks(&self, span: Span) -> impl Iterator<Item = (&AtomicU64, u64)> {
+        let (first, end) = (span.at.0 / UNIT, span.end().0.div_ceil(UNIT));
+        let words = if span.len == 0 { 0..0 } else { first / 64..end.div_ceil(64) };
+        words.map(move |word| {
+            let (low, high) = (first.saturating_sub(word * 64), (end - word * 64).min(64));
+            (&self.0[word as usize], u64::MAX << low & u64::MAX >> (64 - high))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn covers(&self, span: Span) -> bool {
+        self.masks(span).all(|(word, mask)| word.load(Ordering::Acquire) & mask == mask)
+    }
+
+    pub(crate) fn insert_all(&self, span: Span) {
+        self.masks(span).for_each(|(word, mask)| _ = word.fetch_or(mask, Ordering::Release));
+    }
+
+    pub(crate) fn remove_all(&self, span: Span) {
+        let present = self.masks(span).filter(|(word, _)| word.load(Ordering::Relaxed) != 0);
+        present.for_each(|(word, mask)| _ = word.fetch_and(!mask, Ordering::Release));
     }
 
     pub(crate) fn insert(&self, inside: Offset) {

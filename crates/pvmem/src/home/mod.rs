@@ -2,7 +2,9 @@
 
 mod bits;
 mod changes;
+mod readable;
 mod slab_cache;
+mod verified;
 
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering};
 
@@ -10,13 +12,15 @@ use pvmem_media::{Dirty, Medium};
 
 pub(crate) use self::bits::SharedBits;
 pub(crate) use self::changes::{Changes, Unversioned};
+use self::readable::Readable;
+pub(crate) use self::readable::unreadable;
 use self::slab_cache::SlabCache;
+use self::verified::Verified;
 use crate::Result;
-use crate::format::class::slot_word_at;
 use crate::format::geometry::Geometry;
-use crate::format::record::{LINE, Op};
+use crate::format::record::{LINE, Op, Summed};
 use crate::format::word::{ChunkWord, SlotWord, TableWord};
-use crate::format::{Offset, Span};
+use crate::format::{Offset, SLAB, Span};
 
 pub(crate) struct Home {
     pub medium: Medium,
@@ -25,16 +29,16 @@ pub(crate) struct Home {
     /// the store closes.
     length: AtomicU64,
     pub slabs: SlabCache,
-    /// The starts of the nodes and of the tables' bodies that have passed their checks, or that this
-    /// handle made. Each is longer than the unit.
-    pub verified: SharedBits<1024>,
+    pub verified: Verified,
+    readable: Readable,
 }
 
 impl Home {
     pub(crate) fn new(medium: Medium, geometry: Geometry, length: Offset) -> Result<Self> {
         let limit = Offset(medium.capacity());
-        let (slabs, verified) = (SlabCache::new(limit)?, SharedBits::new(limit)?);
-        let home = Self { slabs, verified, medium, geometry, length: 0.into() };
+        let (slabs, verified) = (SlabCache::new(limit)?, Verified::new(length, limit)?);
+        let readable = Readable::new(limit)?;
+        let home = Self { slabs, verified, readable, medium, geometry, length: 0.into() };
         home.prepare_length(length)?;
         home.set_length(length);
         Ok(home)
@@ -42,7 +46,37 @@ impl Home {
 
     /// Makes the tables in DRAM large enough for [`Home::set_length`].
     pub(crate) fn prepare_length(&self, length: Offset) -> Result<()> {
-        self.slabs.grow(length).and_then(|()| self.verified.grow(length))
+        self.slabs.grow(length)?;
+        self.verified.grow(length)?;
+        self.readable.pages.grow(length)
+    }
+
+    /// Fails if the medium cannot read `span`, which lies below the length. It asks once for a page.
+    #[inline]
+    pub(crate) fn probe(&self, span: Span) -> Result<()> {
+        if self.is_probed(span) { Ok(()) } else { self.readable.ask(&self.medium, span) }
+    }
+
+    #[inline]
+    pub(crate) fn is_probed(&self, span: Span) -> bool {
+        self.readable.pages.covers(span)
+    }
+
+    /// Has probes of these `pages` fail, though the view now shows zeros there.
+    pub(crate) fn set_hidden(&mut self, pages: Vec<std::ops::Range<u64>>) {
+        self.readable.hidden = pages;
+    }
+
+    /// `span` has new blocks, which need no probe.
+    pub(crate) fn note_backed(&self, span: Span) {
+        self.readable.set(span, true);
+    }
+
+    /// Has every page be probed again, since the medium may have failed meanwhile.
+    pub(crate) fn forget_probes(&self) {
+        let all = Offset(0).to(self.length());
+        self.readable.set(all, false);
+        all.range().step_by(SLAB as usize).for_each(|slab| self.slabs.clear(Offset(slab)));
     }
 
     #[inline]
@@ -88,7 +122,7 @@ impl Home {
     }
 
     /// Allocation words are read without their writer's lock, so both sides use atomic accesses.
-    #[inline]
+    #[inline(always)]
     fn word_at<T>(&self, at: Offset) -> *mut T {
         let len = size_of::<T>() as u64;
         assert!(at.0.is_multiple_of(len) && at + len <= self.length());
@@ -117,7 +151,7 @@ impl Home {
     #[inline]
     pub(crate) fn formatted(&self, op: Op<'_>) -> Option<Span> {
         match op {
-            Op::FormatSlab(at, _, class) => Some(at.to(slot_word_at(at, class.slots()))),
+            Op::FormatSlab(at, _, class) => Some(class.words(at)),
             Op::FormatChunk(at) => Some(self.geometry.table(self.geometry.chunk_of(at))),
             _ => None,
         }
@@ -199,6 +233,16 @@ impl Home {
         }
     }
 
+    /// As [`Home::apply`], for both writes. Only the holder of the object's lock reads either.
+    #[inline(always)]
+    pub(crate) unsafe fn apply_summed(&self, Summed { at, bytes, sum_at, sum }: Summed<'_>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.address(sum_at).cast::<[u8; 4]>().write(*sum);
+            pvmem_media::short::copy(bytes.as_ptr(), self.address(at), bytes.len());
+        }
+    }
+
     /// Stores only those cache lines of `bytes` that differ, and tells `mark` of each run first.
     /// Safety: as [`Home::apply`].
     pub(crate) unsafe fn store_differences(
@@ -242,11 +286,12 @@ impl Home {
     pub(crate) unsafe fn format(&self, op: Op<'_>) {
         // SAFETY: each store is to a target.
         let store = |at, bytes: &[u8]| unsafe { self.store(at, bytes) };
-        let words = |len| self.formatted(op).unwrap_or_default().range().step_by(len).map(Offset);
-        match op {
-            Op::FormatSlab(..) => words(4).for_each(|at| store(at, &SlotWord::Free.encode(at))),
-            _ => words(8).for_each(|at| store(at, &TableWord::Empty.encode(at))),
+        if let Op::FormatSlab(slab, _, class) = op {
+            let words = (0..class.slots()).map(|slot| class.word_at(slab, slot));
+            return words.for_each(|at| store(at, &SlotWord::Free.encode(at)));
         }
+        let words = self.formatted(op).unwrap_or_default().range().step_by(8).map(Offset);
+        words.for_each(|at| store(at, &TableWord::Empty.encode(at)));
     }
 
     /// Safety: as [`Home::apply`].

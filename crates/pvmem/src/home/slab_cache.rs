@@ -1,16 +1,17 @@
-//! What the tables say of each slab, in one byte of DRAM, so that following a reference reads only
+//! What the tables say of each slab, in two bytes of DRAM, so that following a reference reads only
 //! its slot word.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use pvmem_media::Zeroed;
 
 use crate::format::class::Class;
 use crate::format::{Kind, Offset, SLAB};
 
-/// Invariant: a byte is set by each thread that has locked a live object in a committed slab, or has
-/// taken a slot there, and by no other. It is cleared before the slab is given up.
-pub(crate) struct SlabCache(Zeroed<AtomicU8>);
+/// Invariant: an entry is set by a thread that has locked a live object in a committed slab whose
+/// pages are readable, or has taken a slot there, and by no other. It is cleared before the slab is
+/// given up.
+pub(crate) struct SlabCache(Zeroed<AtomicU16>);
 
 impl SlabCache {
     pub(super) fn new(limit: Offset) -> crate::Result<Self> {
@@ -23,16 +24,34 @@ impl SlabCache {
 
     #[inline(always)]
     pub(crate) fn get(&self, inside: Offset) -> Option<(Kind, Class)> {
-        let byte = u64::from(self.0.get((inside.0 / SLAB) as usize)?.load(Ordering::Acquire));
-        Some((Kind::from_bits(byte), Class::from_index((byte >> 2).wrapping_sub(1))?))
+        let [kind, class] = self.place(inside)?.load(Ordering::Acquire).to_le_bytes();
+        Some((Kind::from_bits(kind.checked_sub(1)?.into()), Class::from_byte(class)))
+    }
+
+    #[inline(always)]
+    fn place(&self, inside: Offset) -> Option<&AtomicU16> {
+        self.0.get((inside.0 / SLAB) as usize)
+    }
+
+    /// What `read` finds in the slab around `inside`, if that is listed as one of `kind` before and after.
+    #[inline(always)]
+    pub(crate) fn with_class<T>(
+        &self,
+        (inside, kind): (Offset, Kind),
+        read: impl FnOnce(Class) -> Option<T>,
+    ) -> Option<T> {
+        let place = self.place(inside)?;
+        let entry = Some(place.load(Ordering::Acquire)).filter(|&it| it as u8 == kind as u8 + 1)?;
+        let found = read(Class::from_byte((entry >> 8) as u8))?;
+        (place.load(Ordering::Acquire) == entry).then_some(found)
     }
 
     #[inline]
     pub(crate) fn set(&self, inside: Offset, kind: Kind, class: Class) {
-        let (byte, place) = ((class.index() as u8 + 1) << 2 | kind as u8, inside.0 / SLAB);
+        let (entry, place) = ((class.index() as u16) << 8 | (kind as u16 + 1), inside.0 / SLAB);
         // A store would take the line from every other processor.
-        if self.0[place as usize].load(Ordering::Relaxed) != byte {
-            self.0[place as usize].store(byte, Ordering::Release);
+        if self.0[place as usize].load(Ordering::Relaxed) != entry {
+            self.0[place as usize].store(entry, Ordering::Release);
         }
     }
 

@@ -6,11 +6,13 @@
 //! more stripe, on which only such transactions queue.
 //!
 //! A stripe also carries the stamp of its last writer, which is how commits in different lanes of
-//! the log are ordered without a shared counter.
+//! the log are ordered without a shared counter. A thread that writes [alone] leaves the stripes be.
 
+mod alone;
 mod stripe;
 mod waiters;
 
+use self::alone::{FREE, Member, Ownership, READ};
 use self::stripe::{Request, Stripe, WRITER};
 use self::waiters::{Rank, Waiters};
 use crate::format::{Offset, Stamp};
@@ -27,6 +29,7 @@ pub(crate) struct Locks {
     stripes: Box<[Stripe]>,
     shift: u32,
     waiters: Waiters,
+    ownership: Ownership,
 }
 
 /// The stripes that a transaction has locked.
@@ -43,6 +46,7 @@ struct Holdings {
 #[derive(Default)]
 pub(crate) struct Held {
     stripes: Holdings,
+    member: Member,
     /// The greatest stamp of any stripe locked.
     pub seen: Stamp,
     /// Present if the transaction waits for its locks.
@@ -90,6 +94,26 @@ impl Holdings {
 }
 
 impl Held {
+    #[inline(always)]
+    fn list_read(&mut self, stripe: &Stripe, index: u32) -> u32 {
+        self.stripes.toggle_read(index);
+        self.stripes.reads.push(index);
+        self.seen = self.seen.max(Stamp(stripe.stamp.load(Relaxed)));
+        NONE
+    }
+
+    #[inline(always)]
+    fn list_write(&mut self, stripe: &Stripe, index: u32, upgrades: bool) -> WriteLock {
+        if upgrades {
+            self.stripes.toggle_read(index);
+        }
+        let position = self.stripes.writes.len() as u16;
+        stripe.position.store(position, Relaxed);
+        self.seen = self.seen.max(Stamp(stripe.stamp.load(Relaxed)));
+        self.stripes.writes.push((index, NONE));
+        WriteLock { position, newest: NONE }
+    }
+
     #[inline]
     pub(crate) fn set_newest(&mut self, lock: WriteLock, newest: u32) {
         self.stripes.writes[lock.position as usize].1 = newest;
@@ -103,7 +127,7 @@ impl Held {
 }
 
 impl Locks {
-    pub(crate) fn new(bits: u32) -> crate::Result<Self> {
+    pub(crate) fn new(bits: u32, alone_after: u64) -> crate::Result<Self> {
         assert!(bits <= u16::BITS);
         let count = (1 << bits) + 1;
         Ok(Self {
@@ -113,12 +137,14 @@ impl Locks {
             stripes: (0..count).map(|_| Stripe::default()).collect(),
             shift: 64 - bits,
             waiters: Waiters::default(),
+            ownership: Ownership::new(alone_after),
         })
     }
 
     pub(crate) fn new_held(&self) -> Held {
         let read_bits = vec![0; self.stripes.len().div_ceil(64)].into();
-        Held { stripes: Holdings { read_bits, ..Holdings::default() }, ..Held::default() }
+        let stripes = Holdings { read_bits, ..Holdings::default() };
+        Held { stripes, member: self.ownership.join(), ..Held::default() }
     }
 
     #[inline]
@@ -138,15 +164,12 @@ impl Locks {
         );
     }
 
-    /// No less than the stamp of the last record that changed `at`, which the caller has locked.
-    pub(crate) fn stamp(&self, at: Offset) -> Stamp {
-        Stamp(self.stripes[self.stripe_of(at) as usize].stamp.load(Relaxed))
-    }
-
     /// Starts a transaction, which holds nothing yet.
     #[inline]
     pub(crate) fn begin(&self, held: &mut Held, exclusive: bool) {
-        if exclusive || held.losses >= PATIENCE {
+        let waits = exclusive || held.losses >= PATIENCE;
+        held.seen = self.ownership.begin(&mut held.member, &self.stripes, waits);
+        if waits {
             self.begin_waiting(held, exclusive);
         }
     }
@@ -168,30 +191,72 @@ impl Locks {
         self.read_stripe(held, self.stripe_of(at))
     }
 
+    /// As [`Locks::read`], if no other transaction has the lock or wants it.
     #[inline(always)]
-    fn read_stripe(&self, held: &mut Held, index: u32) -> Result<u32, Conflict> {
-        if held.stripes.reads(index) {
-            return Ok(NONE);
-        }
-        if held.contested == Some(index) {
-            return self.write_contested(held, index);
-        }
-        let stripe = &self.stripes[index as usize];
-        if !stripe.try_change(0, 1) {
-            if let Some(lock) = held.stripes.write_lock(stripe, index) {
-                return Ok(lock.newest);
-            }
-            self.acquire(held, index, Request::Read)?;
-        }
-        held.stripes.toggle_read(index);
-        held.stripes.reads.push(index);
-        held.seen = held.seen.max(Stamp(stripe.stamp.load(Relaxed)));
-        Ok(NONE)
+    pub(crate) fn try_read(&self, held: &mut Held, at: Offset) -> Option<u32> {
+        self.try_read_stripe(held, self.stripe_of(at))
     }
 
+    #[inline(always)]
+    fn try_read_stripe(&self, held: &mut Held, index: u32) -> Option<u32> {
+        if !held.member.is_alone {
+            return self.try_read_shared(held, index);
+        }
+        let mark = held.member.marks[index as usize];
+        match mark {
+            FREE if self.ownership.list(&mut held.member, index) => {
+                held.member.marks[index as usize] = READ;
+                Some(NONE)
+            }
+            FREE => self.rejoin(held).try_read_shared(held, index),
+            READ => Some(NONE),
+            mark => Some(held.stripes.writes[usize::from(mark - READ - 1)].1),
+        }
+    }
+
+    /// Lists the locks that were taken for a thread which is no longer alone.
     #[cold]
-    fn write_contested(&self, held: &mut Held, index: u32) -> Result<u32, Conflict> {
-        self.write_stripe(held, index).map(|lock| lock.newest)
+    fn rejoin(&self, held: &mut Held) -> &Self {
+        let listed = std::mem::take(&mut held.stripes.writes);
+        for entry in self.ownership.rejoin(&mut held.member, &self.stripes) {
+            let (index, stripe) = (entry & !WRITER, &self.stripes[(entry & !WRITER) as usize]);
+            if entry == index {
+                held.list_read(stripe, index);
+            } else {
+                let lock = held.list_write(stripe, index, held.stripes.reads(index));
+                held.set_newest(
+                    lock,
+                    listed.get(usize::from(lock.position)).map_or(NONE, |it| it.1),
+                );
+            }
+        }
+        self
+    }
+
+    #[inline(never)]
+    fn try_read_shared(&self, held: &mut Held, index: u32) -> Option<u32> {
+        if held.stripes.reads(index) {
+            return Some(NONE);
+        }
+        let stripe = &self.stripes[index as usize];
+        if held.contested != Some(index) && stripe.try_change(0, 1) {
+            return Some(held.list_read(stripe, index));
+        }
+        held.stripes.write_lock(stripe, index).map(|lock| lock.newest)
+    }
+
+    #[inline(always)]
+    fn read_stripe(&self, held: &mut Held, index: u32) -> Result<u32, Conflict> {
+        self.try_read_stripe(held, index).map_or_else(|| self.read_contended(held, index), Ok)
+    }
+
+    #[inline(never)]
+    fn read_contended(&self, held: &mut Held, index: u32) -> Result<u32, Conflict> {
+        if held.contested == Some(index) {
+            return self.write_stripe(held, index).map(|lock| lock.newest);
+        }
+        self.acquire(held, index, Request::Read)?;
+        Ok(held.list_read(&self.stripes[index as usize], index))
     }
 
     /// Locks everything for reading. The transaction is exclusive.
@@ -201,7 +266,8 @@ impl Locks {
 
     /// Runs `brief` while no transaction can lock `at` for writing, unless one has done so already.
     pub(crate) fn unless_written<T>(&self, at: Offset, brief: impl FnOnce() -> T) -> Option<T> {
-        let index = self.stripe_of(at);
+        let (index, _shared) =
+            (self.stripe_of(at), self.ownership.without_owner(&self.stripes, None));
         self.stripes[index as usize].try_take(Request::Read).then(|| {
             let result = brief();
             self.release_read(index);
@@ -215,30 +281,56 @@ impl Locks {
         self.write_stripe(held, self.stripe_of(at))
     }
 
+    /// As [`Locks::write`], if no other transaction has the lock or wants it.
     #[inline(always)]
-    fn write_stripe(&self, held: &mut Held, index: u32) -> Result<WriteLock, Conflict> {
-        let (stripe, own) = (&self.stripes[index as usize], &held.stripes);
-        if let Some(&(_, newest)) = own.writes.last().filter(|(last, _)| *last == index) {
-            return Ok(WriteLock { position: (own.writes.len() - 1) as u16, newest });
+    pub(crate) fn try_write(&self, held: &mut Held, at: Offset) -> Option<WriteLock> {
+        self.try_write_stripe(held, self.stripe_of(at))
+    }
+
+    #[inline(always)]
+    fn try_write_stripe(&self, held: &mut Held, index: u32) -> Option<WriteLock> {
+        let Held { member, stripes: Holdings { writes, .. }, .. } = held;
+        if !member.is_alone {
+            return self.try_write_shared(held, index);
         }
-        let upgrades = !own.reads.is_empty() && own.reads(index);
-        if !stripe.try_change(upgrades.into(), WRITER) {
-            if let Some(lock) = own.write_lock(stripe, index) {
-                return Ok(lock);
+        if let Some(position) = member.marks[index as usize].checked_sub(READ + 1) {
+            return Some(WriteLock {
+                position: position.into(),
+                newest: writes[usize::from(position)].1,
+            });
+        }
+        match u8::try_from(writes.len() + usize::from(READ + 1)) {
+            Ok(mark) if self.ownership.list(member, index | WRITER) => {
+                member.marks[index as usize] = mark;
+                writes.push((index, NONE));
+                Some(WriteLock { position: (mark - READ - 1).into(), newest: NONE })
             }
-            self.acquire(held, index, if upgrades { Request::Upgrade } else { Request::Write })?;
+            _ => self.rejoin(held).try_write_shared(held, index),
         }
-        if upgrades {
-            held.stripes.toggle_read(index);
-        }
-        let position = held.stripes.writes.len() as u16;
-        stripe.position.store(position, Relaxed);
-        held.seen = held.seen.max(Stamp(stripe.stamp.load(Relaxed)));
-        held.stripes.writes.push((index, NONE));
-        Ok(WriteLock { position, newest: NONE })
     }
 
     #[inline(never)]
+    fn try_write_shared(&self, held: &mut Held, index: u32) -> Option<WriteLock> {
+        let (stripe, own) = (&self.stripes[index as usize], &held.stripes);
+        let upgrades = !own.reads.is_empty() && own.reads(index);
+        match stripe.try_change(upgrades.into(), WRITER) {
+            true => Some(held.list_write(stripe, index, upgrades)),
+            false => own.write_lock(stripe, index),
+        }
+    }
+
+    #[inline(always)]
+    fn write_stripe(&self, held: &mut Held, index: u32) -> Result<WriteLock, Conflict> {
+        self.try_write_stripe(held, index).map_or_else(|| self.write_contended(held, index), Ok)
+    }
+
+    #[inline(never)]
+    fn write_contended(&self, held: &mut Held, index: u32) -> Result<WriteLock, Conflict> {
+        let upgrades = held.stripes.reads(index);
+        self.acquire(held, index, if upgrades { Request::Upgrade } else { Request::Write })?;
+        Ok(held.list_write(&self.stripes[index as usize], index, upgrades))
+    }
+
     fn acquire(&self, held: &mut Held, index: u32, request: Request) -> Result<(), Conflict> {
         const YIELDS: u32 = 2;
         let stripe = &self.stripes[index as usize];
@@ -260,6 +352,22 @@ impl Locks {
     /// Ends the transaction. `stamp` is that of its last record, if it wrote one.
     #[inline(always)]
     pub(crate) fn release(&self, held: &mut Held, stamp: Option<Stamp>) {
+        stamp.into_iter().for_each(|stamp| held.member.note_stamp(stamp));
+        if held.member.is_alone && self.ownership.release(&mut held.member) {
+            held.stripes.writes.clear();
+        } else {
+            self.release_stripes(held, stamp);
+        }
+        if held.rank.is_some() | (held.losses > 0) {
+            self.end_contended(held);
+        }
+        held.member.turn();
+    }
+
+    fn release_stripes(&self, held: &mut Held, stamp: Option<Stamp>) {
+        if held.member.is_alone {
+            self.rejoin(held);
+        }
         while let Some((index, _)) = held.stripes.writes.pop() {
             if let Some(stamp) = stamp {
                 self.stripes[index as usize].stamp.store(stamp.0, Relaxed);
@@ -272,10 +380,6 @@ impl Locks {
                 self.release_read(index);
             }
         }
-        if held.rank.is_some() | (held.losses > 0) {
-            self.end_contended(held);
-        }
-        held.seen = Stamp::default();
     }
 
     #[inline(always)]

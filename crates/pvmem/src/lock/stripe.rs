@@ -40,7 +40,9 @@ impl Stripe {
 
     #[inline(always)]
     pub(super) fn try_change(&self, from: u32, to: u32) -> bool {
-        !self.is_reserved() && self.state.compare_exchange(from, to, Acquire, Relaxed).is_ok()
+        !self.is_reserved()
+            && self.state.load(Relaxed) == from
+            && self.state.compare_exchange(from, to, Acquire, Relaxed).is_ok()
     }
 
     /// Takes the lock if its holders allow that, even if it is reserved.

@@ -11,7 +11,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::lines::masks;
 use crate::format::record::{LINE, Op, Record};
 use crate::format::{Offset, Span, Stamp, Tally};
 use crate::view::View;
@@ -31,6 +30,18 @@ pub(super) struct Epoch {
     /// No less than the bytes of the writes' operations.
     writes_len: u64,
     after: Stamp,
+}
+
+/// Each line of `span` by number, with a bit for each of its bytes in the span.
+#[inline(always)]
+fn masks(span: Span) -> impl Iterator<Item = (u64, u64)> {
+    let (start, end) = (span.at.0, span.end().0);
+    let lines = if span.len == 0 { 0..0 } else { start / LINE..end.div_ceil(LINE) };
+    lines.map(move |line| {
+        let (before, after) =
+            (start.saturating_sub(line * LINE), ((line + 1) * LINE).saturating_sub(end));
+        (line, u64::MAX << before & u64::MAX >> after)
+    })
 }
 
 /// What the changed bytes of one line take in a record, at most.

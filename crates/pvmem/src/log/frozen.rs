@@ -97,10 +97,8 @@ impl<'a> Frozen<'a> {
     pub(crate) fn restart(&mut self, generation: u64, segment: Span) {
         let clock = self.clock();
         for (id, lane) in (0..).zip(&mut self.lanes) {
-            (lane.id, lane.generation, lane.index) = (id, generation, 0);
-            (lane.clock, lane.retired) = (clock, clock);
+            (lane.id, lane.generation, lane.index, lane.clock) = (id, generation, 0, clock);
             (lane.room, lane.tally, lane.confirmations) = Default::default();
-            lane.lines.clear();
         }
         self.room.restart(segment, false);
     }
@@ -152,10 +150,9 @@ impl<'a> Frozen<'a> {
     /// Starts the generation of `carried`, which goes on in `next`, or else in the rest of their
     /// segment.
     pub(crate) fn restart_after(&mut self, Carried(carried): Carried, next: Option<Span>) {
-        // A record of this generation now covers objects whose locks have older stamps.
-        let (retired, segment) = (self.first().retired, next.unwrap_or(carried.room));
+        let segment = next.unwrap_or(carried.room);
         self.restart(carried.generation, segment);
-        self.lanes.iter_mut().for_each(|it| (it.clock, it.retired) = (carried.clock, retired));
+        self.lanes.iter_mut().for_each(|lane| lane.clock = carried.clock);
         self.first().index = carried.index;
         self.room.restart(segment, true);
     }

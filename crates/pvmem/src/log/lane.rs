@@ -5,13 +5,12 @@ use std::collections::VecDeque;
 use pvmem_media::{Dirty, Site, Ticket};
 
 use super::epoch::Epoch;
-use super::lines::Lines;
-use crate::format::record::{Header, LINE, Op, Prefix, Record};
+use crate::format::record::{Header, LINE, Op, Prefix, Record, Summed};
+use crate::format::sums::SUM;
 use crate::format::{Span, Stamp, Tally};
 use crate::home::{Changes, Home};
 use crate::snapshot::InPlace;
 use crate::sync::SpinGuard;
-use crate::tuning::Tuning;
 use crate::{Result, memory, sites};
 
 /// A lane's first record confirms the other lanes, and then one in this many.
@@ -25,14 +24,10 @@ pub(crate) struct Lane {
     /// How many records it has in this generation.
     pub(super) index: u32,
     pub(super) clock: Stamp,
-    /// No record of this generation covers an object whose lock has a stamp of at most this.
-    pub(super) retired: Stamp,
     pub(super) confirmations: Confirmations,
     pub(super) epoch: Epoch,
     /// What this lane has applied and not written back.
     pub dirty: Dirty,
-    /// Lines that are in `dirty`, where a commit took the trouble to look.
-    pub(super) lines: Lines,
     /// The sum of this generation's `Count`s.
     pub tally: Tally,
     /// Open transactions with edits in place, each of which holds checkpoints off.
@@ -91,10 +86,15 @@ impl Ordered {
     /// Stores `changes`, which are [marked](Lane::mark), to their homes. A checkpoint writes them back.
     #[inline(always)]
     pub(crate) fn apply(self, home: &Home, changes: &Changes<'_>, _: &InPlace<'_>) -> Placed {
-        for op in changes.record.ops() {
+        for step in changes.record.steps() {
             // SAFETY: `changes` proves that no other writer uses the bytes, and the gate that no
             // snapshot does.
-            unsafe { home.apply(op) };
+            unsafe {
+                match step {
+                    Ok(summed) => home.apply_summed(summed),
+                    Err(op) => home.apply(op),
+                }
+            }
         }
         self.0
     }
@@ -154,26 +154,15 @@ impl Lane {
         (before < self.index).then_some(Prefix { lane: self.id, count: self.index })
     }
 
-    /// Gets ready to mark what `record` changes, before it is too late to fail. Once many ranges
-    /// wait it starts writing them back, which the commit's own fence completes. With `once`, each
-    /// line is to be listed only once.
+    /// Gets ready to mark what `record` changes, before it is too late to fail. Once the lines of `most`
+    /// pages wait it starts writing them back, which the commit's own fence completes.
     #[inline(always)]
-    pub(crate) fn prepare(
-        &mut self,
-        home: &Home,
-        record: &Record,
-        tuning: &Tuning,
-        once: bool,
-    ) -> Result<()> {
+    pub(crate) fn prepare(&mut self, home: &Home, record: &Record, most: usize) -> Result<()> {
         if record.len() >= memory::SMALL as u64 / 8 {
             home.prepare_marks(&mut self.dirty, record.ops())?;
         }
-        if self.dirty.count() >= if once { 4 * tuning.tracked_lines } else { tuning.early_flush } {
+        if self.dirty.count() >= most {
             home.medium.flush_marked(sites::EARLY_FLUSH, &mut self.dirty);
-            self.lines.clear();
-        }
-        if once {
-            self.lines.prepare(tuning.tracked_lines, record);
         }
         Ok(())
     }
@@ -181,16 +170,23 @@ impl Lane {
     /// Notes what `record` is about to change. On a direct medium this precedes the fence, since
     /// stores that wait behind that hold the next transaction up.
     #[inline(always)]
-    pub(crate) fn mark<const ONCE: bool>(&mut self, home: &Home, record: &Record) {
-        for op in record.ops() {
-            self.tally.count(op);
-            let mut list = |range| home.medium.mark(&mut self.dirty, range);
-            match op {
-                Op::Write(at, bytes) if !ONCE => list(at.span(bytes.len() as u64).range()),
-                op => home.targets(op, |span| match ONCE {
-                    true => self.lines.enter(span, &mut list),
-                    false => list(span.range()),
-                }),
+    pub(crate) fn mark(&mut self, home: &Home, record: &Record) {
+        for step in record.steps() {
+            match step {
+                Ok(Summed { at, bytes, sum_at, .. }) => {
+                    let (bytes, sum) = (at.span(bytes.len() as u64), sum_at.span(SUM));
+                    let both = at.min(sum_at).to(bytes.end().max(sum.end()));
+                    match both.len < bytes.len + LINE {
+                        true => home.medium.mark(&mut self.dirty, both.range()),
+                        false => [bytes, sum]
+                            .into_iter()
+                            .for_each(|span| home.medium.mark(&mut self.dirty, span.range())),
+                    }
+                }
+                Err(op) => {
+                    self.tally.count(op);
+                    home.targets(op, |span| home.medium.mark(&mut self.dirty, span.range()));
+                }
             }
         }
     }
@@ -226,30 +222,5 @@ impl Lane {
     pub(super) fn join_epoch(&mut self, home: &Home, changes: &Changes<'_>, after: Stamp) -> Stamp {
         self.apply_unversioned(home, changes);
         self.epoch.add(changes.record, Stamp(self.clock.max(after).0 + 1))
-    }
-
-    /// Stores `bytes` durably, with no record, unless one of this generation may cover them. They
-    /// are all of `changes`, and lie in one word of an object whose lock has `stamp`. That object
-    /// has the rest of the word too.
-    pub(crate) fn commit_word(
-        &self,
-        home: &Home,
-        changes: &Changes<'_>,
-        stamp: Stamp,
-        _: &InPlace<'_>,
-    ) -> bool {
-        let Some(Op::Write(at, bytes)) = changes.record.ops().next() else { return false };
-        if stamp > self.retired {
-            return false;
-        }
-        let start = at.round_down(8);
-        // SAFETY: `changes` proves that no other writer uses the object, and the gate that no
-        // snapshot does.
-        unsafe {
-            let mut word: [u8; 8] = bytemuck::pod_read_unaligned(home.bytes(start.span(8)));
-            word[(at - start) as usize..][..bytes.len()].copy_from_slice(bytes);
-            home.medium.commit_word(sites::WORD_COMMIT, start.0, word);
-        }
-        true
     }
 }

@@ -9,7 +9,6 @@
 mod epoch;
 mod frozen;
 mod lane;
-mod lines;
 pub(crate) mod replay;
 mod room;
 pub(crate) mod scan;

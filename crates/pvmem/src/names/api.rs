@@ -4,10 +4,11 @@
 //! their own, so listing, exporting and deleting named objects leaves them alone.
 
 use std::io::Read;
-use std::ops::Range;
+use std::ops::RangeBounds;
 
 use super::entry::{self, about, not_found};
-use super::{Metadata, Names, Pinned, fill, history, index, partial, pin, stream, write};
+use super::{LazyPin, Metadata, Names, Pinned};
+use super::{blocks, fill, history, index, lazy_pin, partial, pin, stream, write};
 use crate::format::Tree;
 use crate::format::entry::{Header, PROTECTED};
 use crate::{Error, RawRef, ReadTx, Result, Tx, memory};
@@ -41,23 +42,31 @@ impl ReadTx<'_> {
         pin::pin(self, name)
     }
 
+    /// As [`pin`](ReadTx::pin), but the bytes are verified as they are read.
+    pub fn pin_lazily(&self, name: impl AsRef<[u8]>) -> Result<Option<LazyPin>> {
+        lazy_pin::pin_lazily(self, name.as_ref())
+    }
+
     /// The bytes of the object `name`, in place and checked against their checksum.
     #[inline]
     pub fn get(&self, name: impl AsRef<[u8]>) -> Result<Option<&[u8]>> {
         entry::get_in(self, Tree::Names, name.as_ref())
     }
 
-    /// The bytes of `range` in the object `name`, not verified, to be compared with known ones. It
-    /// serves the C library's working copies.
-    #[doc(hidden)]
-    pub fn peek(&self, name: &[u8], range: Range<usize>) -> Result<Option<&[u8]>> {
+    /// The bytes of `range` in the object `name`. Of an object of over 8 KiB, it verifies only the
+    /// blocks of 4 KiB that the range touches, and each only the first time that the handle uses it.
+    pub fn get_range(
+        &self,
+        name: impl AsRef<[u8]>,
+        range: impl RangeBounds<usize>,
+    ) -> Result<Option<&[u8]>> {
+        let name = name.as_ref();
         let Some((entry, bytes)) = entry::find_entry(self, Tree::Names, name)? else {
             return Ok(None);
         };
-        match entry.body() {
-            Some(body) => self.load_target(body, range).map(Some),
-            None => Ok(bytes[entry.inline_at()..].get(range)),
-        }
+        let range = entry::range_of(range, entry.header.size)?;
+        let part = blocks::verified_range(self, (&entry, bytes), range);
+        part.map(Some).map_err(|error| entry.about(name, error))
     }
 
     /// What is recorded about the object `name`, without reading its bytes.
@@ -81,7 +90,7 @@ impl ReadTx<'_> {
         let name = name.as_ref();
         let Some(bytes) = entry::get_in(self, Tree::Roots, name)? else { return Ok(None) };
         let [object, fingerprint]: [u64; 2] = bytemuck::try_pod_read_unaligned(bytes)
-            .map_err(|_| about(name, Error::damaged("it has the wrong size for a root")))?;
+            .map_err(|_| about(Tree::Roots, name, Error::damaged("it has the wrong size")))?;
         Ok(Some((RawRef::from_bits(object), fingerprint)))
     }
 

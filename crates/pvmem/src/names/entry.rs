@@ -1,7 +1,9 @@
 //! Reading entries, and writing new ones.
 
+use std::ops::{Range, RangeBounds};
 use std::time::SystemTime;
 
+use super::blocks;
 use super::index::{Path, lookup, seek};
 use super::tails::with_tail;
 use crate::error::quoted;
@@ -9,7 +11,8 @@ use crate::format::checksum::{ACCEPTS_FORGERIES, crc};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::{HEADER, Header, inline_at};
 use crate::format::{Counter, Kind, Offset, Tree, check_name};
-use crate::tx::{Fill, Target};
+use crate::space::Object;
+use crate::tx::{Fill, Part, Target};
 use crate::{Error, ErrorKind, ReadTx, Result, Tx};
 
 /// An entry whose header and name have passed their checksum.
@@ -60,6 +63,12 @@ impl Entry {
     }
 }
 
+/// `bounds`, if they lie in an object of `size` bytes.
+#[inline]
+pub(super) fn range_of(bounds: impl RangeBounds<usize>, size: u64) -> Result<Range<usize>> {
+    Part::new(bounds).within(&Object::extent(Offset(0), size, Kind::User, 1))
+}
+
 pub(super) fn fits_inline(name: &[u8], len: u64) -> bool {
     inline_at(name.len()) as u64 + len <= MAX_SMALL
 }
@@ -82,13 +91,16 @@ pub(crate) fn describe(tree: Tree, key: &[u8]) -> String {
 
 /// Says which object `error` is about, if it reports damage.
 #[cold]
-pub(super) fn about(name: &[u8], error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Damaged => {
-            let tree = if name.contains(&0) { Tree::History } else { Tree::Names };
-            Error::damaged(format_args!("{}: {}", describe(tree, name), error.damage()))
-        }
-        _ => error,
+pub(super) fn about(tree: Tree, key: &[u8], error: Error) -> Error {
+    error.about(describe(tree, key))
+}
+
+impl Entry {
+    /// As [`about`], for this entry, whose name is `key`.
+    #[cold]
+    pub(crate) fn about(&self, key: &[u8], error: Error) -> Error {
+        let tree = Tree::ALL.get(usize::from(self.header.tree));
+        about(tree.copied().unwrap_or(Tree::Names), key, error)
     }
 }
 
@@ -115,10 +127,11 @@ pub(crate) fn entry_at<'t>(
     name: &[u8],
     at: Offset,
 ) -> Result<(Entry, &'t [u8])> {
-    let bytes = tx.load_target(Target::new(Kind::Entry, at), ..).map_err(|e| about(name, e))?;
+    let bytes =
+        tx.load_target(Target::new(Kind::Entry, at), ..).map_err(|e| about(tree, name, e))?;
     match Entry::parse(at, bytes) {
         Some((entry, own)) if own == name && entry.header.tree == tree as u8 => Ok((entry, bytes)),
-        _ => Err(about(name, Error::damaged("its entry fails its checksum"))),
+        _ => Err(about(tree, name, Error::damaged("its entry fails its checksum"))),
     }
 }
 
@@ -146,9 +159,9 @@ pub(super) fn locate(tx: &ReadTx<'_>, tree: Tree, name: &[u8]) -> Result<(Path, 
 }
 
 /// An object's bytes, unverified.
-pub(super) fn content_of<'t>(tx: &'t ReadTx<'_>, name: &[u8], entry: &Entry) -> Result<&'t [u8]> {
+pub(super) fn content_of<'t>(tx: &'t ReadTx<'_>, entry: &Entry) -> Result<&'t [u8]> {
     let (holder, start) = entry.holder();
-    tx.load_target(holder, start..start + entry.header.size as usize).map_err(|e| about(name, e))
+    tx.load_target(holder, start..start + entry.header.size as usize)
 }
 
 /// An object's bytes, verified. `bytes` are those of the entry.
@@ -159,15 +172,25 @@ pub(crate) fn verified<'t>(
     entry: &Entry,
     bytes: &'t [u8],
 ) -> Result<&'t [u8]> {
+    verified_whole(tx, entry, bytes).map_err(|error| entry.about(name, error))
+}
+
+/// As [`verified`], with an error that does not name the object.
+#[inline]
+pub(super) fn verified_whole<'t>(
+    tx: &'t ReadTx<'_>,
+    entry: &Entry,
+    bytes: &'t [u8],
+) -> Result<&'t [u8]> {
     let inline = bytes[entry.inline_at()..].get(..entry.header.size as usize);
     let content = match inline.filter(|_| entry.body().is_none()) {
         Some(inline) => inline,
-        None => content_of(tx, name, entry)?,
+        None => content_of(tx, entry)?,
     };
     if crc(content) == entry.header.crc || ACCEPTS_FORGERIES {
         return Ok(content);
     }
-    Err(about(name, Error::damaged("its bytes fail their checksum")))
+    Err(blocks::damage(tx, entry, content))
 }
 
 /// Makes an entry with `room` bytes for inline content, which starts with `content`.

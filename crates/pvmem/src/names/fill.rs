@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 
+use super::blocks;
 use super::write::{Content, bind};
 use crate::engine::allocate;
 use crate::format::check_name;
-use crate::format::checksum::crc;
 use crate::format::class::MAX_SMALL;
-use crate::format::{Kind, PAGE, Tree};
+use crate::format::sums::Summer;
+use crate::format::{PAGE, Tree};
 use crate::space::Claim;
 use crate::tx::check_size;
 use crate::{Error, ErrorKind, Result, Tx, memory, sites};
@@ -57,9 +58,9 @@ pub(super) fn put_with<'s>(
     if len as u64 <= MAX_SMALL {
         return tx.put(name, &room[..len]).map(|()| len);
     }
-    let sum = crc(&room[..len]);
+    let summer = Summer::of(&room[..len])?;
     home.medium.flush(sites::IN_PLACE_FLUSH, at.span(len as u64).range());
-    bind_claim(tx, name, claim, len as u64, sum).map(|()| len)
+    bind_claim(tx, name, claim, &summer).map(|()| len)
 }
 
 /// On a direct medium a second fence costs less than logging pages.
@@ -70,19 +71,18 @@ fn put_once<'s>(tx: &mut Tx<'s>, name: &[u8], data: &[u8]) -> Result<()> {
     }
     let mut claim = allocate::reserve(engine, len, PAGE)?;
     claim.write(0, data)?;
-    bind_claim(tx, name, claim, len, crc(data))
+    bind_claim(tx, name, claim, &Summer::of(data)?)
 }
 
-/// Makes the first `len` bytes of `claim`, which are written and sum to `crc`, the object `name`.
+/// Makes the bytes that `summer` has seen, which start `claim`, the object `name`.
 pub(super) fn bind_claim<'s>(
     tx: &mut Tx<'s>,
     name: &[u8],
     claim: Claim<'s>,
-    len: u64,
-    crc: u32,
+    summer: &Summer,
 ) -> Result<()> {
     tx.atomic(|tx| {
-        let body = Content::Body(tx.adopt(claim, Kind::Body, len)?.at);
-        bind(tx, Tree::Names, name, body, |header| header.changed(len, crc))
+        let body = Content::Body(blocks::adopt(tx, claim, summer)?);
+        bind(tx, Tree::Names, name, body, |header| header.changed(summer.len, summer.crc))
     })
 }

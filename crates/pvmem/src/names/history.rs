@@ -101,8 +101,9 @@ pub(super) fn restore(tx: &mut Tx<'_>, name: impl AsRef<[u8]>, version: u64) -> 
             let message = format!("the object {} has no version {version}", quoted(name));
             return Err(Error::new(ErrorKind::NotFound, message));
         };
-        let content = place_content(tx, name, verified(tx, name, &entry, bytes)?)?.into_owned();
         let Header { size, crc, .. } = entry.header;
+        let content =
+            place_content(tx, name, verified(tx, name, &entry, bytes)?, crc)?.into_owned();
         let mode = entry.header.mode();
         bind(tx, Tree::Names, name, content, |header| header.changed(size, crc).with_mode(mode))
     })
@@ -120,7 +121,7 @@ pub(crate) fn revive(tx: &mut Tx<'_>, name: &[u8]) -> Result<Option<u64>> {
     let span = newest.header.version.saturating_sub(oldest.header.version);
     let history = u32::try_from(span).map_or(u32::MAX, |span| span.saturating_add(1));
     let header = Header { tree: Tree::Names as u8, history, ..newest.header };
-    let content = place_content(tx, name, content_of(tx, key, newest)?)?.into_owned();
+    let content = place_content(tx, name, content_of(tx, newest)?, header.crc)?.into_owned();
     bind(tx, Tree::Names, name, content, |_| header)?;
     index::remove_key(tx, Tree::History, key)?;
     free_entry(tx, newest).map(|()| Some(header.version))
@@ -140,20 +141,20 @@ pub(super) fn supersede(tx: &mut Tx<'_>, name: &[u8], old: Entry) -> Result<Entr
     if old.header.history == 0 {
         return Ok(old);
     }
-    file_version(tx, name, &old, name)?;
+    file_version(tx, &old, name)?;
     prune(tx, name, old.header.version.saturating_sub(u64::from(old.header.history) - 1))?;
     let mut disowned = old;
     disowned.header.body = Offset(0);
     Ok(disowned)
 }
 
-/// Lists the bytes of `entry`, whose name is `from`, as a version of the object `name`.
-fn file_version(tx: &mut Tx<'_>, from: &[u8], entry: &Entry, name: &[u8]) -> Result<()> {
+/// Lists the bytes of `entry` as a version of the object `name`.
+fn file_version(tx: &mut Tx<'_>, entry: &Entry, name: &[u8]) -> Result<()> {
     let key = key(name, entry.header.version);
     let flags = entry.header.flags & !PROTECTED;
     let header = Header { tree: Tree::History as u8, flags, history: 0, ..entry.header };
     let (path, old) = locate(tx, Tree::History, &key)?;
-    copy_entry(tx, from, entry, (&path, &key, old), header)
+    copy_entry(tx, entry, (&path, &key, old), header)
 }
 
 /// Deletes the earlier versions of `name` whose numbers are less than `first`. Versions count up
@@ -169,7 +170,7 @@ pub(super) fn prune(tx: &mut Tx<'_>, name: &[u8], first: u64) -> Result<()> {
 /// Gives the earlier versions of `from` to the name `to`, which has none.
 pub(super) fn rename_versions(tx: &mut Tx<'_>, from: &[u8], to: &[u8]) -> Result<()> {
     while let Some((key, entry)) = oldest(tx, from)? {
-        file_version(tx, &key, &entry, to)?;
+        file_version(tx, &entry, to)?;
         index::remove_key(tx, Tree::History, &key)?;
         tx.free_target(entry.target())?;
     }

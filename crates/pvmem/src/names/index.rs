@@ -68,7 +68,7 @@ pub(super) fn remove_key(tx: &mut Tx<'_>, tree: Tree, key: &[u8]) -> Result<()> 
     remove(tx, &seek(tx, tree, key)?)
 }
 
-/// Keys and their entries, in order. It ends after an error.
+/// Keys and their entries, in order. It ends after an error, unless it goes [past damage](Names::past_damage).
 pub(crate) struct Links<'t>(Option<Result<Cells<'t>>>);
 
 /// The keys of `tree` that start with `prefix` and are no less than `first`.
@@ -96,6 +96,15 @@ impl<'t> Iterator for Links<'t> {
 
 /// Names in ascending order of their bytes. It ends after an error.
 pub struct Names<'t>(Links<'t>);
+
+impl Names<'_> {
+    /// Has it go on after a damaged node of the index. The error then says which names that hides.
+    #[must_use]
+    pub fn past_damage(mut self) -> Self {
+        self.0.0.iter_mut().flatten().for_each(Cells::go_past_damage);
+        self
+    }
+}
 
 impl<'t> Iterator for Names<'t> {
     type Item = Result<&'t [u8]>;

@@ -1,9 +1,9 @@
 //! Appending to a named object, and writing a part of it. The checksum is updated from the bytes
 //! that change, so neither reads the rest, and neither hides damage that was there before.
 
+use super::blocks::{self, Change};
 use super::entry::{
-    about, content_of, count_name, fits_inline, free_body, locate, new_entry, not_found,
-    rewrite_header,
+    content_of, count_name, fits_inline, free_body, locate, new_entry, not_found, rewrite_header,
 };
 use super::history::supersede;
 use super::index::Path;
@@ -14,7 +14,7 @@ use crate::format::check_name;
 use crate::format::checksum::{crc, crc_append, crc_append_zeros, crc_replace};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::{Header, inline_at};
-use crate::format::{Kind, Offset, PAGE, Tree};
+use crate::format::{Offset, PAGE, Tree};
 use crate::tx::{Fill, check_size};
 use crate::{ErrorKind, Result, Tx};
 
@@ -50,10 +50,21 @@ pub(super) fn write_stored(
     if data.is_empty() && end <= size {
         return Ok(());
     }
-    tx.atomic(|tx| {
-        let crc = crc_after(tx, &entry, offset, data).map_err(|error| about(name, error))?;
+    let write = |tx: &mut Tx<'_>| {
+        let (holder, sums) = if offset == 0 && end >= size {
+            let holder = blocks::holder(tx, &entry)?;
+            (holder, holder.map(|_| Change::whole(data)).transpose()?)
+        } else {
+            let holder = blocks::for_writing(tx, &entry)?;
+            (holder, holder.map(|it| Change::of(tx, (&entry, &it), offset, data)).transpose()?)
+        };
+        let crc =
+            sums.as_ref().map_or_else(|| crc_after(tx, &entry, offset, data), |it| Ok(it.crc))?;
         let header = entry.header.changed(size.max(end), crc);
         if entry.header.history == 0 && make_room_in_place(tx, &entry, offset, end, waived)? {
+            if let Some((sums, holder)) = sums.zip(holder) {
+                sums.store(tx, (&entry, &holder))?;
+            }
             let ((holder, start), first) = (entry.holder(), offset.min(size) as usize);
             let bytes = tx.edit_target(holder, start + first..start + end as usize)?;
             let (gap, written) = bytes.split_at_mut(offset as usize - first);
@@ -61,13 +72,16 @@ pub(super) fn write_stored(
             written.copy_from_slice(data);
             rewrite_header(tx, &entry, header, 0)?;
         } else {
-            relocate(tx, (&path, name, &entry), header, offset as usize, data)?;
+            let sums = sums.map(|sums| sums.applied(tx, &entry)).transpose()?;
+            relocate(tx, (&path, name, &entry), (header, sums.as_deref()), offset as usize, data)?;
         }
         count_name(tx, Tree::Names, Some(size), Some(header.size));
         Ok(())
-    })
+    };
+    tx.atomic(write).map_err(|error| entry.about(name, error))
 }
 
+/// For an object whose blocks have no sums.
 fn crc_after(tx: &Tx<'_>, entry: &Entry, offset: u64, data: &[u8]) -> Result<u32> {
     let (size, (holder, start)) = (entry.header.size, entry.holder());
     if offset == 0 && data.len() as u64 >= size {
@@ -118,14 +132,14 @@ fn make_room_in_place(
 }
 
 /// Copies the object to a new place with `data` at `offset`, leaving room if it is growing.
-pub(super) fn relocate(
+fn relocate(
     tx: &mut Tx<'_>,
     (path, name, entry): (&Path, &[u8], &Entry),
-    header: Header,
+    (header, sums): (Header, Option<&[u32]>),
     offset: usize,
     data: &[u8],
 ) -> Result<()> {
-    let old = content_of(tx, name, entry)?;
+    let old = content_of(tx, entry)?;
     let content = [
         Fill::Bytes(&old[..offset.min(old.len())]),
         Fill::Zeros(offset.saturating_sub(old.len())),
@@ -142,13 +156,14 @@ pub(super) fn relocate(
         let room = roomy.min(MAX_SMALL - inline_at(name.len()) as u64);
         new_entry(tx, name, Header { body: Offset(0), ..header }, &content, room)?
     } else {
-        let body = match tx.create_object(Kind::Body, roomy.next_multiple_of(PAGE), &content) {
+        let create = |len| blocks::create(tx, (len, &content), header.crc, sums);
+        let body = match create(roomy.next_multiple_of(PAGE)) {
             Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge) => {
-                tx.create_object(Kind::Body, size, &content)?
+                create(size)?
             }
             outcome => outcome?,
         };
-        let header = Header { body: body.at, ..header };
+        let header = Header { body, ..header };
         if entry.body().is_some() {
             let old = supersede(tx, name, *entry)?;
             rewrite_header(tx, &old, header, 0)?;

@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::fs::File;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::entry::{find_entry, verified};
+use super::entry::{Entry, find_entry, verified};
 use crate::engine::Engine;
 use crate::format::{Offset, Span, Tree};
 use crate::{ReadTx, Result, memory};
@@ -23,18 +23,40 @@ enum Bytes {
 pub(super) fn pin(tx: &ReadTx<'_>, name: impl AsRef<[u8]>) -> Result<Option<Pinned>> {
     let name = name.as_ref();
     let Some((entry, bytes)) = find_entry(tx, Tree::Names, name)? else { return Ok(None) };
-    let content = verified(tx, name, &entry, bytes)?;
+    hold(tx, &entry, || verified(tx, name, &entry, bytes), true).map(Some)
+}
+
+/// Pins the bytes of `entry`. `read` gives them, and is called if they must be copied, or `always`.
+pub(super) fn hold<'t>(
+    tx: &ReadTx<'_>,
+    entry: &Entry,
+    read: impl Fn() -> Result<&'t [u8]>,
+    always: bool,
+) -> Result<Pinned> {
+    let (content, size) = (always.then(&read).transpose()?, entry.header.size);
     let in_place = match entry.body() {
-        Some(body) if !tx.object(body)?.is_small() => tx.try_pin(body, entry.header.size)?,
+        Some(body) if tx.object(body).map(|it| !it.is_small() && it.len >= size)? => {
+            tx.try_pin(body, size)?
+        }
         _ => None,
     };
-    Ok(Some(Pinned(match in_place {
+    Ok(Pinned(match in_place {
         Some(span) => Bytes::InPlace(tx.engine().clone(), span),
-        None => Bytes::Copied(memory::concat(&[content])?),
-    })))
+        None => Bytes::Copied(memory::concat(&[content.map_or_else(read, Ok)?])?),
+    }))
 }
 
 impl Pinned {
+    /// Fails if the medium cannot read `range`.
+    pub(super) fn probe(&self, range: &Range<u64>) -> Result<()> {
+        match &self.0 {
+            Bytes::Copied(_) => Ok(()),
+            Bytes::InPlace(engine, span) => {
+                engine.home.probe((span.at + range.start).to(span.at + range.end))
+            }
+        }
+    }
+
     /// The store's file and the offset of these bytes in it, unless they are a copy. The file may
     /// lag behind them until a checkpoint, and otherwise is not changed there.
     #[doc(hidden)]

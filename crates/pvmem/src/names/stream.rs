@@ -1,4 +1,4 @@
-//! Putting a stream of any length, in bounded memory.
+//! Putting a stream of any length. Only its sums, a thousandth of it, stay in memory.
 
 use std::io::Read;
 
@@ -6,7 +6,7 @@ use super::fill::bind_claim;
 use crate::engine::{Engine, allocate, reclaim};
 use crate::format::PAGE;
 use crate::format::check_name;
-use crate::format::checksum::crc_append;
+use crate::format::sums::Summer;
 use crate::space::Claim;
 use crate::tx::check_size;
 use crate::{Error, ErrorKind, Result, Tx};
@@ -15,8 +15,7 @@ use crate::{Error, ErrorKind, Result, Tx};
 struct Sink<'s> {
     engine: &'s Engine,
     claim: Claim<'s>,
-    len: u64,
-    crc: u32,
+    written: Summer,
 }
 
 /// Tries `attempt` with `wanted` bytes, and if the store has no room for that, with `needed`.
@@ -39,7 +38,7 @@ fn roomy_claim(engine: &Engine, needed: u64) -> Result<Claim<'_>> {
 
 impl Sink<'_> {
     fn push(&mut self, bytes: &[u8]) -> Result<()> {
-        let end = self.len + bytes.len() as u64;
+        let end = self.written.len + bytes.len() as u64;
         check_size(end)?;
         if end > self.claim.span().len
             && !self.claim.try_extend(2 * end)?
@@ -51,15 +50,14 @@ impl Sink<'_> {
             let ahead = (end + end / 8).min(self.claim.span().len);
             settling_for(ahead, end, |len| allocate::back(self.engine, &mut self.claim, len))?;
         }
-        self.claim.write(self.len, bytes)?;
-        (self.len, self.crc) = (end, crc_append(self.crc, bytes));
-        Ok(())
+        self.claim.write(self.written.len, bytes)?;
+        self.written.push(bytes)
     }
 
     fn relocate(&mut self, needed: u64) -> Result<()> {
         let mut claim = roomy_claim(self.engine, needed)?;
-        allocate::back(self.engine, &mut claim, self.len)?;
-        claim.write(0, self.claim.bytes(self.len))?;
+        allocate::back(self.engine, &mut claim, self.written.len)?;
+        claim.write(0, self.claim.bytes(self.written.len))?;
         self.claim = claim;
         Ok(())
     }
@@ -90,11 +88,10 @@ pub(super) fn stream_in(
         Some(size) => allocate::reserve(engine, size.max(step).next_multiple_of(PAGE), PAGE)?,
         None => roomy_claim(engine, step)?,
     };
-    let mut sink = Sink { engine, claim, len: 0, crc: 0 };
+    let mut sink = Sink { engine, claim, written: Summer::default() };
     while !buffer.is_empty() {
         sink.push(&buffer)?;
         refill(&mut buffer)?;
     }
-    let Sink { claim, len, crc, .. } = sink;
-    bind_claim(tx, name, claim, len, crc).map(|()| len)
+    bind_claim(tx, name, sink.claim, &sink.written).map(|()| sink.written.len)
 }

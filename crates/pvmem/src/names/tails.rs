@@ -34,9 +34,9 @@ fn unless_damaged<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
     }
 }
 
-/// The last step of opening a store whose log had `dropped` partial records. Returns that number with
-/// the torn tails added.
-pub(crate) fn recover(store: &mut Transactions, dropped: u32) -> Result<u32> {
+/// For a store whose log had `dropped` partial records. Returns that number with the torn tails added,
+/// and the appends that could not be finished.
+pub(crate) fn recover(store: &Transactions, dropped: u32) -> Result<(u32, Vec<Unfinished>)> {
     let found = store.read(|tx| {
         let roots = tx.list_roots(tail::ROOTS).map_while(Result::ok);
         memory::collect(roots.filter_map(|root| unless_damaged(read_tail(tx, root)).transpose()))
@@ -63,15 +63,11 @@ pub(crate) fn recover(store: &mut Transactions, dropped: u32) -> Result<u32> {
             Ok(()) => {}
         }
     }
-    store.set_tails(unfinished);
-    Ok(dropped + torn)
+    Ok((dropped + torn, unfinished))
 }
 
 fn read_tail<'s>(tx: &ReadTx<'s>, root: &[u8]) -> Result<Option<Found>> {
-    let Some((object, kind @ (tail::TERMINATED | tail::UNTERMINATED))) = tx.get_raw_root(root)?
-    else {
-        return Ok(None);
-    };
+    let Some((object, tail::TYPE)) = tx.get_raw_root(root)? else { return Ok(None) };
     let mut found = Found { root: root.into(), object, tail: None, is_torn: true };
     let Some((label, name, mut frames)) = tail::parse(tx.load(object, ..)?) else {
         return Ok(Some(found));
@@ -82,7 +78,8 @@ fn read_tail<'s>(tx: &ReadTx<'s>, root: &[u8]) -> Result<Option<Found>> {
         && let Some(entry) = locate(tx, Tree::Names, name)?.1.filter(is_continued)
     {
         let bytes = memory::concat(&memory::collect(frames.by_ref().map(Ok))?)?;
-        found.is_torn = frames.has_remains() && (kind == tail::TERMINATED || label.epoch == 1);
+        // Frames of earlier epochs may follow the last.
+        found.is_torn = frames.has_remains() && label.epoch == 1;
         let (name, continues, joined) = (name.into(), entry.header, OnceLock::new());
         found.tail = Some(Unfinished { name, continues, bytes, joined });
     } else {
@@ -108,7 +105,7 @@ pub(super) fn with_tail<'t, 's>(
     let Some(Unfinished { bytes, joined, .. }) = tail_of(tx, name, entry) else { return Ok(None) };
     if joined.get().is_none() {
         let head = vec![0; entry.inline_at()];
-        _ = joined.set(memory::concat(&[&head, content_of(tx, name, entry)?, bytes])?);
+        _ = joined.set(memory::concat(&[&head, content_of(tx, entry)?, bytes])?);
     }
     // As in any append, damage to the earlier bytes still fails the new checksum.
     let Header { size, crc, version, .. } = entry.header;

@@ -2,14 +2,14 @@
 //! earlier bytes have left inside live nodes, entries and bodies. Nothing that an application can see
 //! changes.
 
-use super::Entry;
 use super::entry::{content_of, entry_at, free_body, locate, rewrite_header};
 use super::index::{cells, seek};
 use super::write::copy_entry;
+use super::{Entry, blocks};
 use crate::btree::{self, tidy};
 use crate::engine::evacuate::Evacuation;
 use crate::format::entry::Header;
-use crate::format::{Kind, PAGE, Tree};
+use crate::format::{PAGE, Tree};
 use crate::tx::{Fill, Target};
 use crate::{Result, Tx};
 
@@ -42,17 +42,23 @@ pub(crate) fn relocate(
         && tx.engine().space.pins.len(body.at).is_none()
     {
         entry.header = tx.atomic(|tx| {
-            let copy =
-                tx.create_object(Kind::Body, size, &[Fill::Bytes(content_of(tx, name, &entry)?)])?;
-            let header = Header { body: copy.at, ..entry.header };
+            let (content, sums) =
+                ([Fill::Bytes(content_of(tx, &entry)?)], blocks::copy(tx, &entry)?);
+            let copy = blocks::create(tx, (size, &content), entry.header.crc, sums.as_deref())?;
+            let header = Header { body: copy, ..entry.header };
             rewrite_header(tx, &entry, header, 0)?;
             free_body(tx, &entry).map(|()| header)
         })?;
         moved = size;
     }
+    if let Some(holder) = blocks::holder(tx, &entry)?
+        && plan.wants(&holder, holder.len)
+    {
+        tx.atomic(|tx| tx.session()?.move_sums(entry.holder().0))?;
+    }
     if plan.wants_slot(entry.at) {
         tx.atomic(|tx| {
-            copy_entry(tx, name, &entry, (&path, name, None), entry.header)?;
+            copy_entry(tx, &entry, (&path, name, None), entry.header)?;
             tx.free_target(entry.target())
         })?;
     }

@@ -2,18 +2,19 @@
 
 use std::borrow::Cow;
 
-use super::Entry;
 use super::entry::{
     content_of, count_name, fits_inline, free_body, free_entry, locate, new_entry, rewrite_header,
 };
 use super::history::{existing, prune, rename_versions, supersede};
 use super::index::{self, Path, lookup};
 use super::tails::finish_tail;
+use super::{Entry, blocks};
 use crate::error::quoted;
 use crate::format::check_name;
 use crate::format::checksum::crc;
 use crate::format::entry::Header;
-use crate::format::{Kind, Offset, Tree};
+use crate::format::sums::Summer;
+use crate::format::{Offset, Tree};
 use crate::tx::Fill;
 use crate::{Error, ErrorKind, Result, Tx};
 
@@ -45,8 +46,23 @@ pub(super) fn put_in(tx: &mut Tx<'_>, tree: Tree, name: &[u8], data: &[u8]) -> R
     check_name(name)?;
     tx.session()?.check_usable()?;
     tx.atomic(|tx| {
-        let content = place_content(tx, name, data)?;
-        bind(tx, tree, name, content, |header| header.changed(data.len() as u64, crc(data)))
+        let len = data.len() as u64;
+        let (content, crc) = match fits_inline(name, len) {
+            true => (Content::Inline(data.into()), crc(data)),
+            false => {
+                let Summer { sums, crc, .. } = Summer::of(data)?;
+                (
+                    Content::Body(blocks::create(
+                        tx,
+                        (len, &[Fill::Bytes(data)]),
+                        crc,
+                        Some(&sums),
+                    )?),
+                    crc,
+                )
+            }
+        };
+        bind(tx, tree, name, content, |header| header.changed(len, crc))
     })
 }
 
@@ -57,20 +73,31 @@ pub(crate) fn put_copy(
     tree: Tree,
     name: &[u8],
     header: Header,
-    data: &[u8],
+    content: &[Fill<'_>],
 ) -> Result<bool> {
     if lookup(tx, tree, name)?.is_some() {
         return Ok(false);
     }
-    tx.atomic(|tx| bind(tx, tree, name, place_content(tx, name, data)?, |_| header)).map(|()| true)
+    tx.atomic(|tx| {
+        let content = match *content {
+            [Fill::Bytes(data)] => place_content(tx, name, data, header.crc)?,
+            _ => Content::Body(blocks::create(tx, (header.size, content), header.crc, None)?),
+        };
+        bind(tx, tree, name, content, |_| header).map(|()| true)
+    })
 }
 
-/// Gives `data` a body if it does not fit in the entry of `name`.
-pub(super) fn place_content<'a>(tx: &Tx<'_>, name: &[u8], data: &'a [u8]) -> Result<Content<'a>> {
+/// Gives `data`, whose CRC should be `crc`, a body if it does not fit in the entry of `name`.
+pub(super) fn place_content<'a>(
+    tx: &Tx<'_>,
+    name: &[u8],
+    data: &'a [u8],
+    crc: u32,
+) -> Result<Content<'a>> {
     if fits_inline(name, data.len() as u64) {
         return Ok(Content::Inline(data.into()));
     }
-    Ok(Content::Body(tx.create_object(Kind::Body, data.len() as u64, &[Fill::Bytes(data)])?.at))
+    blocks::create(tx, (data.len() as u64, &[Fill::Bytes(data)]), crc, None).map(Content::Body)
 }
 
 /// Makes `name` hold `content`, under the header that `describe` makes of its present one.
@@ -148,7 +175,7 @@ pub(super) fn rename_in(tx: &mut Tx<'_>, from: &[u8], to: &[u8], replace: bool) 
     moving.check_unprotected(from)?;
     old.map_or(Ok(()), |old| old.check_unprotected(to))?;
     tx.atomic(|tx| {
-        copy_entry(tx, from, &moving, (&path, to, old), moving.header)?;
+        copy_entry(tx, &moving, (&path, to, old), moving.header)?;
         index::remove_key(tx, Tree::Names, from)?;
         tx.free_target(moving.target())?;
         if moving.header.history > 0 || old.is_some_and(|old| old.header.history > 0) {
@@ -160,18 +187,17 @@ pub(super) fn rename_in(tx: &mut Tx<'_>, from: &[u8], to: &[u8], replace: bool) 
     })
 }
 
-/// Lists the bytes of `entry`, whose name is `from`, under the name `to` with `header`. The new
-/// entry takes the body over, if there is one.
+/// Lists the bytes of `entry` under the name `to` with `header`. The new entry takes the body over, if
+/// there is one.
 pub(super) fn copy_entry(
     tx: &mut Tx<'_>,
-    from: &[u8],
     entry: &Entry,
     (path, to, old): (&Path, &[u8], Option<Entry>),
     header: Header,
 ) -> Result<()> {
     let content = match entry.body() {
         Some(body) => Content::Body(body.at),
-        None => place_content(tx, to, content_of(tx, from, entry)?)?,
+        None => place_content(tx, to, content_of(tx, entry)?, entry.header.crc)?,
     };
     let (body, inline) = content.parts();
     let copy =

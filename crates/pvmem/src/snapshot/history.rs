@@ -57,6 +57,11 @@ impl History {
         self.waiting.overlay().is_empty() && self.unsynced.is_empty() && self.epoch.is_none()
     }
 
+    /// Whether [`History::visible`] may hold bytes that a change in place has replaced at home.
+    pub(super) fn may_hide(&self) -> bool {
+        !self.unsynced.is_empty() || !self.held.is_empty()
+    }
+
     pub(super) fn forget_synced(&mut self, synced: Ticket) {
         while self.unsynced.pop_front_if(|commit| commit.needs <= synced).is_some() {}
     }

@@ -41,7 +41,7 @@ pub(crate) use self::waiting::Size;
 use self::waiting::Waiting;
 use crate::format::geometry::ANCHOR;
 use crate::format::record::Op;
-use crate::format::{Offset, SLAB, Span};
+use crate::format::{Kind, Offset, SLAB, Span};
 use crate::home::{Changes, Home};
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
@@ -88,12 +88,26 @@ pub(crate) struct Frame {
     entry: Entry,
     /// Absent if home alone is that state.
     changes: Option<Box<(Overlay, Joined)>>,
+    may_hide: bool,
 }
 
 impl Frame {
     #[inline(always)]
     pub(crate) fn view<'a>(&'a self, home: &'a Home) -> View<'a> {
         self.changes.as_deref().map_or(View::bare(home), |(overlay, _)| View { home, overlay })
+    }
+
+    /// Whether home alone is its state.
+    #[inline(always)]
+    pub(crate) fn is_at_home(&self) -> bool {
+        self.changes.is_none()
+    }
+
+    /// Whether its bytes of `span` may be older than those at home, and so not the ones that the handle
+    /// has verified.
+    #[inline(always)]
+    pub(crate) fn may_lag(&self, span: Span) -> bool {
+        self.may_hide && self.changes.as_deref().is_some_and(|it| it.0.last_in(span).is_some())
     }
 
     /// As [`View::locate`]. The bytes of an object of this state stay while the frame is open.
@@ -106,14 +120,26 @@ impl Frame {
     }
 }
 
+/// What one version should hold for a write to `span`, so that a small object can be borrowed whole.
+///
+/// Bodies are left out, because writers share the holder of a slab's sums. So is a write to a header
+/// alone, because the slot may have been edited in place, and still show its old bytes.
+fn widened(home: &Home, span: Span) -> Span {
+    let slab = home.slabs.get(span.at).filter(|(kind, _)| *kind != Kind::Body);
+    let cell = slab.and_then(|(_, class)| {
+        let slot = class.cell_around(span.at)?;
+        let is_in_slot = class.slot_at(span.at, slot).span(class.size()).overlaps(span);
+        is_in_slot.then(|| class.cell(span.at, slot))
+    });
+    cell.into_iter().chain([ANCHOR]).find(|&whole| span.is_within(whole)).unwrap_or(span)
+}
+
 /// Adds the bytes of `changes` to `to`, as versions of `moment`. What has no version in `to` is as
-/// `before` has it. A slot gets one version, so that its object can be borrowed whole.
+/// `before` has it.
 fn add_versions(to: &mut Waiting, before: View<'_>, changes: &Changes<'_>, moment: Moment) {
     let home = before.home;
     let mut write = |at: Offset, bytes: &[u8]| {
-        let span = at.span(bytes.len() as u64);
-        let slot = home.slabs.get(at).and_then(|(_, it)| Some(it.slot_around(at)?.span(it.size())));
-        let whole = slot.into_iter().chain([ANCHOR]).find(|&it| span.is_within(it)).unwrap_or(span);
+        let whole = widened(home, at.span(bytes.len() as u64));
         to.write((whole, moment), (at, bytes), |own, all| {
             before.copy(whole.at, all);
             View { home, overlay: own }.overlay_on(whole.at, all);
@@ -162,7 +188,8 @@ impl Versions {
     #[inline]
     pub(crate) fn begin(&self) -> Result<Frame> {
         let clock = self.clock();
-        let mut frame = Frame { entry: self.readers.enter(clock.moment()), changes: None };
+        let entry = self.readers.enter(clock.moment());
+        let mut frame = Frame { entry, changes: None, may_hide: false };
         let is_at_home = clock.is_at_home()
             && (self.gates.are_clear() || !Step::LookAtGates.is_taken())
             && (self.clock() == clock || !Step::RereadClock.is_taken());
@@ -187,6 +214,7 @@ impl Versions {
         let (moment, overlay) = history.visible();
         self.readers.change(&mut frame.entry, moment);
         let overlay = overlay.clone();
+        frame.may_hide = history.may_hide();
         drop(history);
         frame.changes = (!overlay.is_empty()).then(|| Box::new((overlay, Joined::default())));
         Ok(())

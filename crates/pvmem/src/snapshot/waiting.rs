@@ -47,7 +47,7 @@ impl Waiting {
         self.size
     }
 
-    /// Makes `whole` one version of `moment`, with `bytes` at `at`. Where there is no such version
+    /// Makes `whole` part of one version of `moment`, with `bytes` at `at`. Where there is no such version
     /// yet, `fill` is given the present ones and writes the rest.
     pub(super) fn write(
         &mut self,
@@ -57,7 +57,10 @@ impl Waiting {
     ) {
         let part = at.span(bytes.len() as u64);
         let is_covered = match self.overlay.last_in_mut(whole) {
-            Some(piece) if piece.span == whole => {
+            Some(piece)
+                if piece.span == whole
+                    || (piece.moment == moment && whole.is_within(piece.span)) =>
+            {
                 piece.moment = moment;
                 return piece.part_mut(part).copy_from_slice(bytes);
             }
@@ -159,7 +162,7 @@ mod tests {
                     let bytes = Vec::from_iter(places.clone().map(|_| rng.u8(..)));
                     let to = if choice == 5 { &mut newer } else { &mut waiting };
                     to.write((span, now), (span.at, &bytes), |_, _| unreachable!());
-                    let start = to.overlay.last_in(span).unwrap().bytes().as_ptr().addr();
+                    let start = to.overlay.last_in(span).unwrap().part(span).as_ptr().addr();
                     assert_eq!(start % 16, span.at.0 as usize % 16);
                     places.zip(bytes).for_each(|(at, byte)| model[at] = Some((now, byte)));
                 }

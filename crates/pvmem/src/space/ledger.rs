@@ -41,7 +41,7 @@ impl Ledger {
         crashed: bool,
         seed: u64,
     ) -> Result<Self> {
-        let mut tally = superblock.tally;
+        let mut tally = superblock.tally();
         tally += change;
         let unswept = if crashed { u32::MAX } else { superblock.unswept };
         let unlisted = superblock.segments().chain(retired.iter().copied()).collect();

@@ -4,7 +4,7 @@
 use std::ops::Deref;
 
 use super::Bin;
-use crate::format::class::{Class, MAX_SMALL, slot_word_at};
+use crate::format::class::{Class, MAX_SMALL};
 use crate::format::geometry::{ANCHOR, Chunk, Geometry};
 use crate::format::word::{ChunkWord, Generation, SlotWord, TableWord};
 use crate::format::{Kind, Offset, PAGE, SLAB, Span};
@@ -19,14 +19,14 @@ pub(crate) struct Object {
     pub len: u64,
     pub kind: Kind,
     pub generation: Generation,
-    /// It is in a slab of [`Class::PAGE`].
-    pub is_page: bool,
+    /// Those of an object in a slab.
+    class: Class,
+    slot: u16,
 }
 
 impl Object {
     /// The anchor is locked and edited like an object.
-    pub(crate) const ANCHOR: Self =
-        Self { at: ANCHOR.at, len: ANCHOR.len, kind: Kind::Node, generation: 1, is_page: false };
+    pub(crate) const ANCHOR: Self = Self::extent(ANCHOR.at, ANCHOR.len, Kind::Node, 1);
 
     #[inline]
     pub(crate) fn in_slot(
@@ -35,22 +35,34 @@ impl Object {
         Bin { kind, class }: Bin,
         generation: Generation,
     ) -> Self {
-        Self { at, len, kind, generation, is_page: class == Class::PAGE }
+        let slot = class.cell_around(at).expect("an object starts at a slot") as u16;
+        Self { at, len, kind, generation, class, slot }
     }
 
-    pub(crate) fn extent(at: Offset, len: u64, kind: Kind, generation: Generation) -> Self {
-        Self { at, len, kind, generation, is_page: false }
+    pub(crate) const fn extent(at: Offset, len: u64, kind: Kind, generation: Generation) -> Self {
+        Self { at, len, kind, generation, class: Class::PAGE, slot: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn span(&self) -> Span {
+        self.at.span(self.len)
     }
 
     /// That of a small object.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn class(&self) -> Class {
-        if self.is_page { Class::PAGE } else { Class::of(self.len) }
+        self.class
+    }
+
+    /// The number of a small object's slot.
+    #[inline(always)]
+    pub(crate) fn slot(&self) -> u64 {
+        self.slot.into()
     }
 
     #[inline]
     pub(crate) fn bin(&self) -> Bin {
-        Bin { kind: self.kind, class: self.class() }
+        Bin { kind: self.kind, class: self.class }
     }
 
     #[inline]
@@ -96,21 +108,6 @@ impl Object {
     }
 }
 
-/// Where an object would be, before its lock is taken.
-#[derive(Clone, Copy)]
-pub(crate) struct Guess {
-    at: Offset,
-    bin: Bin,
-    word: Offset,
-}
-
-impl Guess {
-    #[inline]
-    pub(crate) fn size(self) -> u64 {
-        self.bin.class.size()
-    }
-}
-
 /// Something that a chunk's table lists.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Allocation {
@@ -119,6 +116,17 @@ pub(crate) enum Allocation {
 }
 
 impl Allocation {
+    /// Whether it is an extent, or a slab of format 1 for unnamed objects.
+    pub(crate) fn may_have_holder(&self) -> bool {
+        !matches!(self, Self::Slab(_, kind, class) if *kind != Kind::User || class.is_summed())
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match *self {
+            Self::Slab(_, kind, _) | Self::Extent(Object { kind, .. }) => kind,
+        }
+    }
+
     pub(crate) fn pages(&self) -> Span {
         match self {
             Self::Slab(at, ..) => at.span(SLAB),
@@ -127,8 +135,15 @@ impl Allocation {
     }
 }
 
+impl Bin {
+    #[inline(always)]
+    fn is_of_pages(self) -> bool {
+        self.kind != Kind::User && self.class == Class::PAGE
+    }
+}
+
 #[cold]
-fn bad_word(which: &str, at: Offset) -> Error {
+pub(super) fn bad_word(which: &str, at: Offset) -> Error {
     Error::damaged(format_args!("the {which} word at {at} is not valid"))
 }
 
@@ -160,6 +175,7 @@ impl<'a> Map<'a> {
     #[inline]
     pub(crate) fn chunk_state(self, chunk: Chunk) -> Result<ChunkWord> {
         let word = self.geometry.directory_word_at(chunk);
+        self.probe(word.span(2))?;
         self.chunk_word(word)
             .filter(|&state| {
                 state != ChunkWord::Tabled || self.geometry.table(chunk).end() <= self.length()
@@ -167,41 +183,68 @@ impl<'a> Map<'a> {
             .ok_or_else(|| bad_word("chunk directory", word))
     }
 
-    /// The slot that starts at `at`, if that is in a slab that was met before. Its word is on its
-    /// way to the cache.
+    /// Starts loading the word of the slot at `at`, if that is in a slab that was met before.
     #[inline(always)]
-    pub(crate) fn guess_slot(self, at: Offset) -> Option<Guess> {
-        let (kind, class) = self.slabs.get(at)?;
-        let word = self.word_of(at, class, class.slot_of(at)?);
-        pvmem_media::prefetch(self.address(word));
-        Some(Guess { at, bin: Bin { kind, class }, word })
+    pub(crate) fn prefetch_word(self, at: Offset) {
+        if let Some((kind, class)) = self.slabs.get(at)
+            && let Some(slot) = class.cell_around(at)
+        {
+            pvmem_media::prefetch(self.address(self.word_of(at, Bin { kind, class }, slot)));
+        }
     }
 
-    /// Where the word is of the slot at `at`, whose number is `slot`.
+    /// The object of `kind` at `at`, if that is in a slab that was met before. `None` settles nothing.
     #[inline(always)]
-    fn word_of(self, at: Offset, class: Class, slot: u64) -> Offset {
-        if class == Class::PAGE { self.geometry.page_word_at(at) } else { slot_word_at(at, slot) }
+    pub(crate) fn cached(self, at: Offset, kind: Kind) -> Option<Object> {
+        // The lock of a dead object does not keep its slab from being given up meanwhile.
+        self.slabs.with_class(
+            (at, kind),
+            #[inline(always)]
+            |class| self.read_slot(at, Bin { kind, class }, class.slot_of(at)?)?,
+        )
     }
 
-    /// What `word` says of the slot at `at`, unless it is not valid.
+    /// Where the word of the slot at `at` is, whose number is `slot`.
     #[inline(always)]
-    fn read_slot(self, Guess { at, bin, word }: Guess) -> Option<Option<Object>> {
-        if bin.class == Class::PAGE {
+    fn word_of(self, at: Offset, bin: Bin, slot: u64) -> Offset {
+        match bin.is_of_pages() {
+            true => self.geometry.page_word_at(at),
+            false => bin.class.word_at(at, slot),
+        }
+    }
+
+    /// What its word says of that slot, unless it is not valid.
+    #[inline(always)]
+    fn read_slot(self, at: Offset, bin: Bin, slot: u64) -> Option<Option<Object>> {
+        let (Bin { kind, class }, word, slot) = (bin, self.word_of(at, bin, slot), slot as u16);
+        if bin.is_of_pages() {
             return match self.table_word(word)? {
-                TableWord::Empty => Some(Some(Object::in_slot(at, PAGE, bin, 1))),
+                TableWord::Empty => {
+                    Some(Some(Object { at, len: PAGE, kind, generation: 1, class, slot }))
+                }
                 TableWord::Vacant => Some(None),
                 _ => None,
             };
         }
         let SlotWord::Live { generation, slack } = self.slot_word(word)? else { return Some(None) };
-        Some(Some(Object::in_slot(at, bin.class.len_with(slack)?, bin, generation)))
+        Some(Some(Object { at, len: class.len_with(slack)?, kind, generation, class, slot }))
     }
 
-    /// The object in a slot that was guessed, once the caller holds its lock. `None` settles nothing.
-    #[inline(always)]
-    pub(crate) fn confirm(self, guess: Guess) -> Option<Object> {
-        let (object, Bin { kind, class }) = (self.read_slot(guess)??, guess.bin);
-        (self.slabs.get(guess.at) == Some((kind, class))).then_some(object)
+    /// The word at `at`, of a chunk's table or of the anchor.
+    #[inline]
+    pub(crate) fn map_word(self, at: Offset) -> Result<TableWord> {
+        self.probe(at.span(8))?;
+        self.table_word(at).ok_or_else(|| bad_word("chunk table", at))
+    }
+
+    /// Makes sure that the medium can read `object`, which is in a slab, and says whether it can read
+    /// all of that. Only such a slab is cached, since that spares its objects this call.
+    #[inline(never)]
+    pub(crate) fn probe_slab_of(self, object: &Object) -> Result<bool> {
+        match self.probe(object.at.round_down(SLAB).span(SLAB)) {
+            Ok(()) => Ok(true),
+            Err(_) => self.probe(object.span()).map(|()| false),
+        }
     }
 
     /// The object that starts at `at`, which may be any number, in a state that does not change.
@@ -255,13 +298,12 @@ impl<'a> Map<'a> {
     #[inline]
     pub(crate) fn slab_around(self, inside: Offset) -> Result<Option<(Kind, Class)>> {
         let word = self.geometry.slab_word_at(inside);
-        match self.table_word(word) {
-            Some(TableWord::Slab(kind, class))
-                if inside.round_down(SLAB) + SLAB <= self.length() =>
-            {
+        match self.map_word(word)? {
+            TableWord::Slab(kind, class) if inside.round_down(SLAB) + SLAB <= self.length() => {
                 Ok(Some((kind, class)))
             }
-            Some(TableWord::Empty) => Ok(None),
+            TableWord::Empty | TableWord::Sums(_) | TableWord::FirstSums(_) => Ok(None),
+            TableWord::Unlogged => Ok(None),
             _ => Err(bad_word("chunk table", word)),
         }
     }
@@ -275,22 +317,22 @@ impl<'a> Map<'a> {
         class: Class,
         slot: u64,
     ) -> Result<Option<Object>> {
-        let at = class.slot_at(slab, slot);
-        let word = self.word_of(at, class, slot);
-        self.read_slot(Guess { at, bin: Bin { kind, class }, word })
-            .ok_or_else(|| bad_word("slab", word))
+        let (at, bin) = (class.slot_at(slab, slot), Bin { kind, class });
+        let word = self.word_of(at, bin, slot);
+        self.probe(word.span(4))?;
+        self.read_slot(at, bin, slot).ok_or_else(|| bad_word("slab", word))
     }
 
     /// `page` is in the usable part of a chunk that has a table.
     pub(crate) fn extent_at(self, page: Offset) -> Result<Option<Object>> {
         let word = self.geometry.page_word_at(page);
-        let (kind, generation) = match self.table_word(word) {
-            Some(TableWord::Head(kind, generation)) => (kind, generation),
-            Some(TableWord::Empty | TableWord::Number(_) | TableWord::Vacant) => return Ok(None),
-            _ => return Err(bad_word("chunk table", word)),
+        let (kind, generation) = match self.map_word(word)? {
+            TableWord::Head(kind, generation) => (kind, generation),
+            TableWord::Slab(..) => return Err(bad_word("chunk table", word)),
+            _ => return Ok(None),
         };
         let has_second_page = self.geometry.chunk_of(page + PAGE) == self.geometry.chunk_of(page);
-        match has_second_page.then(|| self.table_word(word + 8)).flatten() {
+        match has_second_page.then(|| self.map_word(word + 8)).transpose()? {
             Some(TableWord::Number(len)) if len > MAX_SMALL && page + len <= self.length() => {
                 Ok(Some(Object::extent(page, len, kind, generation)))
             }
@@ -298,11 +340,44 @@ impl<'a> Map<'a> {
         }
     }
 
+    /// The live objects of `allocation` whose words are valid.
+    pub(crate) fn objects(self, allocation: Allocation) -> impl Iterator<Item = Object> + 'a {
+        let (extent, slab) = match allocation {
+            Allocation::Extent(object) => (Some(object), None),
+            Allocation::Slab(at, kind, class) => (None, Some((at, kind, class))),
+        };
+        let slots = slab.into_iter().flat_map(move |(at, kind, class)| {
+            (0..class.slots()).filter_map(move |slot| self.slot(at, kind, class, slot).ok()?)
+        });
+        extent.into_iter().chain(slots)
+    }
+
+    /// What the tables list, from the allocation that starts at or after the page `from` on. It passes
+    /// over damage.
+    pub(crate) fn listed(self, from: Offset) -> impl Iterator<Item = Allocation> + 'a {
+        let from = from.max(self.geometry.base());
+        let chunks = self.geometry.chunk_of(from).0..self.geometry.chunks_before(self.length());
+        let is_tabled =
+            move |&chunk: &Chunk| self.chunk_state(chunk).is_ok_and(|it| it == ChunkWord::Tabled);
+        chunks
+            .map(Chunk)
+            .filter(is_tabled)
+            .flat_map(move |it| self.allocations_from(it, from))
+            .flatten()
+    }
+
     /// Everything that the table of `chunk` lists, in order, and each bad word or overlap.
     pub(crate) fn allocations(self, chunk: Chunk) -> impl Iterator<Item = Result<Allocation>> + 'a {
-        let usable = self.geometry.usable(chunk);
-        let mut taken_to = usable.at;
-        let pages = self.geometry.chunk(chunk).range().step_by(PAGE as usize).map(Offset);
+        self.allocations_from(chunk, Offset(0))
+    }
+
+    fn allocations_from(
+        self,
+        chunk: Chunk,
+        from: Offset,
+    ) -> impl Iterator<Item = Result<Allocation>> + 'a {
+        let (whole, mut taken_to) = (self.geometry.chunk(chunk), self.geometry.usable(chunk).at);
+        let pages = (whole.at.max(from).0..whole.end().0).step_by(PAGE as usize).map(Offset);
         let listed = pages.flat_map(move |page| {
             let slab = page.0.is_multiple_of(SLAB).then(|| self.slab_around(page).transpose());
             let slab = slab.flatten().map(|slab| slab.map(|(k, c)| Allocation::Slab(page, k, c)));

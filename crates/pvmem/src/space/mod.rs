@@ -18,6 +18,7 @@ mod pins;
 mod runs;
 mod slabs;
 mod slots;
+pub(crate) mod sums;
 mod unlogged;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use self::pins::Pins;
 pub(crate) use self::slabs::Bin;
 pub(crate) use self::slots::NewSlab;
 use self::slots::Slots;
+pub(crate) use self::sums::Cover;
 use self::unlogged::Unlogged;
 use crate::Result;
 
@@ -46,5 +48,14 @@ impl Space {
         let pages = Arc::new(pages);
         let (slots, (pins, unlogged)) = (Slots::new(pages.clone())?, Default::default());
         Ok(Self { pages, slots, pins, unlogged })
+    }
+
+    /// Reads the slab or the table that lists `object`, before a commit frees it.
+    #[inline]
+    pub(crate) fn prepare_to_free(&self, object: &Object) -> Result<()> {
+        match object.is_small() {
+            true => self.slots.read_slab_of(object),
+            false => self.pages.read_table_of(object.at),
+        }
     }
 }

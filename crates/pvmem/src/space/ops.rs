@@ -1,7 +1,7 @@
 //! The operations that record a change to the map of what is allocated.
 
-use super::{Bin, Object};
-use crate::format::class::{Class, slot_word_at};
+use super::{Bin, Cover, Object};
+use crate::format::class::Class;
 use crate::format::geometry::{Chunk, Geometry};
 use crate::format::record::{Op, Record};
 use crate::format::word::{ChunkWord, SlotWord, TableWord};
@@ -14,14 +14,17 @@ pub(crate) struct MapEdits<'a> {
 }
 
 impl MapEdits<'_> {
-    /// `object` exists from now on, or has grown. This follows the writes of its bytes.
+    /// `object` exists from now on, or has grown. This follows the writes of its bytes. In a summed
+    /// slab those include its word.
     #[inline]
     pub(crate) fn allocate(&mut self, object: &Object) {
-        if object.is_page {
-            return self.table(self.geometry.page_word_at(object.at), TableWord::Empty);
-        }
-        if object.is_small() {
-            return self.slot(object, object.slot_word());
+        match object.class() {
+            _ if !object.is_small() => {}
+            Class::PAGE => {
+                return self.table(self.geometry.page_word_at(object.at), TableWord::Empty);
+            }
+            class if class.is_summed() => return,
+            _ => return self.slot(object, object.slot_word()),
         }
         self.chunks(object.pages(), ChunkWord::Covered);
         object.table_words(self.geometry).into_iter().for_each(|(at, word)| self.table(at, word));
@@ -29,16 +32,20 @@ impl MapEdits<'_> {
 
     #[inline]
     pub(crate) fn free(&mut self, object: &Object) {
-        if object.is_page {
-            return self.vacate(object.at);
-        }
-        if object.is_small() {
-            return self.slot(object, SlotWord::Free);
+        match object.class() {
+            _ if !object.is_small() => {}
+            Class::PAGE => return self.vacate(object.at),
+            _ => return self.slot(object, SlotWord::Free),
         }
         self.table(self.geometry.page_word_at(object.at), TableWord::Empty);
         self.table(self.geometry.page_word_at(object.at) + 8, TableWord::Empty);
         self.chunks(object.pages(), ChunkWord::Unused);
         self.record.push(Op::Retire(object.pages()));
+    }
+
+    /// Of the extent or the slab at `start`.
+    pub(crate) fn cover(&mut self, start: Offset, cover: Cover) {
+        self.table(self.geometry.sums_word_at(start), cover.word());
     }
 
     /// Marks a page in a slab of pages as free.
@@ -75,8 +82,12 @@ impl MapEdits<'_> {
 
     #[inline]
     fn slot(&mut self, object: &Object, word: SlotWord) {
-        let slot = object.class().slot_of(object.at).expect("an object starts at a slot");
-        let at = slot_word_at(object.at, slot);
+        let at = object.class().word_at(object.at, object.slot());
+        if object.class().is_summed() {
+            // The sum of a few bytes would give them away after they are erased.
+            let header = u64::from(u32::from_le_bytes(word.encode(at))) << (at.0 % 8 * 8);
+            return self.record.push(Op::Write(at.round_down(8), &header.to_le_bytes()));
+        }
         self.record.push(Op::Write(at, &word.encode(at)));
     }
 

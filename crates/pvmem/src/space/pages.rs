@@ -177,7 +177,9 @@ impl Pages {
             ledger = self.ledger();
             outcome
         };
-        outcome.inspect_err(|_| (ledger.used, ledger.has_run_out) = (ledger.used - span.len, true))
+        outcome
+            .map(|()| self.home.note_backed(span))
+            .inspect_err(|_| (ledger.used, ledger.has_run_out) = (ledger.used - span.len, true))
     }
 
     /// Lengthens the store to `wanted` if it can, and else to `needed`. `fill` runs before the new

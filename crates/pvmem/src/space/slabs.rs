@@ -71,33 +71,25 @@ impl Slabs {
         self.closed.remove(&slab);
     }
 
-    /// Reads the slot words of `slab`, unless that is done.
-    pub(crate) fn read(&mut self, home: &Home, slab: Offset, bin: Bin) -> Result<()> {
+    /// Reads the slot words of `slab`, unless that is done. Damage keeps a slot from being reused,
+    /// and costs its neighbours nothing.
+    pub(crate) fn read(&mut self, home: &Home, slab: Offset, bin: Bin) {
         if self.read.contains_key(&slab) {
-            return Ok(());
+            return;
         }
         let Bin { kind, class } = bin;
-        let mut free = Vec::new();
-        for slot in 0..class.slots() {
-            if Map::bare(home).slot(slab, kind, class, slot)?.is_none() {
-                free.push(class.slot_at(slab, slot));
-            }
-        }
+        let slots = if home.probe(slab.span(SLAB)).is_ok() { class.slots() } else { 0 };
+        let is_free =
+            |&slot: &u64| matches!(Map::bare(home).slot(slab, kind, class, slot), Ok(None));
+        let free = Vec::from_iter((0..slots).filter(is_free).map(|it| class.slot_at(slab, it)));
         self.lists(bin).unread.remove(&slab);
         self.add(slab, bin);
         self.give(&free);
-        Ok(())
     }
 
     /// Reads up to `count` slabs of `bin`, until one has room. The last comes first, being the
     /// likeliest, and the others from a `random` one on, so that each program tries different ones.
-    pub(crate) fn find_room(
-        &mut self,
-        home: &Home,
-        bin: Bin,
-        count: usize,
-        random: u64,
-    ) -> Result<()> {
+    pub(crate) fn find_room(&mut self, home: &Home, bin: Bin, count: usize, random: u64) {
         for attempt in 0..count {
             let lists = self.lists(bin);
             let Some(&last) = lists.unread.last().filter(|_| lists.with_room.is_empty()) else {
@@ -105,9 +97,8 @@ impl Slabs {
             };
             let from = if attempt == 0 { last } else { Offset(random % (last.0 + 1)) };
             let slab = lists.unread.range(from..).next().copied().unwrap_or(last);
-            self.read(home, slab, bin)?;
+            self.read(home, slab, bin);
         }
-        Ok(())
     }
 
     /// Reads every slab that was noted.
@@ -115,7 +106,7 @@ impl Slabs {
         let unread = self.bins.values().flat_map(|lists| lists.unread.iter().copied());
         for slab in unread.collect::<Vec<_>>() {
             if let Some((kind, class)) = Map::bare(home).slab_around(slab)? {
-                self.read(home, slab, Bin { kind, class })?;
+                self.read(home, slab, Bin { kind, class });
             }
         }
         Ok(())

@@ -89,7 +89,7 @@ impl Slots {
         if slots.is_empty() {
             heap.read_more(home, 4)?;
             let random = heap.random();
-            heap.slabs.find_room(home, bin, TRIES, random)?;
+            heap.slabs.find_room(home, bin, TRIES, random);
             heap.slabs.take(bin, self.batch(bin.class), slots);
         }
         Ok(())
@@ -139,7 +139,7 @@ impl Slots {
         if !self.read_slabs.contains(object.at) {
             let (home, mut ledger) = (&self.pages.home, self.pages.ledger());
             ledger.heap().read_around(home, object.at)?;
-            ledger.heap().slabs.read(home, object.at.round_down(SLAB), object.bin())?;
+            ledger.heap().slabs.read(home, object.at.round_down(SLAB), object.bin());
             self.read_slabs.insert(object.at);
         }
         Ok(())
@@ -147,6 +147,7 @@ impl Slots {
 
     /// Makes a slab of the pages at `at`, which the caller has claimed and kept.
     pub(crate) fn add_slab(&self, at: Offset, bin: Bin) -> NewSlab {
+        self.pages.home.verified.add_slab(at);
         self.pages.ledger().heap().slabs.add(at, bin);
         NewSlab { at, bin, taken: 0 }
     }

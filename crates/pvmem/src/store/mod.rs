@@ -1,6 +1,7 @@
 //! The handle of an open store. It assembles the parts, and each call hands over to one of them.
 
 mod health;
+mod hooks;
 mod options;
 
 use std::fmt;
@@ -13,6 +14,7 @@ use crate::engine::open::Config;
 use crate::engine::{Engine, close, commit, open, reclaim};
 use crate::savings::Savings;
 use crate::tx::{self, Transactions};
+use crate::upgrade::Upgrade;
 use crate::{Durability, Error, Logging, ReadTx, Report, Result, Snapshot, Stat, Tx, TxOptions};
 use crate::{check, compact, copy, names, stat};
 
@@ -24,6 +26,7 @@ use crate::{check, compact, copy, names, stat};
 pub struct Store {
     transactions: Transactions,
     energy: Arc<Control>,
+    upgrade: Arc<Upgrade>,
     dropped_at_open: u32,
     was_suspect: bool,
     closed: bool,
@@ -45,11 +48,19 @@ impl Store {
         let (medium, was_suspect) = health::screen(path, &config)?;
         let (engine, dropped_at_open) = open::open(medium, &config)?;
         let transactions = Transactions::new(engine, options.durability, options.logging);
-        let mut store = Self { transactions, energy, dropped_at_open, was_suspect, closed: false };
+        let (upgrade, closed) = (Arc::default(), false);
+        let mut store =
+            Self { transactions, energy, upgrade, dropped_at_open, was_suspect, closed };
         if was_suspect && config.read_only {
             health::refuse_if_harmed(&store.transactions)?;
         }
-        store.dropped_at_open = names::tails::recover(&mut store.transactions, dropped_at_open)?;
+        let (dropped, tails) = names::tails::recover(&store.transactions, dropped_at_open)?;
+        let services = Box::new(hooks::Services { upgrade: store.upgrade.clone() });
+        if !config.read_only && store.engine().header.upgrade_at().is_some() {
+            store.upgrade.step(store.transactions.starter()?, config.tuning.upgrade_at_open);
+        }
+        store.dropped_at_open = dropped;
+        store.transactions.equip(tails, services);
         store.energy.start(store.engine()).map(|()| store)
     }
 
@@ -166,19 +177,28 @@ impl Store {
 
     /// Whether the NVDIMM under this store had reported an unsafe shutdown, which can lose commits
     /// that had returned. The open has then [checked](Store::check) the store, and found it sound.
-    /// That says nothing of the bytes of unnamed objects. Only a region of a pool can tell.
+    /// Only a region of a pool can tell.
     pub fn was_suspect(&self) -> bool {
         self.was_suspect
     }
 
-    /// Checks every structure, named object and table, and accounts for all space, in a snapshot.
+    /// Gives checksums to all that format 1 stored without them, and makes those durable. The store
+    /// does this by itself, a step at a time. Other threads can go on meanwhile.
+    ///
+    /// # Errors
+    /// [`Full`](crate::ErrorKind::Full), with a help that says how much room is needed. What was done
+    /// stays done.
+    pub fn upgrade(&self) -> Result<()> {
+        self.call(|store| self.upgrade.finish(store))
+    }
+
+    /// Checks every structure, object and table, and accounts for all space, in a snapshot.
     /// Damage is in the report, and is no error.
     pub fn check(&self) -> Result<Report> {
         self.check_with_progress(|_| {})
     }
 
-    /// As [`check`](Store::check), telling `progress` how many bytes of named objects and tables are
-    /// done.
+    /// As [`check`](Store::check), telling `progress` how many bytes of objects and tables are done.
     pub fn check_with_progress(&self, mut progress: impl FnMut(u64)) -> Result<Report> {
         self.call(|store| check::check(store, &mut progress))
     }

@@ -83,10 +83,5 @@ pub(super) fn not_found(name: &[u8]) -> Error {
 /// Says which table `error` is about, if it reports damage.
 #[cold]
 pub(crate) fn about(name: &[u8], error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Damaged => {
-            Error::damaged(format_args!("the table {}: {}", quoted(name), error.damage()))
-        }
-        _ => error,
-    }
+    error.about(format_args!("the table {}", quoted(name)))
 }

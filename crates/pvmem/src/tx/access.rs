@@ -4,7 +4,7 @@
 //! They are at the object's home, under its lock or in a bulk slab, in a version that the transaction
 //! keeps, or in its arena.
 
-use std::ops::{Bound, Range};
+use std::ops::Range;
 use std::ptr::slice_from_raw_parts_mut;
 
 use pvmem_media::short;
@@ -13,87 +13,83 @@ use super::arena::Arena;
 use super::granules::Granules;
 use super::pieces::{Piece, Pieces};
 use super::reference::Target;
-use super::session::{Found, Session};
-use super::undo;
+use super::session::{Context, Found, Session};
 use super::write_set::{Edits, Origin, Place, Touched};
+use super::{Part, undo, verify};
+use crate::Result;
 use crate::format::Kind;
-use crate::space::map::Guess;
-use crate::space::{Map, Object};
+use crate::format::sums::BLOCK;
+use crate::space::Object;
 use crate::view::ALIGN;
-use crate::{Error, ErrorKind, Result};
 
-/// A range whose end may be that of its object.
-#[derive(Clone, Copy)]
-pub(super) struct Part {
-    start: usize,
-    end: Option<usize>,
+/// Verifies the committed bytes that `range` of `object` touches, unless that is done. An edit that is
+/// `BLIND` replaces what it covers, and a block that has one of `pieces` has been through this.
+#[inline(always)]
+fn verify<const BLIND: bool>(
+    s: &mut Session<'_>,
+    object: &Object,
+    range: &Range<usize>,
+    pieces: Option<usize>,
+) -> Result<()> {
+    if verify::is_known(&s.engine.home, object, range) {
+        return Ok(());
+    }
+    let (engine, cx) = (s.engine, &mut *s.cx);
+    let pieces = pieces.map(|index| &cx.writes.pieces[index]);
+    verify::first_use(cx.committed.map(engine), object, range, |part| {
+        (BLIND && range.start <= part.start && part.end <= range.end)
+            || pieces.is_some_and(|pieces| pieces.last_in(&part).is_some())
+    })
 }
 
-impl Part {
-    #[inline(always)]
-    pub(super) fn new(bounds: impl std::ops::RangeBounds<usize>) -> Self {
-        let start = match bounds.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&before) => before.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match bounds.end_bound() {
-            Bound::Included(&last) => Some(last.saturating_add(1)),
-            Bound::Excluded(&end) => Some(end),
-            Bound::Unbounded => None,
-        };
-        Self { start, end }
-    }
-
-    /// Starts loading its first bytes in the object at `home`, which may be in the slot `guess`.
-    #[inline(always)]
-    pub(super) fn prefetch(self, home: *const u8, guess: Option<Guess>) {
-        let end = self.end.unwrap_or(guess.map_or(0, |guess| guess.size() as usize));
-        prefetch_lines(home.wrapping_add(self.start), end.saturating_sub(self.start).min(256));
-    }
-
-    #[inline(always)]
-    pub(super) fn within(self, object: &Object) -> Result<Range<usize>> {
-        let range = self.start..self.end.unwrap_or(object.len as usize);
-        if range.start <= range.end && range.end as u64 <= object.len {
-            return Ok(range);
+/// As [`verify`], for the object at `index` in the write set.
+#[inline(always)]
+fn verify_listed<const BLIND: bool>(
+    s: &mut Session<'_>,
+    index: usize,
+    range: &Range<usize>,
+) -> Result<()> {
+    let Touched { object, origin, edits, .. } = s.cx.writes.objects[index];
+    match (origin, edits) {
+        (Origin::Committed { .. }, Edits::None) => verify::<BLIND>(s, &object, range, None),
+        (Origin::Committed { .. }, Edits::Pieces { index, .. }) => {
+            verify::<BLIND>(s, &object, range, Some(index))
         }
-        Err(out_of_range(range, *object))
+        _ => Ok(()),
     }
 }
 
-#[cold]
-fn out_of_range(range: Range<usize>, object: Object) -> Error {
-    let len = object.len;
-    match object.kind {
-        Kind::User => Error::new(
-            ErrorKind::OutOfRange,
-            format!("the range {range:?} is outside the object, which has {len} bytes"),
-        ),
-        _ => Error::damaged(format_args!(
-            "the {len} bytes at {} should include {range:?}",
-            object.at
-        )),
+/// Notes what an edit of `range` replaces whole, if it is `BLIND`.
+#[inline(always)]
+fn note_replaced<const BLIND: bool>(s: &mut Session<'_>, index: usize, range: &Range<usize>) {
+    if !BLIND {
+        return;
+    }
+    let writes = &mut s.cx.writes;
+    let touched = &mut writes.objects[index];
+    let (start, end, len) = (range.start as u64, range.end as u64, touched.object.len);
+    if let Edits::Pieces { index, .. } = touched.edits {
+        let blocks =
+            start.div_ceil(BLOCK)..if end == len { end.div_ceil(BLOCK) } else { end / BLOCK };
+        if !blocks.is_empty() && start < end {
+            writes.pieces[index].note_replaced(blocks);
+        }
+    } else {
+        touched.is_replaced |= end - start == len;
     }
 }
 
 /// The bytes of `part`, with this transaction's edits.
-#[inline(always)]
-pub(super) fn load<const PREFETCH: bool>(
-    s: &mut Session<'_>,
-    target: Target,
-    part: Part,
-) -> Result<*const [u8]> {
+#[inline(never)]
+pub(super) fn load(s: &mut Session<'_>, target: Target, part: Part) -> Result<*const [u8]> {
     if let Some((object, start)) = s.in_bulk(target)? {
         return part.within(&object).map(|range| slice_of(start, range).cast_const());
     }
-    let guess = Map::bare(&s.engine.home).guess_slot(target.at);
-    if PREFETCH {
-        part.prefetch(s.engine.home.address(target.at), guess);
-    }
-    match s.find_guessed(target, guess)? {
+    part.prefetch(s.engine.home.address(target.at), u64::MAX);
+    match s.find(target)? {
         Found::Committed(object) => {
             let range = part.within(&object)?;
+            verify::<false>(s, &object, &range, None)?;
             let start = s.committed(&object, &range)?.wrapping_add(range.start);
             Ok(slice_from_raw_parts_mut(start, range.len()))
         }
@@ -104,6 +100,7 @@ pub(super) fn load<const PREFETCH: bool>(
 fn load_touched(s: &mut Session<'_>, index: usize, part: Part) -> Result<*const [u8]> {
     let Touched { object, edits, .. } = s.cx.writes.objects[index];
     let range = part.within(&object)?;
+    verify_listed::<false>(s, index, &range)?;
     let old = match edits {
         Edits::InPlace { .. } | Edits::Pieces { place: Place::Undo, .. } => {
             s.engine.home.address(object.at)
@@ -140,9 +137,23 @@ fn load_touched(s: &mut Session<'_>, index: usize, part: Part) -> Result<*const 
     Ok(slice_from_raw_parts_mut(start, range.len()))
 }
 
+/// Replaces the bytes of `target` from `offset` on. Nothing borrows from the transaction.
+#[inline(always)]
+pub(super) fn overwrite(
+    s: &mut Session<'_>,
+    target: Target,
+    offset: usize,
+    bytes: &[u8],
+) -> Result<()> {
+    let to = edit::<true>(s, target, Part::new(offset..offset.saturating_add(bytes.len())))?;
+    // SAFETY: the part is as long as `bytes`, and is this transaction's to write.
+    unsafe { short::copy(bytes.as_ptr(), to.cast(), bytes.len()) };
+    Ok(())
+}
+
 /// The bytes of `part`, which the commit stores as they are then. If `BLIND`, the caller writes
 /// all of them before anything reads them, and need not wait for the old ones.
-#[inline(always)]
+#[inline(never)]
 pub(super) fn edit<const BLIND: bool>(
     s: &mut Session<'_>,
     target: Target,
@@ -152,11 +163,12 @@ pub(super) fn edit<const BLIND: bool>(
         s.cx.writes.oldest_changed = 0;
         return part.within(&object).map(|range| slice_of(start, range));
     }
-    pvmem_media::prefetch(s.engine.home.address(target.at).wrapping_add(part.start));
     if let Some((object, pieces, range)) = another_piece(s, target, part) {
         s.check_usable()?;
+        verify::<BLIND>(s, &object, &range, Some(pieces))?;
         s.cx.writes.charge(range.len() as u64)?;
         let data = copy_piece::<BLIND>(s, pieces, &object, &range)?;
+        note_replaced::<BLIND>(s, s.cx.writes.objects.len() - 1, &range);
         s.cx.writes.oldest_changed = 0;
         return Ok(slice_from_raw_parts_mut(data, range.len()));
     }
@@ -166,34 +178,19 @@ pub(super) fn edit<const BLIND: bool>(
     };
     let origin = Origin::Committed { len: object.len };
     let range = part.within(&object)?;
-    if range.len() >= s.cx.undo.from {
+    if object.is_small() || range.len() >= s.cx.undo.from {
         let index = s.list(lock, object, origin, Edits::None);
         return edit_listed::<BLIND>(s, index, part);
     }
-
-    // The usual cases, in a straight line: the first edit of an object, under WAL.
-    if !object.is_small() {
-        s.engine.space.pages.read_table_of(object.at)?;
-        let (pieces, edits) = (s.cx.writes.pieces_used, s.cx.writes.new_pieces(Place::Private)?);
-        s.list(lock, object, origin, edits);
-        s.cx.writes.charge(range.len() as u64)?;
-        let data = copy_piece::<BLIND>(s, pieces, &object, &range)?;
-        s.cx.writes.oldest_changed = 0;
-        return Ok(slice_from_raw_parts_mut(data, range.len()));
-    }
-    let granules = Granules::of(object.len);
-    let mask = granules.mask(&range);
-    let old = s.committed(&object, &range)?;
+    verify::<BLIND>(s, &object, &range, None)?;
+    s.engine.space.pages.read_table_of(object.at)?;
+    let (pieces, edits) = (s.cx.writes.pieces_used, s.cx.writes.new_pieces(Place::Private)?);
+    let index = s.list(lock, object, origin, edits);
     s.cx.writes.charge(range.len() as u64)?;
-    let data = s.cx.writes.arena.alloc(object.len as usize)?;
-    s.list(lock, object, origin, Edits::Copy { data, present: mask, dirty: mask });
+    let data = copy_piece::<BLIND>(s, pieces, &object, &range)?;
+    note_replaced::<BLIND>(s, index, &range);
     s.cx.writes.oldest_changed = 0;
-    let around = granules.around(&range);
-    if !BLIND || around != range {
-        // SAFETY: both have the object's length, and the copy is new.
-        unsafe { short::copy(old.add(around.start), data.add(around.start), around.len()) };
-    }
-    Ok(slice_from_raw_parts_mut(data.wrapping_add(range.start), range.len()))
+    Ok(slice_from_raw_parts_mut(data, range.len()))
 }
 
 /// The object, its pieces and the range, if `target` is the large object that was listed last, and `part`
@@ -206,13 +203,12 @@ fn another_piece(
 ) -> Option<(Object, usize, Range<usize>)> {
     let last = s.cx.writes.objects.last()?;
     let Edits::Pieces { index, place: Place::Private } = last.edits else { return None };
-    let range = part.start..part.end?;
+    let range = part.inside(last.object.len)?;
     let is_plain = last.object.at == target.at
         && target.matches(&last.object)
         && !last.freed
         && matches!(last.origin, Origin::Committed { .. })
         && range.start < range.end
-        && range.end as u64 <= last.object.len
         && s.cx.writes.pieces[index].surely_misses(&range);
     is_plain.then_some((last.object, index, range))
 }
@@ -225,11 +221,33 @@ fn edit_listed<const BLIND: bool>(
 ) -> Result<*mut [u8]> {
     let object = s.cx.writes.objects[index].object;
     let (home, range) = (s.engine.home.address(object.at), part.within(&object)?);
-    if matches!(s.cx.writes.objects[index].edits, Edits::None) {
+    verify_listed::<BLIND>(s, index, &range)?;
+    let is_first = matches!(s.cx.writes.objects[index].edits, Edits::None);
+    if is_first {
         s.cx.writes.objects[index].edits = first_edit(s, index, range.len())?;
     }
+    // An overwrite that fails has replaced nothing, so the old bytes must still be verified.
+    let start = place_edit::<BLIND>(s, index, home, &range).inspect_err(|_| {
+        if is_first && object.is_small() {
+            s.cx.writes.objects[index].edits = Edits::None;
+        }
+    })?;
+    note_replaced::<BLIND>(s, index, &range);
+    s.cx.writes.note_change(index);
+    Ok(slice_from_raw_parts_mut(start, range.len()))
+}
+
+/// Where to edit `range` of the object at `index`, which starts at `home`.
+#[inline(always)]
+fn place_edit<const BLIND: bool>(
+    s: &mut Session<'_>,
+    index: usize,
+    home: *mut u8,
+    range: &Range<usize>,
+) -> Result<*mut u8> {
+    let (object, range) = (s.cx.writes.objects[index].object, range.clone());
     let granules = Granules::of(object.len);
-    let start = match s.cx.writes.objects[index].edits {
+    Ok(match s.cx.writes.objects[index].edits {
         Edits::Copy { data, present, dirty } => {
             let (mask, old) = (granules.mask(&range), s.committed(&object, &range)?);
             if mask & !dirty != 0 {
@@ -241,19 +259,17 @@ fn edit_listed<const BLIND: bool>(
                 Edits::Copy { data, present: present | mask, dirty: dirty | mask };
             data.wrapping_add(range.start)
         }
-        Edits::InPlace { saved } => {
+        Edits::InPlace { saved, old } => {
             let mask = granules.mask(&range);
             undo::save(s, &object, granules.ranges(mask & !saved), false)?;
-            s.cx.writes.objects[index].edits = Edits::InPlace { saved: saved | mask };
+            s.cx.writes.objects[index].edits = Edits::InPlace { saved: saved | mask, old };
             home.wrapping_add(range.start)
         }
         Edits::Pieces { index: pieces, place } => {
             edit_large::<BLIND>(s, index, pieces, place, &range)?
         }
         Edits::None => unreachable!("`first_edit` chose a place"),
-    };
-    s.cx.writes.note_change(index);
-    Ok(slice_from_raw_parts_mut(start, range.len()))
+    })
 }
 
 /// Chooses where the edits of an object go, given the length of the first.
@@ -267,15 +283,19 @@ fn first_edit(s: &mut Session<'_>, index: usize, len: usize) -> Result<Edits> {
     let in_place = len >= s.cx.undo.from
         && matches!((origin, object.kind), (Origin::Committed { .. }, Kind::User | Kind::Body))
         && s.engine.versions.is_quiet()
-        && undo::start(s)?
-        && (!object.is_small() || undo::leave_whole(s, &object)?);
+        && undo::start(s)?;
+    if object.is_small()
+        && in_place
+        && let Some(old) = undo::leave_whole(s, &object)?
+    {
+        return Ok(Edits::InPlace { saved: 0, old });
+    }
     Ok(match (object.is_small(), in_place) {
-        (true, false) => Edits::Copy {
+        (true, _) => Edits::Copy {
             data: s.cx.writes.arena.alloc(object.len as usize)?,
             present: 0,
             dirty: 0,
         },
-        (true, true) => Edits::InPlace { saved: 0 },
         (false, true) => s.cx.writes.new_pieces(Place::Undo)?,
         (false, false) if origin == Origin::Extent && s.engine.home.medium.is_view_shared() => {
             s.cx.writes.new_pieces(Place::Unlogged)?
@@ -321,11 +341,21 @@ fn edit_large<const BLIND: bool>(
             s.cx.writes.pieces[pieces].walk(range.clone(), |part, piece| {
                 unsaved.extend(piece.is_none().then_some(part));
             });
+            let count = unsaved.len();
             if !undo::save(s, &object, unsaved.into_iter(), true)? {
                 // A snapshot has begun. The pieces so far stay where they are, at home.
                 let place = Place::Private;
                 s.cx.writes.objects[index].edits = Edits::Pieces { index: pieces, place };
                 return edit_large_privately::<BLIND>(s, index, pieces, range);
+            }
+            let Context { writes, undo, .. } = &mut *s.cx;
+            for (span, old) in undo.last_saved(count) {
+                let (start, data) = ((span.at - object.at) as usize, old.cast_mut());
+                writes.pieces[pieces].note_saved(Piece {
+                    start,
+                    end: start + span.len as usize,
+                    data,
+                });
             }
         }
         Place::Unlogged => {}
@@ -370,19 +400,6 @@ fn copy_piece<const BLIND: bool>(
 #[inline(always)]
 fn slice_of(start: *mut u8, range: Range<usize>) -> *mut [u8] {
     slice_from_raw_parts_mut(start.wrapping_add(range.start), range.len())
-}
-
-/// Starts loading `len` bytes, and at least one, so that their misses overlap with the lookup's.
-#[inline(always)]
-pub(super) fn prefetch_lines(start: *const u8, len: usize) {
-    let (mut line, end) = (start.map_addr(|address| address & !63), start.wrapping_add(len));
-    loop {
-        pvmem_media::prefetch(line);
-        line = line.wrapping_add(64);
-        if line >= end {
-            return;
-        }
-    }
 }
 
 #[inline]

@@ -1,16 +1,16 @@
 //! Allocating, growing and freeing objects, and undoing that when an operation fails.
 
-use super::MAX_TRANSACTION_SIZE;
 use super::granules::Granules;
 use super::pieces::Piece;
 use super::reference::Target;
 use super::session::{Context, Session};
 use super::write_set::{Edits, Origin, Place};
+use super::{MAX_TRANSACTION_SIZE, holders};
 use crate::engine::allocate;
 use crate::error::size;
 use crate::format::class::{Class, MAX_SMALL};
 use crate::format::{Kind, MAX_OBJECT_SIZE, Offset, PAGE};
-use crate::space::{Bin, Claim, Object};
+use crate::space::{Bin, Claim, Cover, Object};
 use crate::{Error, ErrorKind, Result, sites};
 
 /// A stretch of a new object's bytes.
@@ -57,11 +57,15 @@ pub(super) fn create(
     }
     let bin = Bin { kind, class: Class::for_new(kind, len) };
     let (edits, engine, cx) = (copy(s, len, content, filled)?, s.engine, &mut *s.cx);
-    let slot = match cx.heap.take_free_slot(engine, cx.thread, bin)? {
-        Some(slot) => slot,
-        None => cx.heap.take_new_slot(engine, cx.thread, bin)?,
+    let (at, origin, bin) = match cx.heap.take_free_slot(engine, cx.thread, bin)? {
+        Some((at, origin)) => (at, origin, bin),
+        None => {
+            // The slabs of format 1 stay for as long as any of their objects does.
+            let plain = bin.class.is_summed().then(|| Bin { kind, class: Class::of(len) });
+            cx.heap.take_any_slot(engine, cx.thread, (bin, plain))?
+        }
     };
-    list_small(s, slot, len, bin, edits)
+    list_small(s, (at, origin), len, bin, edits)
 }
 
 /// The private copy of a new small object.
@@ -220,24 +224,49 @@ pub(super) fn free(s: &mut Session<'_>, target: Target) -> Result<()> {
         cx.writes.oldest_changed = 0;
         return Ok(());
     }
-    let (index, space) = (s.touch(target)?, &s.engine.space);
-    let touched = &s.cx.writes.objects[index];
-    match touched.committed_len() {
-        Some(_) if touched.object.is_small() => space.slots.read_slab_of(&touched.object)?,
-        Some(_) => space.pages.read_table_of(touched.object.at)?,
-        None => {}
+    let index = prepare_to_free(s, target)?;
+    if !s.cx.writes.objects[index].object.is_small() {
+        free_cover(s, target.at)?;
     }
     s.cx.writes.note_change(index);
     forget(s, index);
     Ok(())
 }
 
+#[inline(always)]
+fn prepare_to_free(s: &mut Session<'_>, target: Target) -> Result<usize> {
+    let index = s.touch(target)?;
+    let touched = &s.cx.writes.objects[index];
+    if touched.committed_len().is_some() {
+        s.engine.space.prepare_to_free(&touched.object)?;
+    }
+    Ok(index)
+}
+
+/// Frees the sums of the extent at `start`. A holder that damage hides does not keep the extent.
+#[inline(never)]
+fn free_cover(s: &mut Session<'_>, start: Offset) -> Result<()> {
+    let cover = s.cover(start);
+    if let Ok(Some(holder)) = cover.as_ref().map(|cover| cover.holder()) {
+        match prepare_to_free(s, holders::target(&holder)) {
+            Ok(index) => forget(s, index),
+            Err(error) if error.kind() == ErrorKind::Damaged => {}
+            Err(error) => return Err(error),
+        }
+    }
+    if !matches!(cover, Ok(Cover::None)) {
+        s.set_cover(start, Cover::None);
+    }
+    Ok(())
+}
+
 #[inline]
 fn forget(s: &mut Session<'_>, index: usize) {
-    s.cx.heap.is_used = true;
-    let touched = &mut s.cx.writes.objects[index];
-    touched.freed = true;
+    let Context { heap, writes, .. } = &mut *s.cx;
+    let touched = &mut writes.objects[index];
+    (heap.is_used, touched.freed) = (true, true);
     if touched.origin == Origin::Extent {
+        heap.covers.remove(&touched.object.at);
         touched.origin = Origin::Undone;
         drop(Claim::resume(&s.engine.space.pages, touched.object.pages()));
     }

@@ -1,13 +1,16 @@
 //! What a transaction has taken from the heap, and what its end gives back.
 
+use std::collections::BTreeMap;
+
 use super::bulk::Bulk;
 use super::write_set::{Origin, Touched};
 use crate::engine::{Engine, allocate};
 use crate::format::word::Generation;
-use crate::format::{Counter, Offset, PAGE, SLAB, Span, Tally};
+use crate::format::{Counter, Kind, Offset, PAGE, SLAB, Span, Tally};
 use crate::home::Unversioned;
 use crate::space::ops::MapEdits;
-use crate::space::{Bin, Claim, NewSlab};
+use crate::space::{Bin, Claim, Cover, Map, NewSlab, Object};
+use crate::view::View;
 use crate::{ErrorKind, Result, memory};
 
 #[derive(Default)]
@@ -25,10 +28,23 @@ pub(super) struct Allocations {
     /// The places in the write set of the new objects that the program will store to itself.
     pub unlogged: Vec<usize>,
     pub unversioned: Unversioned,
+    /// The extents and slabs whose cover changes, by their start.
+    pub covers: BTreeMap<Offset, Cover>,
+    /// A buffer for the commit.
+    pub sum_changes: Vec<(u64, u32)>,
     /// Slabs that the transaction made: those with room, and those without.
     slabs: Vec<NewSlab>,
     full_slabs: Vec<NewSlab>,
     generation: Generation,
+}
+
+/// Whether damage keeps an object in the slot `at` from getting its sum. Such a slot is left unused.
+fn lacks_sum(engine: &Engine, at: Offset, bin: Bin) -> bool {
+    let (object, home) = (Object::in_slot(at, 0, bin, 1), &*engine.home);
+    bin.kind == Kind::User
+        && engine
+            .versions
+            .with_latest(|overlay| object.sum_at(Map(View { home, overlay })).is_err())
 }
 
 impl Allocations {
@@ -63,17 +79,28 @@ impl Allocations {
         Ok(engine.space.slots.take(thread, bin)?.map(|at| (at, Origin::Slot)))
     }
 
-    /// A slot in a new slab.
-    pub(super) fn take_new_slot(
+    /// A slot of `bin` or of `other` in any slab, and else in a new one of `bin`.
+    #[inline(never)]
+    pub(super) fn take_any_slot(
         &mut self,
         engine: &Engine,
         thread: usize,
-        bin: Bin,
-    ) -> Result<(Offset, Origin)> {
+        (bin, other): (Bin, Option<Bin>),
+    ) -> Result<(Offset, Origin, Bin)> {
+        let take = |bin: Option<Bin>| {
+            let Some(bin) = bin else { return Ok(None) };
+            let slots = std::iter::from_fn(|| engine.space.slots.take(thread, bin).transpose());
+            let mut usable =
+                slots.filter(|at| !matches!(*at, Ok(at) if lacks_sum(engine, at, bin)));
+            Result::<_>::Ok(usable.next().transpose()?.map(|at| (at, Origin::Slot, bin)))
+        };
+        if let Some(slot) = take(other)? {
+            return Ok(slot);
+        }
         let span = match allocate::reserve(engine, SLAB, SLAB) {
             // Looking for pages has also found every free slot.
             Err(error) if error.kind() == ErrorKind::Full => {
-                return Ok((engine.space.slots.take(thread, bin)?.ok_or(error)?, Origin::Slot));
+                return take(Some(bin))?.map_or_else(|| take(other)?.ok_or(error), Ok);
             }
             claim => claim?.keep(),
         };
@@ -82,7 +109,7 @@ impl Allocations {
         let at = slab.take().expect("a new slab has room");
         self.slabs.push(slab);
         self.takes_pages = true;
-        Ok((at, Origin::OwnSlot))
+        Ok((at, Origin::OwnSlot, bin))
     }
 
     /// Records the new slabs, and lists them and the new extents among `objects` as unversioned.
@@ -92,6 +119,7 @@ impl Allocations {
         edits: &mut MapEdits<'_>,
         objects: &[Touched],
     ) -> Result<()> {
+        self.covers.iter().for_each(|(&start, &cover)| edits.cover(start, cover));
         let new = &mut self.unversioned.new;
         for slab in self.slabs.iter().chain(&self.full_slabs) {
             edits.format_slab(slab.at, slab.bin);

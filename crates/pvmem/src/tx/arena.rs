@@ -86,12 +86,17 @@ impl Arena {
     #[inline(always)]
     pub(super) fn alloc(&mut self, len: usize) -> Result<*mut u8> {
         let len = len.max(1).next_multiple_of(ALIGN);
-        if len > self.left {
-            return self.alloc_elsewhere(len);
-        }
+        self.try_alloc(len).map_or_else(|| self.alloc_elsewhere(len), Ok)
+    }
+
+    /// As many, if the present block has them. They are a multiple of [`ALIGN`].
+    #[inline(always)]
+    pub(super) fn try_alloc(&mut self, len: usize) -> Option<*mut u8> {
+        debug_assert!(len.is_multiple_of(ALIGN));
+        self.left = self.left.checked_sub(len)?;
         let start = self.next;
-        (self.next, self.left) = (start.wrapping_add(len), self.left - len);
-        Ok(start)
+        self.next = start.wrapping_add(len);
+        Some(start)
     }
 
     /// As [`Arena::alloc`], for the bytes of a new large object, which do not count against the limit.

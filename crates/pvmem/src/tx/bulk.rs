@@ -11,7 +11,7 @@ use pvmem_media::Window;
 use super::MAX_TRANSACTION_SIZE;
 use super::reference::Target;
 use crate::engine::{Engine, allocate};
-use crate::format::class::{Class, slot_word_at};
+use crate::format::class::Class;
 use crate::format::geometry::Geometry;
 use crate::format::word::SlotWord;
 use crate::format::{Offset, PAGE, SLAB, Span};
@@ -76,7 +76,7 @@ impl Bulk {
     }
 
     fn len_in_slot(window: &Window, class: Class, at: Offset) -> Option<u64> {
-        let word = slot_word_at(at, class.slot_of(at)?);
+        let word = class.word_at(at, class.slot_of(at)?);
         // SAFETY: the word is in a slab that this transaction alone has, and has formatted.
         match SlotWord::decode(unsafe { window.address(word.0).cast::<u32>().read() }, word)? {
             SlotWord::Live { slack, .. } => class.len_with(slack),
@@ -126,7 +126,7 @@ impl Bulk {
     /// The words of pages are in their chunk's table, so the commit logs those of the free ones.
     fn set_word(&self, engine: &Engine, slot: Offset, bin: Bin, word: impl FnOnce() -> SlotWord) {
         if let Some(number) = bin.class.slot_of(slot).filter(|_| bin.class != Class::PAGE) {
-            let at = slot_word_at(slot, number);
+            let at = bin.class.word_at(slot, number);
             self.store(engine, at, &word().encode(at));
         }
     }

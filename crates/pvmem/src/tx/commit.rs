@@ -4,8 +4,7 @@ use super::encode::{changes, encode};
 use super::session::{Context, Session};
 use crate::engine::commit::{self, Commit};
 use crate::engine::{Engine, epoch, log_size, reclaim};
-use crate::format::record::Op;
-use crate::format::{Kind, Stamp};
+use crate::format::Stamp;
 use crate::savings::Savings;
 use crate::{Durability, ErrorKind, Result, sites};
 
@@ -14,8 +13,8 @@ use crate::{Durability, ErrorKind, Result, sites};
 pub(super) fn commit(s: &mut Session<'_>) -> Result<()> {
     s.check_usable()?;
     let (engine, cx) = (s.engine, &mut *s.cx);
-    cx.committed.clear();
     encode(engine, cx)?;
+    cx.committed.clear();
     let Some((stamp, durability)) = publish(engine, cx)? else {
         let (seen, durability) = (cx.locks.seen, cx.mode.durability_for(engine, 0));
         release(engine, cx, None, true);
@@ -46,7 +45,7 @@ pub(super) fn abort(s: &mut Session<'_>) {
 }
 
 /// Logs and publishes the record. Returns the stamp for the locks, and how durable the commit is to
-/// be, unless it needed no place in the log.
+/// be, unless it is empty.
 #[inline(always)]
 fn publish(engine: &Engine, cx: &mut Context) -> Result<Option<(Stamp, Durability)>> {
     if cx.record.is_empty() {
@@ -60,7 +59,7 @@ fn publish(engine: &Engine, cx: &mut Context) -> Result<Option<(Stamp, Durabilit
         engine.home.medium.barrier(sites::HOME_BARRIER)?;
     }
     if cx.mode.durability != Durability::Durable || engine.knobs.get() != Savings::NONE {
-        return publish_for_less(engine, cx);
+        return publish_for_less(engine, cx).map(Some);
     }
     let stamp = commit::commit(engine, describe(cx, Durability::Durable))?;
     Ok(Some((stamp, Durability::Durable)))
@@ -72,10 +71,10 @@ fn describe(cx: &mut Context, durability: Durability) -> Commit<'_> {
     Commit { changes: changes(cx), editor, after, durability }
 }
 
-/// As [`publish`], for a commit that may be deferred or may skip the log. Being more durable than was
-/// asked is always correct, so every shortcut can fall back to a record.
+/// As [`publish`], for a commit that may be deferred. Being more durable than was asked is always
+/// correct, so every shortcut can fall back to a record.
 #[inline(never)]
-fn publish_for_less(engine: &Engine, cx: &mut Context) -> Result<Option<(Stamp, Durability)>> {
+fn publish_for_less(engine: &Engine, cx: &mut Context) -> Result<(Stamp, Durability)> {
     let (log, len) = (&engine.log, cx.record.len());
     // An epoch must be able to keep all of a commit from its home.
     let can_join = !cx.undo.is_holding()
@@ -86,7 +85,6 @@ fn publish_for_less(engine: &Engine, cx: &mut Context) -> Result<Option<(Stamp, 
             Durability::Relaxed
         }
         Durability::Buffered if !log.has_epochs() => Durability::Buffered,
-        _ if commit_word(engine, cx)? => return Ok(None),
         _ => Durability::Durable,
     };
     if durability != Durability::Durable {
@@ -107,34 +105,7 @@ fn publish_for_less(engine: &Engine, cx: &mut Context) -> Result<Option<(Stamp, 
     if durability == Durability::Relaxed {
         engine.timer.arm();
     }
-    Ok(Some((stamp, durability)))
-}
-
-/// Stores the change in place to save energy, if it lies in one word that no checksum or record
-/// covers.
-fn commit_word(engine: &Engine, cx: &mut Context) -> Result<bool> {
-    let mut ops = cx.record.ops();
-    let ([touched], Some(Op::Write(at, bytes)), None) =
-        (&cx.writes.objects[..], ops.next(), ops.next())
-    else {
-        return Ok(false);
-    };
-    let (object, end) = (touched.object, at.0 as usize % 8 + bytes.len());
-    let is_one_word =
-        end <= 8 && object.kind == Kind::User && !cx.heap.is_used && !cx.undo.is_holding();
-    // The program may be storing to the rest of an unlogged object's word, and those are large.
-    let owns_word = object.is_small() || bytes.len() == 8;
-    if !(is_one_word
-        && owns_word
-        && engine.knobs.get().write_less
-        && engine.home.medium.commits_words())
-    {
-        return Ok(false);
-    }
-    let lane = commit::lane_for(engine, cx.thread, &cx.record)?;
-    let (gate, stamp) =
-        (engine.versions.try_in_place(Some(cx.thread)), engine.locks.stamp(object.at));
-    Ok(gate.is_some_and(|gate| lane.commit_word(&engine.home, &changes(cx), stamp, &gate)))
+    Ok((stamp, durability))
 }
 
 /// Releases everything. `stamp` is that of the last record written.

@@ -5,9 +5,8 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::engine::Engine;
-use crate::format::{Offset, Span};
+use crate::format::{Kind, Offset, Span};
 use crate::snapshot::{Clock, Versions};
-use crate::space::map::Guess;
 use crate::space::{Map, Object};
 use crate::view::{Joined, Overlay, Piece, View};
 
@@ -53,46 +52,43 @@ impl Committed {
         (self.overlay, self.clock, self.kept, self.joined) = Default::default();
     }
 
-    /// The object at `at`, whose lock the transaction holds.
+    /// The latest state, of which the transaction may rely on what it has locked.
+    #[inline(always)]
+    pub(super) fn map<'a>(&'a mut self, engine: &'a Engine) -> Map<'a> {
+        let clock = engine.versions.clock();
+        if clock.is_at_home() {
+            return Map::bare(&engine.home);
+        }
+        self.refresh(&engine.versions, clock);
+        Map(View { home: &engine.home, overlay: &self.overlay })
+    }
+
+    /// The object at `at`, whose lock the transaction holds, and which should be of `kind`.
     #[inline(always)]
     pub(super) fn object(
         &mut self,
         engine: &Engine,
         at: Offset,
-        guess: Option<Guess>,
+        kind: Kind,
     ) -> Result<Option<Object>> {
-        let clock = engine.versions.clock();
-        match guess
-            .filter(|_| clock.is_at_home())
-            .and_then(|it| Map::bare(&engine.home).confirm(it))
-        {
+        match self.map(engine).cached(at, kind) {
             None if at == Object::ANCHOR.at => Ok(Some(Object::ANCHOR)),
-            None => self.look_up(engine, at, guess, clock),
+            None => Self::look_up(engine, at),
             found => Ok(found),
         }
     }
 
     #[inline(never)]
-    fn look_up(
-        &mut self,
-        engine: &Engine,
-        at: Offset,
-        guess: Option<Guess>,
-        clock: Clock,
-    ) -> Result<Option<Object>> {
-        let (home, versions) = (&*engine.home, &engine.versions);
-        if let Some(guess) = guess.filter(|_| !clock.is_at_home()) {
-            self.refresh(versions, clock);
-            if let Some(object) = Map(View { home, overlay: &self.overlay }).confirm(guess) {
-                return Ok(Some(object));
-            }
-        }
+    fn look_up(engine: &Engine, at: Offset) -> Result<Option<Object>> {
+        let (home, versions, clock) = (&*engine.home, &engine.versions, engine.versions.clock());
         // The words that lead to a dead object are under no lock of this transaction.
         let at_home = clock.is_at_home().then(|| Map::bare(home).locked_object_at(at));
         let found = at_home.filter(|_| versions.clock() == clock).unwrap_or_else(|| {
             versions.with_latest(|overlay| Map(View { home, overlay }).locked_object_at(at))
         })?;
-        if let Some(object) = found.filter(Object::is_in_slab) {
+        if let Some(object) = found.filter(Object::is_in_slab)
+            && Map::bare(home).probe_slab_of(&object)?
+        {
             home.slabs.set(at, object.kind, object.class());
         }
         Ok(found)

@@ -4,11 +4,13 @@ use super::allocations::Allocations;
 use super::granules::Granules;
 use super::pieces::Pieces;
 use super::session::Context;
+use super::sums::Summing;
 use super::write_set::{Edits, MAX_TRANSACTION_SIZE, Origin, Place, Touched, too_large};
 use crate::engine::Engine;
-use crate::format::record::{Op, Record};
+use crate::format::checksum::crc_replace;
+use crate::format::record::{Op, Record, Summed};
 use crate::format::{Counter, Kind, PAGE, Tally};
-use crate::home::Changes;
+use crate::home::{Changes, Home};
 use crate::space::ops::MapEdits;
 use crate::space::{Claim, Object};
 use crate::view::Piece;
@@ -17,7 +19,7 @@ use crate::{Result, memory, sites};
 /// Builds the record.
 #[inline(always)]
 pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
-    let Context { writes, heap, undo, record, .. } = cx;
+    let Context { writes, heap, undo, record, committed, .. } = cx;
     let (home, geometry) = (&*engine.home, &engine.home.geometry);
     if heap.takes_pages {
         heap.encode_pages(engine, &mut MapEdits { record, geometry }, &writes.objects)?;
@@ -28,9 +30,15 @@ pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
         undo.encode(home, record, keeps);
         heap.wrote_home |= keeps;
     }
+    let mut has_large = false;
     for touched in &writes.objects {
         match touched.edits {
             _ if touched.freed => {}
+            Edits::Copy { data, dirty, .. } if is_usual(engine, touched) => {
+                // SAFETY: they are those of its copy.
+                unsafe { encode_usual(home, record, touched, (data, dirty)) };
+                continue;
+            }
             Edits::Copy { data, dirty, .. } => {
                 for range in Granules::of(touched.object.len).ranges(dirty) {
                     // SAFETY: dirty granules are present in the copy.
@@ -44,9 +52,23 @@ pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
             }
             Edits::None | Edits::InPlace { .. } => {}
         }
+        if touched.object.kind == Kind::User {
+            match touched.object.is_small() {
+                true => Summing { engine, committed, heap, record }.small(touched)?,
+                false => has_large = true,
+            }
+        }
         if heap.is_used {
             encode_allocation(&mut MapEdits { record, geometry }, &mut heap.tally, touched);
         }
+    }
+    let is_large = |it: &&Touched| it.object.kind == Kind::User && !it.object.is_small();
+    for touched in writes.objects.iter().take_while(|_| has_large).filter(is_large) {
+        let pieces = match touched.edits {
+            Edits::Pieces { index, .. } => Some(&writes.pieces[index]),
+            _ => None,
+        };
+        Summing { engine, committed, heap, record }.large(touched, pieces)?;
     }
     if heap.is_used {
         record.push_counts(&heap.tally);
@@ -56,6 +78,46 @@ pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
         return Err(too_large(record.padded_len()));
     }
     record.finish()
+}
+
+/// Whether `touched` has its sum beside it, and its old bytes at home.
+#[inline(always)]
+fn is_usual(engine: &Engine, touched: &Touched) -> bool {
+    touched.object.class().is_summed()
+        && touched.committed_len().is_some()
+        && !touched.is_replaced
+        && engine.versions.clock().is_at_home()
+}
+
+/// Records the `dirty` granules of such an object, and its sum, as [`Summing`] would in a second pass.
+///
+/// # Safety
+/// `copy` has those granules.
+#[inline(always)]
+unsafe fn encode_usual(
+    home: &Home,
+    record: &mut Record,
+    Touched { object, .. }: &Touched,
+    (copy, dirty): (*mut u8, u64),
+) {
+    let sum_at = object.class().sum_at(object.at, object.slot());
+    let mut sum = home.load_u32(sum_at);
+    let mut ranges = Granules::of(object.len).ranges(dirty);
+    while let Some(range) = ranges.next() {
+        let (at, len) = (object.at + range.start as u64, range.len());
+        // SAFETY: the caller's promise, and the object's lock holds its home still.
+        let (old, bytes) = unsafe {
+            (
+                home.bytes(at.span(len as u64)),
+                std::slice::from_raw_parts(copy.add(range.start), len),
+            )
+        };
+        sum = crc_replace(sum, old, bytes, object.len - range.end as u64);
+        if ranges.is_done() {
+            return record.push_summed(Summed { at, bytes, sum_at, sum: &sum.to_le_bytes() });
+        }
+        record.push(Op::Write(at, bytes));
+    }
 }
 
 /// What the record changes, once it is built.

@@ -34,17 +34,30 @@ impl Granules {
 
     /// The bytes of the granules in `mask`, as ascending ranges.
     #[inline]
-    pub(super) fn ranges(self, mut mask: u64) -> impl Iterator<Item = Range<usize>> {
-        std::iter::from_fn(move || {
-            if mask == 0 {
-                return None;
-            }
-            let first = mask.trailing_zeros();
-            let count = (mask >> first).trailing_ones();
-            mask &= mask.wrapping_add(1 << first);
-            let start = (first as usize) << self.shift;
-            Some(start..(start + ((count as usize) << self.shift)).min(self.len))
-        })
+    pub(super) fn ranges(self, mask: u64) -> Ranges {
+        Ranges(self, mask)
+    }
+}
+
+pub(super) struct Ranges(Granules, u64);
+
+impl Ranges {
+    #[inline(always)]
+    pub(super) fn is_done(&self) -> bool {
+        self.1 == 0
+    }
+}
+
+impl Iterator for Ranges {
+    type Item = Range<usize>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Range<usize>> {
+        let Self(Granules { len, shift }, mask) = *self;
+        let first = (mask != 0).then(|| mask.trailing_zeros())?;
+        self.1 &= mask.wrapping_add(1 << first);
+        let end = u64::BITS - (mask ^ self.1).leading_zeros();
+        Some((first as usize) << shift..((end as usize) << shift).min(len))
     }
 }
 

@@ -6,22 +6,58 @@ use std::ops::{Deref, Range, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::access::{self, Part};
 use super::alloc::{self, Fill, Mark};
+use super::part::prefetch_lines;
 use super::session::{Context, Mode, Session, forked};
-use super::{RawRef, Target, commit, seen, unlogged};
+use super::{Part, RawRef, Target, access, commit, seen, short, unlogged};
 use crate::engine::{Engine, drain};
 use crate::format::tail::Unfinished;
 use crate::format::{Kind, Offset, Span, node};
 use crate::snapshot::Frame;
-use crate::space::{Claim, Map, Object};
-use crate::{Error, ErrorKind, Result};
+use crate::space::{Claim, Cover, Map, Object};
+use crate::{Durability, Error, ErrorKind, Result};
 
 /// What transactions use of their store.
 pub(super) struct Shared {
     pub engine: Arc<Engine>,
     /// Appends that a crash left unfinished, and that the open could not finish.
     pub tails: Vec<Unfinished>,
+    /// Absent until the store is open.
+    pub hooks: Option<Box<dyn Hooks>>,
+}
+
+/// What transactions need of the layers above them.
+pub(crate) trait Hooks: Send + Sync + std::panic::RefUnwindSafe {
+    /// What messages call `object`.
+    fn describe(&self, snapshot: &ReadTx<'_>, object: RawRef) -> String;
+
+    /// Follows each commit for as long as some objects may lack sums.
+    fn upgrade(&self, starter: Starter<'_>);
+}
+
+/// Begins transactions for the store's own work, on a thread that has none open.
+#[derive(Clone, Copy)]
+pub(crate) struct Starter<'s> {
+    pub(super) shared: &'s Shared,
+    pub(super) context: &'s RefCell<Context>,
+}
+
+impl<'s> Starter<'s> {
+    pub(crate) fn engine(self) -> &'s Engine {
+        &self.shared.engine
+    }
+
+    pub(crate) fn snapshot(self) -> Result<ReadTx<'s>> {
+        ReadTx::snapshot(self.shared)
+    }
+
+    /// Runs `body` once, and commits it without a sync.
+    pub(crate) fn write<T>(self, body: impl FnOnce(&mut Tx<'s>) -> Result<T>) -> Result<T> {
+        let mode = Mode { durability: Durability::Buffered, ..Mode::default() };
+        let mut tx = Tx::begin(self.shared, self.context, mode)?;
+        let value = body(&mut tx)?;
+        commit::commit(&mut tx.session()?).map(|()| value)
+    }
 }
 
 /// A transaction, as far as it reads. What it has read cannot change until it ends.
@@ -56,15 +92,55 @@ impl<'s> ReadTx<'s> {
     }
 
     /// The bytes of `range` in an unnamed object, with this transaction's edits. `..` is all of it.
+    ///
+    /// They are verified the first time that the handle uses them: all of an object of up to 8 KiB,
+    /// and of a larger one the blocks of 4 KiB that `range` touches.
     #[inline]
     pub fn load(&self, object: RawRef, range: impl RangeBounds<usize>) -> Result<&[u8]> {
-        self.load_target(object.target(), range)
+        self.load_unnamed(object, Part::new(range))
     }
 
     /// The length of an unnamed object.
     #[inline]
     pub fn size_of(&self, object: RawRef) -> Result<usize> {
-        Ok(self.object(object.target())?.len as usize)
+        let target = object.target();
+        Ok(self.object(target).map_err(|error| self.about(target, error))?.len as usize)
+    }
+
+    /// Says which object `error` is about, if it reports damage to an unnamed one.
+    #[cold]
+    fn about(&self, target: Target, error: Error) -> Error {
+        let is_damage = target.kind == Kind::User && error.kind() == ErrorKind::Damaged;
+        let hooks = self.shared.hooks.as_ref().filter(|_| is_damage);
+        match hooks.and_then(|hooks| Some((hooks, ReadTx::snapshot(self.shared).ok()?))) {
+            None => error,
+            Some((hooks, snapshot)) => error.about(hooks.describe(&snapshot, target.reference())),
+        }
+    }
+
+    /// What covers the extent `owner`.
+    pub(crate) fn cover(&self, owner: Target) -> Result<Cover> {
+        match self.map() {
+            Some(map) => Cover::of(map, owner.at),
+            None => self.session().and_then(|mut s| s.object(owner).and_then(|it| s.cover(it.at))),
+        }
+    }
+
+    /// Whether what the handle has verified may be later bytes than this transaction sees in `span`.
+    #[inline]
+    pub(crate) fn may_lag(&self, span: Span) -> bool {
+        matches!(&self.source, Source::Snapshot(frame) if frame.may_lag(span))
+    }
+
+    /// Whether the transaction has neither made `target` nor locked it for writing.
+    pub(crate) fn is_committed(&self, target: Target) -> Result<bool> {
+        self.map().map_or_else(|| self.session()?.is_untouched(target), |_| Ok(true))
+    }
+
+    /// Whether `bytes`, which are those of `holder` from `start` on, are committed and at home.
+    pub(crate) fn is_at_home(&self, holder: Target, start: u64, bytes: &[u8]) -> Result<bool> {
+        let home = self.engine().home.address(holder.at + start);
+        Ok(self.is_committed(holder)? && bytes.as_ptr() == home)
     }
 
     /// Hints that `range` of `object` is about to be used. Hinting at several before using the first
@@ -74,9 +150,9 @@ impl<'s> ReadTx<'s> {
         /// More would push out what the hint is for.
         const MOST: usize = 4096;
         let (Engine { home, locks, .. }, at) = (&**self.engine(), object.target().at);
-        Map::bare(home).guess_slot(at);
+        Map::bare(home).prefetch_word(at);
         locks.prefetch(at);
-        access::prefetch_lines(home.address(at).wrapping_add(range.start), range.len().min(MOST));
+        prefetch_lines(home.address(at).wrapping_add(range.start), range.len().min(MOST));
     }
 
     /// As [`ReadTx::prefetch`], for one of the store's own objects.
@@ -84,7 +160,7 @@ impl<'s> ReadTx<'s> {
     pub(crate) fn prefetch_at(&self, at: Offset, range: Range<usize>) {
         let Engine { home, locks, .. } = &**self.engine();
         let mut start = home.address(at);
-        Map::bare(home).guess_slot(at);
+        Map::bare(home).prefetch_word(at);
         if let Source::Locks(context) = self.source {
             let bulk = &context.borrow().heap.bulk;
             match bulk.as_ref().and_then(|bulk| bulk.address(&home.geometry, at)) {
@@ -92,7 +168,7 @@ impl<'s> ReadTx<'s> {
                 None => locks.prefetch(at),
             }
         }
-        access::prefetch_lines(start.wrapping_add(range.start), range.len());
+        prefetch_lines(start.wrapping_add(range.start), range.len());
     }
 
     /// The store's hash seed.
@@ -176,17 +252,21 @@ impl<'s> ReadTx<'s> {
         target: Target,
         range: impl RangeBounds<usize>,
     ) -> Result<&[u8]> {
-        // SAFETY: the bytes stay in place until the transaction ends, and only an edit or a free
-        // changes them. All three need the transaction mutably, so the borrow ends first.
-        self.load_part(target, Part::new(range)).map(|bytes| unsafe { &*bytes })
+        self.load_own(target, Part::new(range))
+    }
+
+    fn load_own(&self, target: Target, part: Part) -> Result<&[u8]> {
+        self.load_part::<true>(target, part)
+    }
+
+    pub(crate) fn load_unnamed(&self, object: RawRef, part: Part) -> Result<&[u8]> {
+        self.load_part::<true>(object.target(), part)
     }
 
     /// All of the node at `at`. A walk down a tree spends most of its instructions here.
     #[inline(always)]
     pub(crate) fn load_node(&self, at: Offset) -> Result<&[u8]> {
-        let bytes = self.load_inline::<false>(Target::new(Kind::Node, at), Part::new(..))?;
-        // SAFETY: as above.
-        Ok(unsafe { &*bytes })
+        self.load_part::<false>(Target::new(Kind::Node, at), Part::new(..))
     }
 
     /// Whether `bytes`, those of the node or the body at `at`, have passed their checks. Those that
@@ -194,30 +274,38 @@ impl<'s> ReadTx<'s> {
     #[inline]
     pub(crate) fn is_verified(&self, at: Offset, bytes: &[u8]) -> bool {
         let home = &self.engine().home;
-        home.verified.contains(at) || bytes.as_ptr() != home.address(at)
+        home.verified.nodes.contains(at) || bytes.as_ptr() != home.address(at)
     }
 
     /// Remembers whether such `bytes` have passed, and returns that.
     pub(crate) fn note_verdict(&self, at: Offset, bytes: &[u8], is_sound: bool) -> bool {
         let home = &self.engine().home;
         match is_sound {
-            true if bytes.as_ptr() == home.address(at) => home.verified.insert(at),
+            true if bytes.as_ptr() == home.address(at) => home.verified.nodes.insert(at),
             true => {}
-            false => home.verified.remove(at),
+            false => home.verified.nodes.remove(at),
         }
         is_sound
     }
 
-    fn load_part(&self, target: Target, part: Part) -> Result<*const [u8]> {
-        self.load_inline::<true>(target, part)
+    #[inline(always)]
+    fn load_part<const PREFETCH: bool>(&self, target: Target, part: Part) -> Result<&[u8]> {
+        let bytes = match &self.source {
+            Source::Snapshot(frame) => short::see::<PREFETCH>(self.engine(), frame, target, part),
+            Source::Locks(_) => short::load::<PREFETCH>(&mut self.session()?, target, part),
+        };
+        // SAFETY: the bytes stay in place until the transaction ends, and only an edit or a free
+        // changes them. All three need the transaction mutably, so the borrow ends first.
+        Ok(unsafe { &*bytes.map_or_else(|| self.load_any(target, part), Ok)? })
     }
 
-    #[inline(always)]
-    fn load_inline<const PREFETCH: bool>(&self, target: Target, part: Part) -> Result<*const [u8]> {
-        match &self.source {
-            Source::Snapshot(frame) => seen::load::<PREFETCH>(self.engine(), frame, target, part),
-            Source::Locks(_) => access::load::<PREFETCH>(&mut self.session()?, target, part),
-        }
+    #[inline(never)]
+    fn load_any(&self, target: Target, part: Part) -> Result<*const [u8]> {
+        let outcome = match &self.source {
+            Source::Snapshot(frame) => seen::load(self.engine(), frame, target, part),
+            Source::Locks(_) => access::load(&mut self.session()?, target, part),
+        };
+        outcome.map_err(|error| self.about(target, error))
     }
 }
 
@@ -252,33 +340,62 @@ impl<'s> Tx<'s> {
 
     /// Makes an unnamed object of `len` zeros, aligned to 16 bytes. It never moves.
     pub fn alloc(&mut self, len: usize) -> Result<RawRef> {
-        self.create_object(Kind::User, len as u64, &[Fill::Zeros(len)])
-            .map(|object| RawRef::to(&object))
+        self.session()?.create_unnamed(&[Fill::Zeros(len)])
     }
 
     /// Makes an unnamed object that holds `bytes`.
     pub fn alloc_from(&mut self, bytes: &[u8]) -> Result<RawRef> {
-        let object = self.create_object(Kind::User, bytes.len() as u64, &[Fill::Bytes(bytes)])?;
-        Ok(RawRef::to(&object))
+        self.session()?.create_unnamed(&[Fill::Bytes(bytes)])
     }
 
     /// The bytes of `range` in an unnamed object, to change. Only this range is copied and logged.
     #[inline]
     pub fn edit(&mut self, object: RawRef, range: impl RangeBounds<usize>) -> Result<&mut [u8]> {
-        self.edit_target(object.target(), range)
+        self.edit_unnamed(object, Part::new(range))
     }
 
-    /// Replaces the bytes of an unnamed object from `offset` on with `bytes`. It is quicker than an
-    /// [`edit`](Tx::edit), which waits for the old bytes to be read.
+    /// Replaces the bytes of an unnamed object from `offset` on with `bytes`.
+    ///
+    /// Overwriting all of an object, or whole blocks of a large one, does not read the old bytes. So
+    /// it is quicker than an [`edit`](Tx::edit), and mends damage there.
     pub fn overwrite(&mut self, object: RawRef, offset: usize, bytes: &[u8]) -> Result<()> {
-        let part = Part::new(offset..offset.saturating_add(bytes.len()));
-        let to = access::edit::<true>(&mut self.session()?, object.target(), part)?;
-        // SAFETY: the part is as long as `bytes`, and nothing borrows from the transaction.
+        self.overwrite_part(object, Part::new(offset..offset.saturating_add(bytes.len())), bytes)
+    }
+
+    /// `bytes` are as long as `part`.
+    #[inline]
+    pub(crate) fn overwrite_part(
+        &mut self,
+        object: RawRef,
+        part: Part,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let to = self.replace(object, part)?;
+        assert_eq!(to.len(), bytes.len());
+        // SAFETY: the part is this transaction's to write, and nothing borrows from that.
         unsafe { pvmem_media::short::copy(bytes.as_ptr(), to.cast(), bytes.len()) };
         Ok(())
     }
 
-    /// Frees an unnamed object. Every reference to it is stale from then on.
+    /// As [`overwrite`](Tx::overwrite), from bytes that may be the object's own. It serves the C
+    /// library.
+    ///
+    /// # Safety
+    /// `from` has as many bytes as `range`.
+    #[doc(hidden)]
+    pub unsafe fn overwrite_from(
+        &mut self,
+        object: RawRef,
+        range: Range<usize>,
+        from: *const u8,
+    ) -> Result<()> {
+        let to = self.replace(object, Part::new(range))?;
+        // SAFETY: both have that length, and the edit has moved no bytes that were lent before.
+        unsafe { to.cast::<u8>().copy_from(from, to.len()) };
+        Ok(())
+    }
+
+    /// Frees an unnamed object, even a damaged one. Every reference to it is stale from then on.
     pub fn free(&mut self, object: RawRef) -> Result<()> {
         self.free_target(object.target())
     }
@@ -315,10 +432,17 @@ impl<'s> Tx<'s> {
     }
 
     fn finish(&self) -> Result<()> {
-        let engine = self.engine();
+        let (engine, shared) = (self.engine(), self.0.shared);
         let outcome = match self.0.source {
             Source::Locks(context) => {
-                commit::commit(&mut Session { engine, cx: context.borrow_mut() })
+                let outcome = commit::commit(&mut Session { engine, cx: context.borrow_mut() });
+                if engine.header.upgrade_at().is_some() && outcome.is_ok() {
+                    shared
+                        .hooks
+                        .iter()
+                        .for_each(|hooks| hooks.upgrade(Starter { shared, context }));
+                }
+                outcome
             }
             Source::Snapshot(_) if engine.home.medium.is_inherited() => Err(forked()),
             Source::Snapshot(_) => Ok(()),
@@ -345,7 +469,7 @@ impl<'s> Tx<'s> {
     /// Spares a new node or body its checks, unless a snapshot may read an earlier one there.
     fn vouch_for(&self, new: Offset) -> Offset {
         if !self.engine().versions.has_readers() {
-            self.engine().home.verified.insert(new);
+            self.engine().home.verified.nodes.insert(new);
         }
         new
     }
@@ -410,13 +534,34 @@ impl<'s> Tx<'s> {
         target: Target,
         range: impl RangeBounds<usize>,
     ) -> Result<&mut [u8]> {
-        // SAFETY: the bytes are a private copy, or under this transaction's write lock, and no
-        // other borrow from the transaction is live.
-        self.edit_part(target, Part::new(range)).map(|bytes| unsafe { &mut *bytes })
+        self.edit_own(target, Part::new(range))
     }
 
-    fn edit_part(&self, target: Target, part: Part) -> Result<*mut [u8]> {
-        access::edit::<false>(&mut self.session()?, target, part)
+    fn edit_own(&mut self, target: Target, part: Part) -> Result<&mut [u8]> {
+        // SAFETY: the bytes are a private copy, or under this transaction's write lock, and no
+        // other borrow from the transaction is live.
+        self.edit_part::<false>(target, part).map(|bytes| unsafe { &mut *bytes })
+    }
+
+    pub(crate) fn edit_unnamed(&mut self, object: RawRef, part: Part) -> Result<&mut [u8]> {
+        // SAFETY: as above.
+        self.edit_part::<false>(object.target(), part).map(|bytes| unsafe { &mut *bytes })
+    }
+
+    fn replace(&self, object: RawRef, part: Part) -> Result<*mut [u8]> {
+        self.edit_part::<true>(object.target(), part)
+    }
+
+    #[inline(always)]
+    fn edit_part<const BLIND: bool>(&self, target: Target, part: Part) -> Result<*mut [u8]> {
+        let bytes = short::edit::<BLIND>(&mut self.session()?, target, part);
+        bytes.map_or_else(|| self.edit_any::<BLIND>(target, part), Ok)
+    }
+
+    #[inline(never)]
+    fn edit_any<const BLIND: bool>(&self, target: Target, part: Part) -> Result<*mut [u8]> {
+        let outcome = access::edit::<BLIND>(&mut self.session()?, target, part);
+        outcome.map_err(|error| self.about(target, error))
     }
 }
 

@@ -9,7 +9,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::handle::Shared;
 use super::session::{Context, Mode, forked};
-use super::{ReadTx, Snapshot, Tx};
+use super::{Hooks, ReadTx, Snapshot, Starter, Tx};
 use crate::engine::{Engine, drain};
 use crate::format::superblock::Superblock;
 use crate::format::tail::Unfinished;
@@ -28,7 +28,7 @@ pub(crate) struct Transactions {
 
 impl Transactions {
     pub(crate) fn new(engine: Arc<Engine>, durability: Durability, logging: Logging) -> Self {
-        let shared = Arc::new(Shared { engine, tails: Vec::new() });
+        let shared = Arc::new(Shared { engine, tails: Vec::new(), hooks: None });
         let (durability, logging) = (durability.into(), logging.into());
         Self { shared, contexts: PerThread::new(), threads: 0.into(), durability, logging }
     }
@@ -42,8 +42,15 @@ impl Transactions {
         &self.shared.tails
     }
 
-    pub(crate) fn set_tails(&mut self, tails: Vec<Unfinished>) {
-        self.shared = Arc::new(Shared { engine: self.engine().clone(), tails });
+    /// The last step of opening a store.
+    pub(crate) fn equip(&mut self, tails: Vec<Unfinished>, hooks: Box<dyn Hooks>) {
+        self.shared = Arc::new(Shared { engine: self.engine().clone(), tails, hooks: Some(hooks) });
+    }
+
+    /// Fails in a read-only store, and on a thread that is writing.
+    pub(crate) fn starter(&self) -> Result<Starter<'_>> {
+        self.begin(TxOptions::new())?.session()?.check_usable()?;
+        Ok(Starter { shared: &self.shared, context: self.contexts.get_or(|| self.new_context()) })
     }
 
     /// Fails in a forked child.

@@ -1,6 +1,6 @@
 //! The edited ranges of a large object, and where their bytes are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::arena::Arena;
@@ -35,6 +35,16 @@ pub(super) struct Pieces {
     /// there are more than [`FEW`].
     few: Vec<Piece>,
     many: BTreeMap<usize, Piece>,
+    past: Option<Box<Past>>,
+}
+
+/// What a commit needs to know of the old bytes, to update the sums.
+#[derive(Default)]
+struct Past {
+    /// Those under the edits in place.
+    saved: Pieces,
+    /// The blocks that were overwritten whole, and so owe nothing to them.
+    replaced: BTreeSet<u64>,
 }
 
 const FEW: usize = 32;
@@ -43,14 +53,41 @@ impl Pieces {
     #[inline]
     pub(super) fn clear(&mut self) {
         self.few.clear();
-        if !self.many.is_empty() {
+        if !self.many.is_empty() || self.past.is_some() {
             self.clear_many();
         }
     }
 
     #[cold]
     fn clear_many(&mut self) {
-        self.many.clear();
+        (self.many, self.past) = Default::default();
+    }
+
+    /// `old` has the bytes that were at home before they were edited in place.
+    pub(super) fn note_saved(&mut self, old: Piece) {
+        self.past.get_or_insert_default().saved.insert(old);
+    }
+
+    /// As [`Pieces::walk`], among those.
+    #[inline]
+    pub(super) fn walk_saved(
+        &self,
+        range: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, Option<*mut u8>),
+    ) {
+        match &self.past {
+            Some(past) => past.saved.walk(range, visit),
+            None => visit(range, None),
+        }
+    }
+
+    pub(super) fn note_replaced(&mut self, blocks: Range<u64>) {
+        self.past.get_or_insert_default().replaced.extend(blocks);
+    }
+
+    #[inline]
+    pub(super) fn has_replaced(&self, block: u64) -> bool {
+        self.past.as_ref().is_some_and(|past| past.replaced.contains(&block))
     }
 
     /// In no order.

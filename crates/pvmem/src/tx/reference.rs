@@ -75,6 +75,15 @@ impl Target {
     }
 
     #[inline]
+    pub(crate) fn of(object: &Object) -> Self {
+        Self { at: object.at, kind: object.kind, generation: object.generation }
+    }
+
+    pub(super) fn reference(self) -> RawRef {
+        RawRef(u64::from(self.generation) << 48 | self.at.0)
+    }
+
+    #[inline]
     pub(super) fn matches(self, object: &Object) -> bool {
         self.kind == object.kind
             && (self.kind != Kind::User || self.generation == object.generation)
@@ -82,7 +91,7 @@ impl Target {
 
     #[cold]
     pub(super) fn missing(self) -> Error {
-        let bits = u64::from(self.generation) << 48 | self.at.0;
+        let bits = self.reference().0;
         let what = match self.kind {
             Kind::User if bits == 0 => {
                 return Error::new(ErrorKind::BadRef, "the reference is null");

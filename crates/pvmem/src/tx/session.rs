@@ -6,14 +6,14 @@ use std::hash::{BuildHasher, RandomState};
 use super::allocations::Allocations;
 use super::committed::Committed;
 use super::reference::Target;
+use super::short::Lengths;
 use super::undo::Undo;
 use super::write_set::{Edits, Origin, Touched, WriteSet};
 use crate::engine::Engine;
 use crate::format::record::Record;
-use crate::format::{Counter, Stamp};
+use crate::format::{Counter, Offset, Stamp};
 use crate::lock::{Conflict, Held, NONE, WriteLock};
-use crate::space::map::Guess;
-use crate::space::{Map, Object};
+use crate::space::Object;
 use crate::{Durability, Error, ErrorKind, Logging, Result};
 
 /// How a transaction runs.
@@ -55,6 +55,7 @@ pub(super) struct Context {
     pub heap: Allocations,
     pub undo: Undo,
     pub record: Record,
+    pub lengths: Lengths,
 }
 
 // SAFETY: the pointers lead into the context's own arena or into the store's mappings, and are used
@@ -104,9 +105,13 @@ impl Session<'_> {
     }
 
     #[inline(always)]
+    pub(super) fn is_usable(&self) -> bool {
+        self.cx.failure.is_none() && !self.engine.home.medium.is_inherited()
+    }
+
+    #[inline(always)]
     pub(crate) fn check_usable(&self) -> Result<()> {
-        let is_barred = self.cx.failure.is_some() | self.engine.home.medium.is_inherited();
-        if is_barred { Err(self.refusal()) } else { Ok(()) }
+        if self.is_usable() { Ok(()) } else { Err(self.refusal()) }
     }
 
     /// Fails unless one more object can be written, and listed.
@@ -142,6 +147,15 @@ impl Session<'_> {
         self.engine.log.wait_durable(self.seen())
     }
 
+    /// Locks `at` for writing, whether or not an object is there.
+    pub(super) fn lock_place(&mut self, at: Offset) -> Result<()> {
+        self.engine
+            .locks
+            .write(&mut self.cx.locks, at)
+            .map(drop)
+            .map_err(|lost| self.conflict(lost))
+    }
+
     /// The number of its thread among those that have written to the store.
     pub(crate) fn thread(&self) -> usize {
         self.cx.thread
@@ -172,15 +186,11 @@ impl Session<'_> {
     }
 
     /// Locks `target` for reading, and finds it.
-    fn find(&mut self, target: Target) -> Result<Found> {
-        self.find_guessed(target, Map::bare(&self.engine.home).guess_slot(target.at))
-    }
-
     #[inline(always)]
-    pub(super) fn find_guessed(&mut self, target: Target, guess: Option<Guess>) -> Result<Found> {
+    pub(super) fn find(&mut self, target: Target) -> Result<Found> {
         self.check_usable()?;
         match self.engine.locks.read(&mut self.cx.locks, target.at) {
-            Ok(newest) => self.identify(target, guess, newest),
+            Ok(newest) => self.identify(target, newest),
             Err(lost) => Err(self.conflict(lost)),
         }
     }
@@ -199,16 +209,15 @@ impl Session<'_> {
 
     #[inline(always)]
     pub(super) fn find_to_write(&mut self, target: Target) -> Result<(Found, WriteLock)> {
-        let guess = Map::bare(&self.engine.home).guess_slot(target.at);
         self.prepare_to_list()?;
         match self.engine.locks.write(&mut self.cx.locks, target.at) {
-            Ok(lock) => Ok((self.identify(target, guess, lock.newest)?, lock)),
+            Ok(lock) => Ok((self.identify(target, lock.newest)?, lock)),
             Err(lost) => Err(self.conflict(lost)),
         }
     }
 
     #[inline(always)]
-    fn identify(&mut self, target: Target, guess: Option<Guess>, newest: u32) -> Result<Found> {
+    fn identify(&mut self, target: Target, newest: u32) -> Result<Found> {
         let (engine, cx) = (self.engine, &mut *self.cx);
         if cx.mode.exclusive {
             engine.log.wait_durable(cx.locks.seen)?;
@@ -219,7 +228,7 @@ impl Session<'_> {
                 (!touched.freed && target.matches(&touched.object)).then_some(Found::Touched(index))
             }
             None => {
-                let object = cx.committed.object(engine, target.at, guess)?;
+                let object = cx.committed.object(engine, target.at, target.kind)?;
                 object.filter(|object| target.matches(object)).map(Found::Committed)
             }
         };
@@ -235,10 +244,15 @@ impl Session<'_> {
         origin: Origin,
         edits: Edits,
     ) -> usize {
+        self.list_touched(lock, Touched::new(object, lock.newest, origin, edits))
+    }
+
+    #[inline(always)]
+    pub(super) fn list_touched(&mut self, lock: WriteLock, touched: Touched) -> usize {
         let cx = &mut *self.cx;
         let index = cx.writes.objects.len();
+        cx.writes.objects.push(touched);
         cx.locks.set_newest(lock, index as u32);
-        cx.writes.objects.push(Touched { object, older: lock.newest, origin, freed: false, edits });
         index
     }
 
@@ -254,13 +268,7 @@ impl Session<'_> {
         match self.engine.locks.write(&mut self.cx.locks, object.at) {
             Ok(lock) => _ = self.list(lock, object, origin, edits),
             Err(lost) => {
-                self.cx.writes.objects.push(Touched {
-                    object,
-                    older: NONE,
-                    origin,
-                    freed: false,
-                    edits,
-                });
+                self.cx.writes.objects.push(Touched::new(object, NONE, origin, edits));
                 return Err(self.conflict(lost));
             }
         }

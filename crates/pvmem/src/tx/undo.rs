@@ -68,6 +68,11 @@ impl Undo {
         }
     }
 
+    /// The last `count` spans that were saved, each with its old bytes.
+    pub(super) fn last_saved(&self, count: usize) -> impl Iterator<Item = (Span, *const u8)> {
+        self.saved[self.saved.len() - count..].iter().map(|saved| (saved.span, saved.data))
+    }
+
     pub(super) fn has_edits(&self) -> bool {
         !self.saved.is_empty()
     }
@@ -130,10 +135,10 @@ fn leave(engine: &Engine, thread: usize, saved: &[Saved]) -> Result<bool> {
 }
 
 /// Leaves all of a small object's bytes for snapshots, unless one is open. None will borrow its home,
-/// so all its later edits can be in place too.
-pub(super) fn leave_whole(s: &mut Session<'_>, object: &Object) -> Result<bool> {
-    let whole = copy_of(&s.engine.home, &mut s.cx.writes.arena, object.at.span(object.len))?;
-    leave(s.engine, s.cx.thread, &[whole])
+/// so all its later edits can be in place too. Returns the copy.
+pub(super) fn leave_whole(s: &mut Session<'_>, object: &Object) -> Result<Option<*const u8>> {
+    let whole = copy_of(&s.engine.home, &mut s.cx.writes.arena, object.span())?;
+    Ok(leave(s.engine, s.cx.thread, &[whole])?.then_some(whole.data))
 }
 
 /// Keeps the old bytes of `ranges`, none of which is saved yet. On a direct medium they are durable

@@ -6,7 +6,7 @@ use super::session::Session;
 use crate::engine::{Engine, allocate, commit};
 use crate::format::class::MAX_SMALL;
 use crate::format::{Kind, Offset, PAGE};
-use crate::space::Object;
+use crate::space::{Cover, Object};
 use crate::{Durability, Error, ErrorKind, Result, sites};
 
 fn check_direct(engine: &Engine) -> Result<()> {
@@ -27,7 +27,9 @@ pub(super) fn create(s: &mut Session<'_>, len: u64) -> Result<Object> {
     let len = len.max(MAX_SMALL + 1).next_multiple_of(PAGE);
     let mut claim = allocate::reserve(s.engine, len, PAGE)?;
     claim.write_zeros(sites::UNLOGGED_WRITE, 0, len)?;
-    let (object, cx) = (adopt(s, claim, Kind::User, len)?, &mut *s.cx);
+    let object = adopt(s, claim, Kind::User, len)?;
+    s.set_cover(object.at, Cover::Unlogged);
+    let cx = &mut *s.cx;
     // An epoch that a crash lost would take the object, and all that is stored in it.
     (cx.mode.durability, cx.mode.may_relax) = (Durability::Durable, false);
     cx.heap.unlogged.push(cx.writes.objects.len() - 1);

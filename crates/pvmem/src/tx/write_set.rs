@@ -18,6 +18,9 @@ pub const MAX_TRANSACTION_SIZE: u64 = 1 << 30;
 /// Lists longer than this, from a huge transaction, are not kept for the next.
 pub(super) const KEPT: usize = 8192;
 
+/// What each edit adds to the record, roughly.
+const OVERHEAD: u64 = 16;
+
 /// With this many objects, the chains under the locks get too long to search.
 const CHAINED: usize = if cfg!(debug_assertions) { 1 << 10 } else { 1 << 17 };
 
@@ -28,6 +31,8 @@ pub(super) struct Touched {
     pub older: u32,
     pub origin: Origin,
     pub freed: bool,
+    /// All of this small object was overwritten, so its sum owes nothing to the old bytes.
+    pub is_replaced: bool,
     pub edits: Edits,
 }
 
@@ -47,6 +52,11 @@ pub(super) enum Origin {
 }
 
 impl Touched {
+    #[inline(always)]
+    pub(super) fn new(object: Object, older: u32, origin: Origin, edits: Edits) -> Self {
+        Self { object, older, origin, freed: false, is_replaced: false, edits }
+    }
+
     /// The length that it was committed with, unless it is new.
     #[inline]
     pub(super) fn committed_len(&self) -> Option<u64> {
@@ -64,9 +74,10 @@ pub(super) enum Edits {
         present: u64,
         dirty: u64,
     },
-    /// A small object's home, of which the old bytes of the `saved` granules are kept.
+    /// A small object's home, of which the `saved` granules can be put back. `old` is a whole copy.
     InPlace {
         saved: u64,
+        old: *const u8,
     },
     /// A large object's pieces, by their index in [`WriteSet::pieces`].
     Pieces {
@@ -105,6 +116,17 @@ impl WriteSet {
     #[inline(always)]
     pub(super) fn make_room(&mut self) -> Result<()> {
         self.arena.make_room(&mut self.objects)
+    }
+
+    /// Memory for a copy of `size` bytes, of which `len` are to be logged, if that and a place in the
+    /// list are at hand.
+    #[inline(always)]
+    pub(super) fn try_copy(&mut self, size: u64, len: usize) -> Option<*mut u8> {
+        let logged = self.logged + len as u64 + OVERHEAD;
+        if logged > MAX_TRANSACTION_SIZE || self.objects.len() == self.objects.capacity() {
+            return None;
+        }
+        self.arena.try_alloc(size as usize).inspect(|_| self.logged = logged)
     }
 
     /// The place of the newest object at `at`, given that of the newest under its lock.
@@ -162,7 +184,6 @@ impl WriteSet {
     /// Counts `len` more bytes for the record.
     #[inline]
     pub(super) fn charge(&mut self, len: u64) -> Result<()> {
-        const OVERHEAD: u64 = 16;
         let logged = self.logged + len + OVERHEAD;
         if logged > MAX_TRANSACTION_SIZE {
             return Err(too_large(logged));

@@ -3,8 +3,9 @@
 use std::any::type_name;
 
 use super::derive::Garbage;
-use super::{Field, Persist, Ref, cast};
-use crate::{RawRef, ReadTx, Result, Tx};
+use super::{Field, Persist, Ref, cast, unless_damaged};
+use crate::tx::Part;
+use crate::{Error, ErrorKind, RawRef, ReadTx, Result, Tx};
 
 impl ReadTx<'_> {
     /// Borrows the value behind a [`Ref`] or a [`Field`], without copying it.
@@ -12,15 +13,29 @@ impl ReadTx<'_> {
     /// # Errors
     ///
     /// `BadRef` for a null, stale or foreign reference, `WrongType` for an object of another size,
-    /// and `Damaged` for bytes that are not a `T`.
+    /// and `Damaged` for bytes that fail their checksum or are not a `T`.
     #[inline]
     pub fn read<T: Persist>(&self, place: impl Into<Field<T>>) -> Result<&T> {
         let place = place.into();
-        if place.object_size == size_of::<T>() {
-            return cast::value(self.load(place.object, ..)?);
+        cast::value(
+            self.load_unnamed(place.object, place.bytes()).map_err(|e| self.explain(place, e))?,
+        )
+    }
+
+    /// Names the type, if `error` says that the object has another size.
+    #[cold]
+    fn explain<T>(&self, place: Field<T>, error: Error) -> Error {
+        match (error.kind(), self.size_of(place.object)) {
+            (ErrorKind::WrongType, Ok(size)) => wrong_object(place, size),
+            _ => error,
         }
-        check_size(place, self.size_of(place.object)?)?;
-        cast::value(self.load(place.object, place.range())?)
+    }
+}
+
+impl<T> Field<T> {
+    #[inline(always)]
+    fn bytes(self) -> Part {
+        Part::new(self.range()).of(self.object_size)
     }
 }
 
@@ -36,8 +51,20 @@ impl Tx<'_> {
     #[inline]
     pub fn write<T: Persist>(&mut self, place: impl Into<Field<T>>) -> Result<&mut T> {
         let place = place.into();
-        self.lock_whole(place)?;
-        cast::value_mut(self.edit(place.object, place.range())?)
+        match self.edit_unnamed(place.object, place.bytes()).map(std::ptr::from_mut) {
+            // SAFETY: it is the borrow of `self` that the call has just returned.
+            Ok(bytes) => cast::value_mut(unsafe { &mut *bytes }),
+            Err(error) => Err(self.explain(place, error)),
+        }
+    }
+
+    /// Replaces the value behind a [`Ref`] or a [`Field`] without reading it, and so frees nothing
+    /// that it held. Given a `Ref`, it mends an object that is damaged.
+    #[inline]
+    pub fn set<T: Persist>(&mut self, place: impl Into<Field<T>>, value: T) -> Result<()> {
+        let place = place.into();
+        let outcome = self.overwrite_part(place.object, place.bytes(), cast::bytes_of(&value));
+        outcome.map_err(|error| self.explain(place, error))
     }
 
     /// Frees an object and the collections that it holds, but not the targets of its [`Ref`]s.
@@ -48,7 +75,7 @@ impl Tx<'_> {
             return self.free(object.raw());
         }
         Garbage::collect(self, |tx, garbage| {
-            tx.read(object)?.disown(garbage);
+            unless_damaged(tx.read(object))?.into_iter().for_each(|value| value.disown(garbage));
             tx.free(object.raw())
         })
     }
@@ -65,7 +92,8 @@ impl Tx<'_> {
     /// Checks the size under the write lock, as two readers that both upgrade must conflict.
     #[inline]
     fn lock_whole<T>(&mut self, place: Field<T>) -> Result<()> {
-        check_size(place, self.session()?.lock_for_writing(place.object.target())?.len as usize)
+        let size = self.session()?.lock_for_writing(place.object.target())?.len as usize;
+        if size == place.object_size { Ok(()) } else { Err(wrong_object(place, size)) }
     }
 }
 
@@ -78,11 +106,6 @@ pub fn overwrite<T: Persist>(
     value: &T,
 ) -> Result<()> {
     tx.overwrite(object, offset, cast::bytes_of(value))
-}
-
-#[inline]
-fn check_size<T>(place: Field<T>, size: usize) -> Result<()> {
-    if size == place.object_size { Ok(()) } else { Err(wrong_object(place, size)) }
 }
 
 #[cold]

@@ -1,8 +1,17 @@
 //! Frees nested collections from a work list, so that no depth of nesting overflows the stack.
-//! A cycle ends in an error, because each step frees the object that led to it.
+//! A cycle ends in an error, because each step frees the object that led to it. A damaged object is
+//! freed too, and only what it alone leads to stays allocated.
 
 use super::Persist;
-use crate::{Error, RawRef, Result, Tx, memory};
+use crate::{Error, ErrorKind, RawRef, Result, Tx, memory};
+
+/// What was read from an object that is about to be freed, unless that is damaged.
+pub(crate) fn unless_damaged<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
 
 /// Frees the collection with this header, and adds those in its values to the list.
 pub(crate) type Free = fn(&mut Tx<'_>, RawRef, &mut Garbage) -> Result<()>;

@@ -16,6 +16,7 @@ mod root;
 
 pub use field::Field;
 pub use fingerprint::fingerprint;
+pub(crate) use garbage::unless_damaged;
 pub use persist::Persist;
 pub use reference::Ref;
 

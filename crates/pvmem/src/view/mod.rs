@@ -10,6 +10,7 @@ pub(crate) use self::joined::Joined;
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::piece::{ALIGN, Moment, Piece};
 use crate::Result;
+use crate::format::checksum::{crc, crc_substitute};
 use crate::format::word::{ChunkWord, SlotWord, TableWord};
 use crate::format::{Offset, Span};
 use crate::home::Home;
@@ -37,6 +38,18 @@ impl<'a> View<'a> {
                 None => self.home.copy(part.at, to),
             }
         });
+    }
+
+    /// The CRC of `span`, which is part of an object that a lock or a snapshot holds still.
+    pub(crate) fn crc(self, span: Span) -> u32 {
+        assert!(span.end() <= self.length());
+        let mut sum = 0;
+        self.overlay.walk(span, |part, piece| {
+            // SAFETY: the bytes are inside the store, and hold still where they have no version.
+            let bytes = piece.map_or_else(|| unsafe { self.home.bytes(part) }, |it| it.part(part));
+            sum = crc_substitute(sum, 0, crc(bytes), span.end() - part.end());
+        });
+        sum
     }
 
     /// Where the bytes of `span` lie in one piece: at home, in the overlay or in `joined`. They stay
@@ -75,10 +88,14 @@ impl<'a> View<'a> {
         ChunkWord::decode(u16::from_le_bytes(self.word(at, self.home.load_u16(at).to_le_bytes())))
     }
 
+    #[inline(always)]
+    pub(crate) fn u32_at(self, at: Offset) -> u32 {
+        u32::from_le_bytes(self.word(at, self.home.load_u32(at).to_le_bytes()))
+    }
+
     #[inline]
     pub(crate) fn slot_word(self, at: Offset) -> Option<SlotWord> {
-        let word = self.word(at, self.home.load_u32(at).to_le_bytes());
-        SlotWord::decode(u32::from_le_bytes(word), at)
+        SlotWord::decode(self.u32_at(at), at)
     }
 
     #[inline]

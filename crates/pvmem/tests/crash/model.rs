@@ -65,6 +65,7 @@ pub enum Action {
     Alloc(usize, usize),
     AllocFrom(usize, Data),
     Edit(usize, usize, Data),
+    Overwrite(usize, usize, Data),
     Free(usize),
 }
 
@@ -105,7 +106,9 @@ impl State {
             Action::Delete(name) => drop(named.remove(&name)),
             Action::Alloc(slot, len) => drop(unnamed.insert(slot, vec![0; len].into())),
             Action::AllocFrom(slot, data) => drop(unnamed.insert(slot, data.bytes().into())),
-            Action::Edit(slot, at, data) => overwrite(unnamed.get_mut(&slot).unwrap(), at, data),
+            Action::Edit(slot, at, data) | Action::Overwrite(slot, at, data) => {
+                overwrite(unnamed.get_mut(&slot).unwrap(), at, data)
+            }
             Action::Free(slot) => drop(unnamed.remove(&slot)),
         }
     }
@@ -213,6 +216,7 @@ impl Action {
             Self::AllocFrom(slot, data) => {
                 tx.alloc_from(&data.bytes()).and_then(|new| replace(tx, *slot, new))
             }
+            Self::Overwrite(slot, at, data) => tx.overwrite(find(tx, *slot)?, *at, &data.bytes()),
             Self::Edit(slot, at, data) => {
                 let object = find(tx, *slot)?;
                 tx.edit(object, *at..at + data.len)?.copy_from_slice(&data.bytes());

@@ -10,7 +10,7 @@ use crate::explore::Explorer;
 use crate::model::State;
 use crate::plan::{Plan, Step};
 use crate::rig::{MEDIA, Outcome};
-use crate::traps::{close_after_a_delete, edits_of_one_word, log_growth_in_a_new_chunk};
+use crate::traps::{close_after_a_delete, log_growth_in_a_new_chunk};
 
 #[derive(Debug)]
 struct Workload {
@@ -23,7 +23,6 @@ impl Workload {
         match self.seed {
             0 => log_growth_in_a_new_chunk(),
             1 => close_after_a_delete(),
-            2 => edits_of_one_word(),
             seed => Plan::new(seed, State::default()).take(16).collect(),
         }
     }
@@ -65,9 +64,7 @@ fn leaving_out_each_flush_and_barrier_in_turn_breaks_a_promise() {
     let mut reached = BTreeSet::from_iter(workloads.iter().flat_map(|(sites, _)| sites.clone()));
     // These zeros only make later syncs cheaper.
     assert!(reached.remove(&Site("LOG_ZEROS")));
-    // A commit of one word takes a store that bypasses the caches, which only x86-64 has.
-    let here = |site: &Site| cfg!(target_arch = "x86_64") || *site != Site("WORD_COMMIT");
-    assert_eq!(reached, SITES.iter().copied().filter(here).collect());
+    assert_eq!(reached, SITES.iter().copied().collect());
 
     let needless = reached.iter().filter(|&&site| {
         let mut relevant = workloads.iter().filter(|(sites, _)| sites.contains(&site));

@@ -121,7 +121,8 @@ impl Plan {
         match (self.rng.u8(..10), self.rng.choice(&state.unnamed)) {
             (0..=4, Some((&slot, bytes))) => {
                 let data = self.some_data(bytes.len());
-                Action::Edit(slot, self.rng.usize(..=bytes.len() - data.len), data)
+                let at = self.rng.usize(..=bytes.len() - data.len);
+                [Action::Edit, Action::Overwrite][data.seed as usize % 2](slot, at, data)
             }
             (5 | 6, Some((&slot, _))) => Action::Free(slot),
             (7, _) => Action::Alloc(slot, self.some_data(usize::MAX).len),

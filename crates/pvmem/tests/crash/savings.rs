@@ -63,16 +63,18 @@ fn only_commits_that_left_the_choice_to_the_store_are_relaxed_and_large_ones_fir
 #[test]
 fn writing_less_a_store_writes_a_line_back_once_a_checkpoint() {
     counted(Medium::Direct, |store, counters, _| {
-        let object = store.write(|tx| tx.alloc(4 << 20)).unwrap();
+        const PAGES: usize = 4800;
+        let object = store.write(|tx| tx.alloc(PAGES * 4096)).unwrap();
         let flushed = [false, true].map(|write_less| {
             store.set_savings(write_less, None);
             store.checkpoint().unwrap();
             counters.take();
-            (0..1600).for_each(|turn| edit(store, object, turn % 800 * 64, 64));
+            (0..2 * PAGES).for_each(|turn| edit(store, object, turn % PAGES * 4096, 8));
             store.checkpoint().unwrap();
-            counters.take().bytes_flushed / 64
+            counters.take().bytes_flushed as usize / 64
         });
-        assert!(flushed[0] > 1200 && flushed[1] == 800, "{flushed:?}");
+        // Sixteen blocks' sums share a line.
+        assert!(flushed[0] > 2 * PAGES && flushed[1] == PAGES + PAGES / 16, "{flushed:?}");
     });
 }
 
@@ -99,36 +101,6 @@ fn writing_less_a_transaction_never_keeps_itself_from_freed_space() {
         counters.take();
         edit(store, kept, 0, 200_000);
         assert!(!counters.take().sites.contains(&Site("UNDO_BARRIER")));
-    });
-}
-
-#[test]
-fn writing_less_a_commit_leaves_the_other_bytes_of_an_unlogged_objects_word_alone() {
-    counted(Medium::Direct, |store, counters, _| {
-        let (object, _) = store.write(|tx| tx.alloc_unlogged(1)).unwrap();
-        store.set_savings(true, None);
-        store.checkpoint().unwrap();
-        counters.take();
-        edit(store, object, 0, 4);
-        assert!(!counters.take().sites.contains(&Site("WORD_COMMIT")));
-    });
-}
-
-#[test]
-#[cfg(target_arch = "x86_64")]
-fn writing_less_a_store_logs_nothing_for_one_word_that_no_record_or_checksum_covers() {
-    counted(Medium::Direct, |store, counters, object| {
-        store.set_savings(true, None);
-        let written = |change: &dyn Fn()| {
-            counters.take();
-            change();
-            counters.take().bytes_written
-        };
-        assert_eq!(written(&|| edit(store, object, 8, 8)), 64, "a record covers it");
-        store.checkpoint().unwrap();
-        assert_eq!([(); 2].map(|()| written(&|| edit(store, object, 8, 8))), [8, 8]);
-        assert!(written(&|| store.write(|tx| tx.write_at("old", 0, "L")).unwrap()) >= 64);
-        assert!(written(&|| edit(store, object, 12, 8)) >= 64, "it is two words");
     });
 }
 

@@ -114,30 +114,6 @@ fn bytes_that_an_epoch_changes_twice_are_the_latest_or_the_oldest() {
     survives(&[commit([Action::Alloc(0, 20_000)], Logging::Wal)], &steps);
 }
 
-/// The first edit is covered by a record, and the one after the checkpoint is not.
-pub fn edits_of_one_word() -> Vec<Step> {
-    let edit = |at, len| commit([Action::Edit(0, at, data(len))], Logging::Wal);
-    vec![
-        commit([Action::Alloc(0, 64)], Logging::Wal),
-        Step::WriteLess(true),
-        edit(8, 8),
-        Step::Checkpoint,
-        edit(9, 7),
-        edit(0, 30),
-        edit(8, 6),
-        Step::Checkpoint,
-        relaxed([Action::Edit(0, 8, data(5))]),
-        edit(8, 4),
-        put("a later barrier", 1),
-    ]
-}
-
-#[test]
-fn a_word_stored_with_no_record_is_never_replayed_over() {
-    let steps = edits_of_one_word();
-    survives(&steps[..1], &steps[1..]);
-}
-
 /// Closing punches a hole, and then says that no free space has blocks.
 pub fn close_after_a_delete() -> Vec<Step> {
     let delete = commit([Action::Delete("large".into())], Logging::Wal);

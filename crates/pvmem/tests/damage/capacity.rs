@@ -100,14 +100,14 @@ fn a_store_that_grew_2000_times_reopens_with_one_descriptor_and_few_mappings() {
             assert_bounded(if store.stat().unwrap().medium == pvmem::Medium::Kernel {
                 48
             } else {
-                16
+                24
             });
             store.close().unwrap();
 
             let store = place.open();
             let report = store.check().unwrap();
             assert_eq!((report.named_objects, report.problems), (2000, vec![]));
-            assert_bounded(16);
+            assert_bounded(24);
         }
     });
 }

@@ -88,7 +88,7 @@ fn a_leaf_that_was_written_over_another_is_damage_and_not_a_missing_name() {
 
 #[test]
 fn an_extent_that_overlaps_the_log_or_the_next_chunk_cannot_be_changed() {
-    for (page, len) in [(CHUNK.start + 4096, 1), (CHUNK.end - 2 * 4096, 120_000)] {
+    for (page, len) in [(CHUNK.start + 4096, 1), (CHUNK.end - 2 * 4096, 200_000)] {
         let place = Place::miniature(false, 1);
         place.open().write(|tx| Ok([tx.alloc(len)?, tx.alloc(len)?])).unwrap();
         let mut bytes = place.bytes();

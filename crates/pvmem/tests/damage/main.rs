@@ -3,10 +3,12 @@
 #[path = "../common/place.rs"]
 mod place;
 
+mod blocks;
 mod capacity;
 mod child;
 mod churn;
 mod erasure;
+mod every_byte;
 mod files;
 mod forged;
 mod handles;
@@ -21,3 +23,4 @@ mod salvage;
 mod support;
 mod sweep;
 mod tables;
+mod unnamed;

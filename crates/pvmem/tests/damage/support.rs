@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fastrand::Rng;
-use pvmem::{Options, RawTable, Result, Store};
+use pvmem::{ErrorKind, Options, RawTable, Result, Store};
 
 pub use crate::place::{Place, media};
 
@@ -22,6 +22,23 @@ pub fn bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     rng.fill(&mut bytes);
     bytes
+}
+
+/// Flips a bit wherever the closed store has `needle`.
+pub fn flip(place: &Place, needle: &[u8]) {
+    let mut bytes = place.bytes();
+    let found = Vec::from_iter(memchr::memmem::find_iter(&bytes, needle));
+    assert!(!found.is_empty());
+    found.into_iter().for_each(|at| bytes[at] ^= 4);
+    place.set_bytes(&bytes);
+}
+
+/// The message of `outcome`, which must be damage.
+#[track_caller]
+pub fn damage<T>(outcome: Result<T>) -> String {
+    let error = outcome.err().expect("damage passed for good data");
+    assert_eq!(error.kind(), ErrorKind::Damaged, "{error}");
+    error.to_string()
 }
 
 pub fn contents(store: &Store) -> Result<Model> {

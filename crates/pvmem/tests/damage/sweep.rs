@@ -80,7 +80,9 @@ fn read_and_check(store: &Store, model: &Model) -> bool {
     let report = store.check().unwrap();
     assert!(!report.is_sound() || (listed.is_ok() && whole == *model), "check missed damage");
     if listed.is_ok() {
-        let named: BTreeSet<_> = report.problems.iter().filter_map(|it| it.name()).collect();
+        let losses =
+            report.problems.iter().filter(|it| !it.to_string().contains("bytes are whole"));
+        let named: BTreeSet<_> = losses.filter_map(|it| it.name()).collect();
         let lost = model.keys().filter(|name| !whole.contains_key(*name));
         assert!(lost.eq(named), "check names other objects: {:?}", report.problems);
     }
@@ -134,8 +136,18 @@ fn salvage(image: &Image, place: &Place, len: usize, damaged: &[Range<usize>]) {
     };
     let store = open_reader(&to.path).unwrap();
     assert_eq!(store.check().unwrap().problems, []);
-    let saved = contents(&store).unwrap();
+    let mut saved = contents(&store).unwrap();
     assert_eq!(report.named_objects, saved.len() as u64);
+    for (name, data) in saved.extract_if(.., |name, _| name.starts_with(b"lost+found/")) {
+        let has_blocks_of = |whole: &Vec<u8>| {
+            let mut blocks = data.chunks(4096).zip(whole.chunks(4096));
+            blocks.all(|(block, right)| block == right || block.iter().all(|&byte| byte == 0))
+        };
+        let mut versions = [&image.model, &image.checkpointed].into_iter();
+        assert!(
+            versions.any(|it| it.get(&name[b"lost+found/".len()..]).is_some_and(has_blocks_of))
+        );
+    }
     for (name, data) in &saved {
         let is_older = !has_log && image.checkpointed.get(name) == Some(data);
         assert!(image.model.get(name) == Some(data) || is_older, "salvage made an object up");

@@ -1,6 +1,7 @@
 //! Stores that a release wrote open, whole, in this one. `tests/samples/README.md` describes them.
 
 mod content;
+mod upgrade;
 
 use std::fs::{self, File};
 use std::io;

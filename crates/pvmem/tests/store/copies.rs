@@ -133,6 +133,7 @@ fn a_damaged_store_fails_its_backup_and_a_salvage_names_the_loss() {
     let report = pvmem::salvage(&from.path, &to.path).unwrap();
     let lost: Vec<_> = report.problems.iter().filter_map(|problem| problem.name()).collect();
     assert_eq!(lost, [b"name/00204"]);
+    assert!(to.open().write(|tx| tx.delete("lost+found/name/00204")).unwrap());
     assert_holds(&to.open(), &named, &unnamed);
 }
 

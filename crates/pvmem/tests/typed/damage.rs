@@ -1,4 +1,4 @@
-//! A collection's bytes carry no checksum. Whatever they hold, every call returns.
+//! A program can write anything over a collection's bytes. Whatever they hold, every call returns.
 
 use std::borrow::Borrow;
 use std::collections::HashSet;

@@ -26,7 +26,7 @@ fn the_store_keeps_to_its_layers() {
             &["names"],
             &["typed"],
             &["collections", "table"],
-            &["check", "compact", "stat"],
+            &["check", "compact", "stat", "upgrade"],
             &["copy"],
             &["store"],
             &["sim"],

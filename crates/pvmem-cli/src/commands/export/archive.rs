@@ -18,7 +18,7 @@ use crate::report::Context;
 pub fn export(tx: &ReadTx<'_>, store: &Path, file: Option<&Path>, tally: &Tally) -> Result<()> {
     let modes = Exported::from_store(store);
     // What is damaged is reported below, and left out.
-    let objects = tx.list("").flatten().filter_map(|name| tx.metadata(name).ok()?);
+    let objects = tx.list("").past_damage().flatten().filter_map(|name| tx.metadata(name).ok()?);
     let common = objects.fold(0o666, |common, object| common & modes.file(&object));
     let output = Output::open(file, modes.archive(common), store)?;
     let (label, out) = (&output.label, &output.file);

@@ -6,7 +6,7 @@ mod directory;
 use std::path::PathBuf;
 
 use pvmem::__shared::TAIL_ROOTS;
-use pvmem::{Metadata, RawTable, ReadTx, Result, Store};
+use pvmem::{ErrorKind, Metadata, RawTable, ReadTx, Result, Store};
 
 use crate::progress::Tally;
 use crate::report;
@@ -18,8 +18,8 @@ use crate::store::StoreArgs;
 /// is written, and no symbolic link inside it is followed. All is durable when the command
 /// succeeds. A file is no more open than the one that was imported, or else than the store.
 ///
-/// An object that is damaged, or whose name is not a plain relative path, is reported, and fails
-/// the export once the rest is written.
+/// An object that is damaged, a range of names that damage hides, or a name that is not a plain
+/// relative path is reported, and fails the export once the rest is written.
 ///
 /// Tables and unnamed objects are not exported. `pvmem dump` writes tables, and `pvmem backup` copies
 /// everything.
@@ -67,8 +67,14 @@ fn each_object(
     tally: &Tally,
     mut write: impl FnMut(&[u8], &Metadata, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    for name in tx.list("") {
-        let name = name?;
+    for name in tx.list("").past_damage() {
+        let name = match name {
+            Err(hidden) if hidden.kind() == ErrorKind::Damaged => {
+                tally.fail_for(hidden);
+                continue;
+            }
+            name => name?,
+        };
         if let Some(why) = flaw(name) {
             tally.fail(name, why);
             continue;

@@ -187,7 +187,10 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
         let mut nodes = Vec::from_iter((!root.is_null()).then_some(root));
         let (mut records, mut objects) = (Vec::new(), Vec::new());
         while let Some(id) = nodes.pop() {
-            let node = Node::<K, V>::load(tx, id)?;
+            let Some(node) = crate::typed::unless_damaged(Node::<K, V>::load(tx, id))? else {
+                tx.free(id)?;
+                continue;
+            };
             for position in 0..node.count() {
                 if node.is_leaf() { &mut records } else { &mut nodes }.push(node.target(position)?);
                 objects.extend(node.whole_key(position)?);

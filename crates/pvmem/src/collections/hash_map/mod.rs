@@ -119,7 +119,9 @@ impl<K: Key + ?Sized, V: Persist> HashMap<K, V> {
         let mut links = Links::new(header.root);
         while let Some(link) = links.next(tx)? {
             if !link.is_page() {
-                for slot in bucket::slots(tx, link)?.to_vec().iter().filter(|slot| slot.is_used()) {
+                let slots = crate::typed::unless_damaged(bucket::slots(tx, link))?;
+                for slot in slots.unwrap_or_default().to_vec().iter().filter(|slot| slot.is_used())
+                {
                     Record::<K, V>::discard(tx, slot.record, garbage)?;
                 }
             }

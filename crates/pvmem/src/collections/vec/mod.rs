@@ -7,8 +7,8 @@ use std::ops::RangeBounds;
 use std::slice;
 
 use self::buffer::{Buffer, Header};
-use crate::typed::cast;
 use crate::typed::derive::{Garbage, Shape, overwrite};
+use crate::typed::{cast, unless_damaged};
 use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx, memory};
 
 /// A persistent vector. Its elements are contiguous, so [`as_slice`](Self::as_slice) and
@@ -41,9 +41,9 @@ unsafe impl<T: Persist> Persist for Vec<T> {
         garbage.add(self.header.raw(), |tx, header, garbage| {
             let vec = Self { header: Ref::from_raw(header), marker: PhantomData };
             if T::OWNS {
-                garbage.add_all(vec.as_slice(tx)?);
+                garbage.add_all(unless_damaged(vec.as_slice(tx))?.unwrap_or_default());
             }
-            let data = vec.buffer(tx)?.data;
+            let data = unless_damaged(vec.buffer(tx))?.map_or(RawRef::NULL, |buffer| buffer.data);
             [data, header].into_iter().filter(|id| !id.is_null()).try_for_each(|id| tx.free(id))
         });
     }
