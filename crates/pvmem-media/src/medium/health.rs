@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustix::fs::Advice;
+
 use super::Medium;
 use crate::{BLOCK, Error, Result, pool};
 
@@ -21,6 +23,12 @@ impl Medium {
     pub fn lost_pages(&self) -> Result<Vec<u64>> {
         let asked = self.in_pool.then(|| pool::lost_pages(&self.file));
         asked.unwrap_or(Ok(Vec::new())).map_err(|e| Error::io("ask for its health", e))
+    }
+
+    /// Starts reading `range` of a file, so that a fault there reads nothing around it.
+    pub fn fetch(&self, range: Range<u64>) {
+        let len = std::num::NonZero::new(range.end - range.start);
+        let _ = len.map(|_| rustix::fs::fadvise(&self.file, range.start, len, Advice::WillNeed));
     }
 
     /// The first page of `range` that cannot be read. Those before it are mapped.

@@ -23,6 +23,8 @@ pub(crate) struct Cells<'t> {
     back: Option<End<'t>>,
     /// The front goes on after a damaged node.
     is_lenient: bool,
+    /// How many times an end has moved on.
+    moves: u8,
 }
 
 /// Where one end of the walk is.
@@ -74,6 +76,7 @@ impl<'t> Cells<'t> {
             front: None,
             back: None,
             is_lenient: false,
+            moves: 0,
         }
     }
 
@@ -154,6 +157,7 @@ impl<'t> Cells<'t> {
     /// Moves the front to a leaf that has a cell for it, and says whether there is one.
     #[inline(never)]
     fn advance_front(&mut self) -> Result<bool> {
+        self.note_move();
         loop {
             self.front = match (self.front, &self.low) {
                 (Some(end), _) if end.position < end.leaf.count() => return Ok(true),
@@ -173,6 +177,7 @@ impl<'t> Cells<'t> {
 
     #[inline(never)]
     fn advance_back(&mut self) -> Result<bool> {
+        self.note_move();
         loop {
             self.back = match self.back {
                 Some(end) if end.position > 0 => return Ok(true),
@@ -185,6 +190,14 @@ impl<'t> Cells<'t> {
             if self.back.is_none() {
                 return Ok(false);
             }
+        }
+    }
+
+    fn note_move(&mut self) {
+        const SCAN: u8 = 16;
+        self.moves = self.moves.wrapping_add(1);
+        if self.moves == SCAN {
+            self.tx.engine().home.expect_scan();
         }
     }
 

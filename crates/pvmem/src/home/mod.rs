@@ -37,7 +37,7 @@ impl Home {
     pub(crate) fn new(medium: Medium, geometry: Geometry, length: Offset) -> Result<Self> {
         let limit = Offset(medium.capacity());
         let (slabs, verified) = (SlabCache::new(limit)?, Verified::new(length, limit)?);
-        let readable = Readable::new(limit)?;
+        let readable = Readable::new(&medium, limit)?;
         let home = Self { slabs, verified, readable, medium, geometry, length: 0.into() };
         home.prepare_length(length)?;
         home.set_length(length);
@@ -62,6 +62,16 @@ impl Home {
         self.readable.pages.covers(span)
     }
 
+    /// Whether the slab around `inside` is used too little to read all of it. This counts as a use.
+    pub(crate) fn is_seldom_used(&self, inside: Offset) -> bool {
+        self.readable.is_thrifty() && !self.slabs.note_use(inside)
+    }
+
+    /// Much of the store is about to be read.
+    pub(crate) fn expect_scan(&self) {
+        self.readable.end_thrift();
+    }
+
     /// Has probes of these `pages` fail, though the view now shows zeros there.
     pub(crate) fn set_hidden(&mut self, pages: Vec<std::ops::Range<u64>>) {
         self.readable.hidden = pages;
@@ -76,6 +86,7 @@ impl Home {
     pub(crate) fn forget_probes(&self) {
         let all = Offset(0).to(self.length());
         self.readable.set(all, false);
+        self.expect_scan();
         all.range().step_by(SLAB as usize).for_each(|slab| self.slabs.clear(Offset(slab)));
     }
 

@@ -237,14 +237,14 @@ impl<'a> Map<'a> {
         self.table_word(at).ok_or_else(|| bad_word("chunk table", at))
     }
 
-    /// Makes sure that the medium can read `object`, which is in a slab, and says whether it can read
+    /// Makes sure that the medium can read `object`, which is in a slab, and says whether it has read
     /// all of that. Only such a slab is cached, since that spares its objects this call.
     #[inline(never)]
     pub(crate) fn probe_slab_of(self, object: &Object) -> Result<bool> {
-        match self.probe(object.at.round_down(SLAB).span(SLAB)) {
-            Ok(()) => Ok(true),
-            Err(_) => self.probe(object.span()).map(|()| false),
-        }
+        let slab = object.at.round_down(SLAB).span(SLAB);
+        let is_whole =
+            self.is_probed(slab) || !self.is_seldom_used(slab.at) && self.probe(slab).is_ok();
+        if is_whole { Ok(true) } else { self.probe(object.span()).map(|()| false) }
     }
 
     /// The object that starts at `at`, which may be any number, in a state that does not change.
