@@ -115,7 +115,7 @@ fn survey_chunk(
     take: &mut impl FnMut(&mut Census, &mut Report, Span),
 ) -> Result<Offset> {
     let (mut end, mut table_damage, mut slabs_of_pages) = (Offset(0), None, HashSet::new());
-    let mut owners = HashSet::new();
+    let (mut owners, _) = (HashSet::new(), home.probe(home.geometry.table(chunk)));
     for allocation in home.allocations(chunk) {
         let Ok(allocation) = allocation.map_err(|error| table_damage.get_or_insert(error)) else {
             continue;
@@ -130,7 +130,8 @@ fn survey_chunk(
             Allocation::Extent(object) => census.add(object)?,
             Allocation::Slab(at, kind, class) => {
                 slabs_of_pages.extend((class == Class::PAGE).then_some(at));
-                let mut slab_damage = None;
+                // One call for all its pages, of which each failure is met again below.
+                let (mut slab_damage, _) = (None, home.probe(allocation.pages()));
                 for slot in 0..class.slots() {
                     match home.slot(at, kind, class, slot) {
                         Ok(object) => object.into_iter().try_for_each(|it| census.add(it))?,

@@ -47,8 +47,15 @@ impl<const UNIT: u64> SharedBits<UNIT> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn covers(&self, span: Span) -> bool {
+        match span.len.wrapping_sub(1) < UNIT - span.at.0 % UNIT {
+            true => self.contains(span.at),
+            false => self.covers_several(span),
+        }
+    }
+
+    fn covers_several(&self, span: Span) -> bool {
         self.masks(span).all(|(word, mask)| word.load(Ordering::Acquire) & mask == mask)
     }
 
