@@ -358,21 +358,21 @@ impl<'a> Ops<'a> {
         let (word, rest) = number(self.rest)?;
         let (step, rest) = match word >> 60 {
             code::SUMMED => Summed::decode(word, rest).map(|(it, rest)| (Ok(it), rest))?,
-            _ => Self::plain(word, rest).map(|(op, rest)| (Err(op), rest))?,
+            code::WRITE => {
+                let (bytes, rest) = rest.split_at_checked(word as usize & 0xFFFF)?;
+                (Err(Op::Write(Offset(word << 4 >> 20), bytes)), rest)
+            }
+            _ => Self::other(word, rest).map(|(op, rest)| (Err(op), rest))?,
         };
         self.rest = rest;
         Some(step)
     }
 
-    /// The operation that starts with `word`, and what follows it.
+    /// The operation that starts with `word` and is no write, and what follows it.
     #[inline(always)]
-    fn plain(word: u64, rest: &'a [u8]) -> Option<(Op<'a>, &'a [u8])> {
+    fn other(word: u64, rest: &'a [u8]) -> Option<(Op<'a>, &'a [u8])> {
         let (at, argument) = (Offset(word << 4 >> 20), word & 0xFFFF);
         Some(match word >> 60 {
-            code::WRITE => {
-                let (bytes, rest) = rest.split_at_checked(argument as usize)?;
-                (Op::Write(at, bytes), rest)
-            }
             code::RESTORE => {
                 let (bytes, rest) = rest.split_at_checked(argument as usize)?;
                 (Op::Restore(at, bytes), rest)

@@ -1,6 +1,8 @@
 //! Appending to a named object, and writing a part of it. The checksum is updated from the bytes
 //! that change, so neither reads the rest, and neither hides damage that was there before.
 
+use std::ops::Range;
+
 use super::blocks::{self, Change};
 use super::entry::{
     content_of, count_name, fits_inline, free_body, locate, new_entry, not_found, rewrite_header,
@@ -15,6 +17,7 @@ use crate::format::checksum::{crc, crc_append, crc_append_zeros, crc_replace};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::{Header, inline_at};
 use crate::format::{Offset, PAGE, Tree};
+use crate::space::Object;
 use crate::tx::{Fill, check_size};
 use crate::{ErrorKind, Result, Tx};
 
@@ -51,6 +54,8 @@ pub(super) fn write_stored(
         return Ok(());
     }
     let write = |tx: &mut Tx<'_>| {
+        // The lock keeps others from pinning the body, and makes each later use of it short.
+        let room = entry.body().map(|body| tx.session()?.lock_for_writing(body)).transpose()?;
         let (holder, sums) = if offset == 0 && end >= size {
             let holder = blocks::holder(tx, &entry)?;
             (holder, holder.map(|_| Change::whole(data)).transpose()?)
@@ -61,7 +66,8 @@ pub(super) fn write_stored(
         let crc =
             sums.as_ref().map_or_else(|| crc_after(tx, &entry, offset, data), |it| Ok(it.crc))?;
         let header = entry.header.changed(size.max(end), crc);
-        if entry.header.history == 0 && make_room_in_place(tx, &entry, offset, end, waived)? {
+        if entry.header.history == 0 && make_room_in_place(tx, (&entry, room), offset..end, waived)?
+        {
             if let Some((sums, holder)) = sums.zip(holder) {
                 sums.store(tx, (&entry, &holder))?;
             }
@@ -102,14 +108,13 @@ fn crc_after(tx: &Tx<'_>, entry: &Entry, offset: u64, data: &[u8]) -> Result<u32
 /// Whether `offset..end` can be written where the object is, once it has grown there if need be.
 fn make_room_in_place(
     tx: &mut Tx<'_>,
-    entry: &Entry,
-    offset: u64,
-    end: u64,
+    (entry, room): (&Entry, Option<Object>),
+    Range { start: offset, end }: Range<u64>,
     waived: Option<&Pinned>,
 ) -> Result<bool> {
-    let Some(body) = entry.body() else { return Ok(end <= entry.inline_room() as u64) };
-    // The lock keeps others from pinning it from here on.
-    let room = tx.session()?.lock_for_writing(body)?.len;
+    let Some((body, Object { len: room, .. })) = entry.body().zip(room) else {
+        return Ok(end <= entry.inline_room() as u64);
+    };
     let (size, engine) = (entry.header.size, tx.engine());
     let written = end - offset.min(size);
     let is_mostly_new = written > engine.tuning.logged_extents && written > size / 2;
