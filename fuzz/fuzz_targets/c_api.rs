@@ -36,6 +36,8 @@ enum Call {
     Tx(Pick, TxCall),
     Copy(Pick, Pick, CopyCall),
     Unpin(Pick),
+    Table(Pick, Name, TableCall),
+    Cursor(Pick, CursorCall),
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
@@ -90,6 +92,39 @@ enum CopyCall {
     Release,
 }
 
+/// A [`Name`] here is a key, except in `Rename` and `UseTypes`.
+#[derive(Arbitrary, Clone, Copy, Debug)]
+enum TableCall {
+    Put(Name, Size),
+    /// Gives the second key the value of the first, from where it lies.
+    Duplicate(Name, Name),
+    Remove(Name),
+    RemoveRange(Name, Option<Name>),
+    RemovePrefix(Name),
+    Len,
+    Create,
+    Rename(Name),
+    Drop,
+    UseTypes(Name),
+    Describe(u8),
+    List(u8),
+    Open,
+    OpenRange(Name, Option<Name>),
+    OpenPrefix(Name),
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+enum CursorCall {
+    First,
+    Last,
+    Next,
+    Prev,
+    Seek(Name),
+    Set(Size),
+    Remove,
+    Close,
+}
+
 impl Pick {
     fn among<T: Copy + Default>(self, all: &[T]) -> T {
         let age = usize::from(self.0.saturating_sub(192)) % (all.len() + 1);
@@ -125,6 +160,7 @@ fn ok(code: c_int) -> bool {
 struct Program {
     stores: Vec<Handle>,
     txs: Vec<Handle>,
+    cursors: Vec<Handle>,
     copies: Vec<Handle>,
     objects: Vec<u64>,
     pin_handles: Vec<Handle>,
@@ -154,6 +190,9 @@ impl Program {
                     self.on_copy(store.among(&self.stores), copy.among(&self.copies), call)
                 }
                 Call::Unpin(pin) => self.unpin(pin.among(&self.pin_handles)),
+                Call::Table(tx, name, call) => self.on_table(tx.among(&self.txs), text(name), call),
+                Call::Cursor(Pick(255), call) => on_cursor(Pick(0).among(&self.txs), call),
+                Call::Cursor(cursor, call) => on_cursor(cursor.among(&self.cursors), call),
             }
         }
     }
@@ -316,6 +355,69 @@ impl Program {
         }
     }
 
+    fn on_table(&mut self, tx: Handle, table: Text, call: TableCall) {
+        let (mut value, mut len, mut count, mut cursor) = (null_mut(), 0, 0, null_mut());
+        let (key, end) = match call {
+            TableCall::RemoveRange(key, end) | TableCall::OpenRange(key, end) => (key, end),
+            TableCall::Duplicate(key, other) => (key, Some(other)),
+            TableCall::Put(key, _)
+            | TableCall::Remove(key)
+            | TableCall::RemovePrefix(key)
+            | TableCall::OpenPrefix(key) => (key, None),
+            _ => (Name(0), None),
+        };
+        let (key, end) = (key.bytes(), end.map(Name::bytes));
+        let (key, key_len) = (key.as_ptr(), key.len());
+        let (end, end_len) =
+            end.as_ref().map_or((null(), usize::MAX), |it| (it.as_ptr(), it.len()));
+        // SAFETY: see above.
+        unsafe {
+            let put = |key, key_len, from: *const u8, len| {
+                let (expected, mut value, mut got) =
+                    (bytes(from.cast_mut(), len).to_vec(), null_mut(), 0);
+                let code = pvmem_table_put(tx, table, key, key_len, from, len);
+                if code == 0 {
+                    assert!(ok(pvmem_table_get(tx, table, key, key_len, &mut value, &mut got)));
+                    assert!(bytes(value, got) == expected);
+                }
+                code
+            };
+            ok(match call {
+                TableCall::Put(_, size) => put(key, key_len, size.bytes().as_ptr(), size.get()),
+                TableCall::Duplicate(..) => {
+                    match pvmem_table_get(tx, table, key, key_len, &mut value, &mut len) {
+                        0 => put(end, end_len, value, len),
+                        code => code,
+                    }
+                }
+                TableCall::Remove(_) => pvmem_table_remove(tx, table, key, key_len),
+                TableCall::RemoveRange(..) => {
+                    pvmem_table_remove_range(tx, table, key, key_len, end, end_len, &mut count)
+                }
+                TableCall::RemovePrefix(_) => {
+                    pvmem_table_remove_prefix(tx, table, key, key_len / 2, null_mut())
+                }
+                TableCall::Len => pvmem_table_len(tx, table, &mut count),
+                TableCall::Create => pvmem_table_create(tx, table),
+                TableCall::Rename(to) => pvmem_table_rename(tx, table, text(to)),
+                TableCall::Drop => pvmem_table_drop(tx, table),
+                TableCall::UseTypes(it) => pvmem_table_use_types(tx, table, text(it), text(it)),
+                TableCall::Describe(size) => {
+                    pvmem_table_describe(tx, table, sized(size).as_mut_ptr())
+                }
+                TableCall::List(size) => pvmem_list_tables(tx, table, sized(size).as_mut_ptr()),
+                TableCall::Open => pvmem_cursor_open(tx, table, &mut cursor),
+                TableCall::OpenRange(..) => {
+                    pvmem_cursor_open_range(tx, table, key, key_len, end, end_len, &mut cursor)
+                }
+                TableCall::OpenPrefix(_) => {
+                    pvmem_cursor_open_prefix(tx, table, key, key_len / 2, &mut cursor)
+                }
+            });
+        }
+        self.cursors.extend((!cursor.is_null()).then_some(cursor));
+    }
+
     fn on_copy(&mut self, store: Handle, copy: Handle, call: CopyCall) {
         // SAFETY: see above.
         unsafe {
@@ -340,6 +442,30 @@ impl Program {
             self.txs.iter().for_each(|&tx| pvmem_abort(tx));
             self.stores.iter().for_each(|&store| _ = ok(pvmem_close(store)));
         }
+    }
+}
+
+fn on_cursor(cursor: Handle, call: CursorCall) {
+    let mut pair = Pair::default();
+    // SAFETY: each call keeps to the header's rules for pointers. The handle need not be valid.
+    unsafe {
+        ok(match call {
+            CursorCall::First => pvmem_cursor_first(cursor, &mut pair),
+            CursorCall::Last => pvmem_cursor_last(cursor, &mut pair),
+            CursorCall::Next => pvmem_cursor_next(cursor, &mut pair),
+            CursorCall::Prev => pvmem_cursor_prev(cursor, &mut pair),
+            CursorCall::Seek(key) => {
+                let key = key.bytes();
+                let code = pvmem_cursor_seek(cursor, key.as_ptr(), key.len(), &mut pair);
+                assert!(code != 0 || bytes(pair.key, pair.key_len) >= &key[..]);
+                code
+            }
+            CursorCall::Set(size) => pvmem_cursor_set(cursor, size.bytes().as_ptr(), size.get()),
+            CursorCall::Remove => pvmem_cursor_remove(cursor),
+            CursorCall::Close => pvmem_cursor_close(cursor),
+        });
+        let parts = [bytes(pair.key, pair.key_len), bytes(pair.value, pair.value_len)];
+        std::hint::black_box(parts.concat());
     }
 }
 

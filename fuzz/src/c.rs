@@ -23,6 +23,15 @@ pub struct Options {
     pub energy: *const c_void,
 }
 
+#[derive(Default)]
+#[repr(C)]
+pub struct Pair {
+    pub key: *mut u8,
+    pub key_len: usize,
+    pub value: *mut u8,
+    pub value_len: usize,
+}
+
 #[rustfmt::skip]
 unsafe extern "C" {
     pub fn pvmem_errmsg() -> Text;
@@ -56,6 +65,31 @@ unsafe extern "C" {
     pub fn pvmem_keep_versions(tx: Handle, name: Text, count: u32) -> c_int;
     pub fn pvmem_restore(tx: Handle, name: Text, version: u64) -> c_int;
     pub fn pvmem_unpin(pin: Handle) -> c_int;
+
+    pub fn pvmem_table_get(tx: Handle, table: Text, key: *const u8, key_len: usize, value: *mut *mut u8, len: *mut usize) -> c_int;
+    pub fn pvmem_table_put(tx: Handle, table: Text, key: *const u8, key_len: usize, value: *const u8, len: usize) -> c_int;
+    pub fn pvmem_table_remove(tx: Handle, table: Text, key: *const u8, key_len: usize) -> c_int;
+    pub fn pvmem_table_remove_range(tx: Handle, table: Text, from: *const u8, from_len: usize, to: *const u8, to_len: usize, count: *mut u64) -> c_int;
+    pub fn pvmem_table_remove_prefix(tx: Handle, table: Text, prefix: *const u8, len: usize, count: *mut u64) -> c_int;
+    pub fn pvmem_table_len(tx: Handle, table: Text, out: *mut u64) -> c_int;
+    pub fn pvmem_table_create(tx: Handle, table: Text) -> c_int;
+    pub fn pvmem_table_rename(tx: Handle, from: Text, to: Text) -> c_int;
+    pub fn pvmem_table_drop(tx: Handle, table: Text) -> c_int;
+    pub fn pvmem_table_use_types(tx: Handle, table: Text, key: Text, value: Text) -> c_int;
+    pub fn pvmem_table_describe(tx: Handle, table: Text, out: *mut u64) -> c_int;
+    pub fn pvmem_list_tables(tx: Handle, after: Text, out: *mut u64) -> c_int;
+
+    pub fn pvmem_cursor_open(tx: Handle, table: Text, out: *mut Handle) -> c_int;
+    pub fn pvmem_cursor_open_range(tx: Handle, table: Text, from: *const u8, from_len: usize, to: *const u8, to_len: usize, out: *mut Handle) -> c_int;
+    pub fn pvmem_cursor_open_prefix(tx: Handle, table: Text, prefix: *const u8, len: usize, out: *mut Handle) -> c_int;
+    pub fn pvmem_cursor_close(cursor: Handle) -> c_int;
+    pub fn pvmem_cursor_first(cursor: Handle, out: *mut Pair) -> c_int;
+    pub fn pvmem_cursor_last(cursor: Handle, out: *mut Pair) -> c_int;
+    pub fn pvmem_cursor_next(cursor: Handle, out: *mut Pair) -> c_int;
+    pub fn pvmem_cursor_prev(cursor: Handle, out: *mut Pair) -> c_int;
+    pub fn pvmem_cursor_seek(cursor: Handle, key: *const u8, key_len: usize, out: *mut Pair) -> c_int;
+    pub fn pvmem_cursor_set(cursor: Handle, value: *const u8, len: usize) -> c_int;
+    pub fn pvmem_cursor_remove(cursor: Handle) -> c_int;
 
     pub fn pvmem_alloc(tx: Handle, len: usize, out: *mut u64, zeroed: *mut *mut u8) -> c_int;
     pub fn pvmem_load(tx: Handle, object: u64, off: usize, len: usize, data: *mut *mut u8) -> c_int;

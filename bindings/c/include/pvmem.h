@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
 
 /*
- * pVM: a crash-safe store of named and unnamed objects. For C99 and C++. See also pvmem(3).
+ * pVM: a crash-safe store of tables and objects. For C99 and C++. See also pvmem(3).
  *
  * Results.   A call that returns int returns 0 or a negative PVMEM_E* code, and pvmem_errmsg() then
  *            gives the cause. A call that fails changes nothing, and its transaction can go on,
@@ -16,8 +16,8 @@
  *            callback.
  * Arguments. No pointer may be NULL unless that is stated, or it points to 0 bytes. A name is 1 to
  *            PVMEM_NAME_MAX bytes.
- * Structs.   Each starts with its own size, so that later versions can add fields. Initialize one
- *            with its PVMEM_*_INIT macro.
+ * Structs.   Each but pvmem_pair starts with its own size, so that later versions can add fields.
+ *            Initialize one with its PVMEM_*_INIT macro.
  */
 
 #ifndef PVMEM_H
@@ -34,6 +34,7 @@ extern "C" {
 typedef struct pvmem pvmem;
 typedef struct pvmem_tx pvmem_tx;
 typedef struct pvmem_pinned pvmem_pinned;
+typedef struct pvmem_cursor pvmem_cursor;
 
 /* An unnamed object. It can be stored in any object of the same store. 0 is null. */
 typedef uint64_t pvmem_ref;
@@ -50,7 +51,7 @@ const char *pvmem_version(void);
 
 /* ---- Errors ---- */
 
-#define PVMEM_ENOTFOUND    (-1)  /* no such store, name or root; the end of a listing */
+#define PVMEM_ENOTFOUND    (-1)  /* no such store, name, key or root; the end of a listing */
 #define PVMEM_EEXIST       (-2)  /* the store or the name is already there */
 #define PVMEM_ENOTSTORE    (-3)  /* the file is not a store */
 #define PVMEM_ETRUNCATED   (-4)  /* the file is shorter than its header says */
@@ -61,7 +62,7 @@ const char *pvmem_version(void);
 #define PVMEM_ECONFLICT    (-9)  /* abort the transaction and run it again */
 #define PVMEM_EBADREF      (-10) /* a null, stale or foreign reference, or a double free */
 #define PVMEM_ERANGE       (-11) /* past the end of an object or a buffer */
-#define PVMEM_ETYPE        (-12) /* a root was stored with another type */
+#define PVMEM_ETYPE        (-12) /* a root or a table was stored with another type */
 #define PVMEM_EINVAL       (-13) /* a null pointer, a bad name, bad flags or a bad size */
 #define PVMEM_ETOOLARGE    (-14) /* over a limit of the store */
 #define PVMEM_EREADONLY    (-15) /* the store or the transaction is read-only */
@@ -179,10 +180,12 @@ typedef struct pvmem_stats {
      */
     uint64_t was_suspect;
     uint64_t unsummed_bytes; /* those of unnamed_bytes that await pvmem_upgrade() */
+    uint64_t tables;
+    uint64_t table_pairs; /* in all of them */
 } pvmem_stats;
 
 /* clang-format off */
-#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define PVMEM_STATS_INIT {sizeof(pvmem_stats), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Counts what has been committed to a store. */
@@ -316,6 +319,142 @@ int pvmem_commit(pvmem_tx *);
 
 /* Undoes and ends a transaction. NULL is ignored; any other bad handle sets pvmem_errmsg(). */
 void pvmem_abort(pvmem_tx *);
+
+/*
+ * ---- Tables: keys and their values, in the order of the keys' bytes ----
+ *
+ * Tables have their own namespace. One that does not exist reads as empty, and its first put
+ * creates it. A key is any 0 to PVMEM_KEY_MAX bytes, and a value may be as large as an object.
+ *
+ * A pointer to a key or a value has no alignment. It dies with its transaction, or when that next
+ * changes any table, and may be an argument of the call that does. After PVMEM_EFULL or
+ * PVMEM_EDAMAGED from a change, the transaction may only be able to abort.
+ */
+
+#define PVMEM_KEY_MAX 4096
+
+/* As a to_len, leaves a range with no upper bound. */
+#define PVMEM_NO_END SIZE_MAX
+
+/* Points to the value of a key, with no copy, or returns PVMEM_ENOTFOUND. */
+int pvmem_table_get(pvmem_tx *, const char *table, const void *key, size_t key_len,
+                    const void **value, size_t *len);
+
+/* Gives a key a value, in place of any that it had. */
+int pvmem_table_put(pvmem_tx *, const char *table, const void *key, size_t key_len,
+                    const void *value, size_t len);
+
+/* Removes a key, or returns PVMEM_ENOTFOUND. */
+int pvmem_table_remove(pvmem_tx *, const char *table, const void *key, size_t key_len);
+
+/* Removes the keys that are at least from and less than to, and counts them. */
+int pvmem_table_remove_range(pvmem_tx *, const char *table, const void *from, size_t from_len,
+                             const void *to, size_t to_len, uint64_t *count_or_null);
+
+/* The same for the keys that start with prefix. An empty prefix empties the table. */
+int pvmem_table_remove_prefix(pvmem_tx *, const char *table, const void *prefix, size_t len,
+                              uint64_t *count_or_null);
+
+/*
+ * Counts the pairs, in constant time. In a transaction that writes, this conflicts with every other
+ * that adds or removes a key, and so does describing or listing the table.
+ */
+int pvmem_table_len(pvmem_tx *, const char *table, uint64_t *out);
+
+/* Creates an empty table, unless it exists. */
+int pvmem_table_create(pvmem_tx *, const char *table);
+
+/* Renames a table, or returns PVMEM_EEXIST if another is named to. Its cursors follow it. */
+int pvmem_table_rename(pvmem_tx *, const char *from, const char *to);
+
+/* Deletes a table with all its pairs, or returns PVMEM_ENOTFOUND. */
+int pvmem_table_drop(pvmem_tx *, const char *table);
+
+/*
+ * A table records the types of its keys and values. Those of one that C creates are "bytes", and
+ * Rust can make others, such as "str" or "(u32, str)". Any table can be read, but changing,
+ * renaming or dropping one of other types is PVMEM_ETYPE until this call names them. It holds for
+ * the rest of the transaction, also if that creates the table, and promises that what is put is
+ * encoded as those types are.
+ */
+int pvmem_table_use_types(pvmem_tx *, const char *table, const char *key_type,
+                          const char *value_type);
+
+/* Its strings last until the transaction ends. */
+typedef struct pvmem_table_info {
+    size_t struct_size;
+    const char *name;
+    const char *key_type;
+    const char *value_type;
+    uint64_t len; /* how many pairs it has */
+} pvmem_table_info;
+
+/* clang-format off */
+#define PVMEM_TABLE_INFO_INIT {sizeof(pvmem_table_info), "", "", "", 0}
+/* clang-format on */
+
+/* Describes a table, or returns PVMEM_ENOTFOUND. */
+int pvmem_table_describe(pvmem_tx *, const char *table, pvmem_table_info *out);
+
+/*
+ * Describes the first table whose name is greater than after, or returns PVMEM_ENOTFOUND:
+ *
+ *     pvmem_table_info each = PVMEM_TABLE_INFO_INIT;
+ *     while ((rc = pvmem_list_tables(tx, each.name, &each)) == 0)
+ *         puts(each.name);
+ */
+int pvmem_list_tables(pvmem_tx *, const char *after, pvmem_table_info *out);
+
+/*
+ * ---- Cursors ----
+ *
+ * A cursor belongs to its transaction, read-only or not, and is closed when that ends. Its position
+ * is a key, so it stays valid through any change, even the removal of that key. A move that finds
+ * no pair returns PVMEM_ENOTFOUND, and unless it is a seek leaves the cursor where it was. A new
+ * cursor is at no key, from where next is first and prev is last:
+ *
+ *     while ((rc = pvmem_cursor_next(cursor, &pair)) == 0)
+ *         show(&pair);
+ */
+
+typedef struct pvmem_pair {
+    const void *key;
+    size_t key_len;
+    const void *value;
+    size_t value_len;
+} pvmem_pair;
+
+/* Opens a cursor on a whole table. */
+int pvmem_cursor_open(pvmem_tx *, const char *table, pvmem_cursor **out);
+
+/* Opens one that sees only the keys that are at least from and less than to. */
+int pvmem_cursor_open_range(pvmem_tx *, const char *table, const void *from, size_t from_len,
+                            const void *to, size_t to_len, pvmem_cursor **out);
+
+/* Opens one that sees only the keys that start with prefix. */
+int pvmem_cursor_open_prefix(pvmem_tx *, const char *table, const void *prefix, size_t len,
+                             pvmem_cursor **out);
+
+/* Frees a cursor before its transaction ends. Its pointers live on. NULL is ignored. */
+int pvmem_cursor_close(pvmem_cursor *);
+
+int pvmem_cursor_first(pvmem_cursor *, pvmem_pair *out);
+int pvmem_cursor_last(pvmem_cursor *, pvmem_pair *out);
+int pvmem_cursor_next(pvmem_cursor *, pvmem_pair *out);
+int pvmem_cursor_prev(pvmem_cursor *, pvmem_pair *out);
+
+/*
+ * Moves to the first pair whose key is at least key. If there is none, the cursor is after the last
+ * pair, so prev always finds the greatest key below key.
+ */
+int pvmem_cursor_seek(pvmem_cursor *, const void *key, size_t key_len, pvmem_pair *out);
+
+/*
+ * As pvmem_table_put() and pvmem_table_remove(), for the key of the pair that the cursor has moved
+ * to. The cursor stays there.
+ */
+int pvmem_cursor_set(pvmem_cursor *, const void *value, size_t len);
+int pvmem_cursor_remove(pvmem_cursor *);
 
 /* ---- Named objects ---- */
 

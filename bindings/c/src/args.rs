@@ -58,10 +58,20 @@ impl Data {
     /// `len` is the length that C passed with this pointer.
     #[inline]
     pub unsafe fn get(&self, len: usize) -> Result<&[u8]> {
+        // SAFETY: the caller's promise.
+        unsafe { self.named("data", len) }
+    }
+
+    /// As [`Data::get`], for an argument with another name than `data`.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline]
+    pub unsafe fn named(&self, argument: &str, len: usize) -> Result<&[u8]> {
         if len == 0 {
             Ok(&[])
         } else if self.0.is_null() {
-            Err(null("data"))
+            Err(null(argument))
         } else if len as u64 > pvmem::MAX_OBJECT_SIZE {
             Err(too_large(len))
         } else {

@@ -8,8 +8,13 @@
 #[repr(transparent)]
 pub struct StoreHandle(pub u64);
 
+/// A `pvmem_cursor *`. It is numbered with its thread's transactions, so neither passes for the other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub struct CursorHandle(pub TxHandle);
+
 /// A `pvmem_tx *`: a thread's number, above a count of its transactions.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct TxHandle(u64);
 

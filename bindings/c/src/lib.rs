@@ -5,7 +5,7 @@
 //! 1. `error`, `handle`, `args` and `flags` are the values that cross to and from C. `boundary`
 //!    turns an error or a panic into a code, and leaves it in `last_error`.
 //! 2. `working_copy` and `debug` keep copies of objects. `stores` and `pins` are the tables of what
-//!    is open, and `transaction` wraps the engine's.
+//!    is open. `tables` has a transaction's cursors, and `transaction` wraps the engine's.
 //! 3. `slots` holds one thread's transactions. `thread` gives each thread its slots, and aborts
 //!    what it leaves open at its exit. `fork` shuts a child out of all of the above.
 //! 4. `lookup` finds what a handle stands for, and registers a thread at its first call. `nv` builds
@@ -33,6 +33,7 @@ mod nv;
 mod pins;
 mod slots;
 mod stores;
+mod tables;
 mod thread;
 mod transaction;
 mod working_copy;

@@ -1,4 +1,4 @@
-//! Turns the handles that C holds into stores and transactions.
+//! Turns the handles that C holds into stores, transactions and cursors.
 //!
 //! The first thread or store to come through here registers the fork handlers.
 
@@ -8,9 +8,10 @@ use pvmem::__shared::Uncancellable;
 
 use crate::boundary::fast_boundary;
 use crate::error::Result;
-use crate::handle::{StoreHandle, TxHandle};
+use crate::handle::{CursorHandle, StoreHandle, TxHandle};
 use crate::slots::Slots;
 use crate::stores::{self, Store};
+use crate::tables::CursorIndex;
 use crate::transaction::Transaction;
 use crate::{fork, thread};
 
@@ -52,6 +53,15 @@ pub fn with_store_fast(handle: StoreHandle, body: impl FnOnce(&Store) -> Result<
 #[inline(always)]
 pub fn with_tx(handle: TxHandle, body: impl FnOnce(&mut Transaction) -> Result<()>) -> c_int {
     fast_boundary(|| slots().run(handle, body))
+}
+
+/// The body of a call that takes a cursor.
+#[inline(always)]
+pub fn with_cursor(
+    handle: CursorHandle,
+    body: impl FnOnce(&mut Transaction, CursorIndex) -> Result<()>,
+) -> c_int {
+    fast_boundary(|| slots().run_at_cursor(handle, body))
 }
 
 #[cfg(test)]

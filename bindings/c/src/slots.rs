@@ -6,15 +6,16 @@ use std::sync::OnceLock;
 use pvmem::TxOptions;
 
 use crate::error::{Code, Error, Result};
-use crate::handle::{StoreHandle, TxHandle};
+use crate::handle::{CursorHandle, StoreHandle, TxHandle};
 use crate::stores::{Hazard, StoreGuard};
+use crate::tables::CursorIndex;
 use crate::transaction::Transaction;
 use crate::{args, debug};
 
 pub struct Slots {
     /// A thread needs more than one slot only while it has several transactions open.
     first: Slot,
-    /// The handle of its latest transaction.
+    /// The handle of its latest transaction or cursor.
     issued: Cell<TxHandle>,
 }
 
@@ -61,9 +62,15 @@ impl Slots {
         slot.is_read_only.set(transaction.engine.is_read_only());
         // SAFETY: the slot was free, so it holds nothing to drop, and nothing borrows it.
         unsafe { slot.transaction.get().write(Some(transaction)) };
-        self.issued.set(self.issued.get().next());
-        slot.handle.set(self.issued.get());
+        slot.handle.set(self.issue());
         Ok(slot.handle.get())
+    }
+
+    /// A new handle of this thread's.
+    #[inline(always)]
+    pub fn issue(&self) -> TxHandle {
+        self.issued.set(self.issued.get().next());
+        self.issued.get()
     }
 
     /// Runs `body` in the transaction that `handle` stands for.
@@ -74,6 +81,21 @@ impl Slots {
         body: impl FnOnce(&mut Transaction) -> Result<T>,
     ) -> Result<T> {
         self.find(handle)?.borrow(body)
+    }
+
+    /// Runs `body` in the transaction that has the cursor `handle`.
+    #[inline(always)]
+    pub fn run_at_cursor<T>(
+        &self,
+        handle: CursorHandle,
+        body: impl FnOnce(&mut Transaction, CursorIndex) -> Result<T>,
+    ) -> Result<T> {
+        for slot in self.open().filter(|slot| slot.unusable.get().is_none()) {
+            if let Some(index) = slot.borrow(|tx| Ok(tx.find_cursor(handle)))? {
+                return slot.borrow(|tx| body(tx, index));
+            }
+        }
+        Err(self.no_cursor(handle))
     }
 
     /// Runs `body` in the transaction on `store`, if there is one. Of several that is the one that
@@ -171,6 +193,20 @@ impl Slots {
             Code::Handle.because("the transaction has already ended")
         } else {
             Code::Thread.because("this thread did not begin the transaction, so it cannot use it")
+        }
+    }
+
+    #[cold]
+    fn no_cursor(&self, CursorHandle(handle): CursorHandle) -> Error {
+        if handle.is_null() {
+            args::null("cursor")
+        } else if !self.issued.get().same_thread(handle) {
+            Code::Thread.because("this thread did not open the cursor, so it cannot use it")
+        } else if let Some(why) = self.open().find_map(|slot| slot.unusable.get()) {
+            // That transaction could not be asked whether it has the cursor.
+            unusable(why)
+        } else {
+            Code::Handle.because("the cursor was closed, or its transaction has ended")
         }
     }
 }

@@ -1,13 +1,17 @@
-//! The engine's transaction, with what the debug mode and the working copies add to it.
+//! The engine's transaction, with what the debug mode, the working copies and cursors add to it.
 
 use std::borrow::Cow;
+use std::marker::PhantomPinned;
 use std::ops::Range;
 
+use pvmem::table::RawTable;
 use pvmem::{RawRef, Tx, TxOptions};
 
 use crate::debug::Guards;
 use crate::error::{Code, Result};
+use crate::handle::CursorHandle;
 use crate::stores::{Store, StoreGuard};
+use crate::tables::{CursorIndex, Step, Tables};
 use crate::working_copy::Undo;
 
 /// What a `pvmem_tx *` stands for. The fields drop in order: working copies are put back while the
@@ -15,10 +19,14 @@ use crate::working_copy::Undo;
 pub struct Transaction {
     undo: Option<Box<Undo>>,
     guards: Option<Box<Guards>>,
+    tables: Option<Box<Tables>>,
+    /// Its tables are changed only through [`Transaction::tables`].
     pub engine: Tx<'static>,
     store_guard: StoreGuard,
-    /// Covers the address of every byte that [`Transaction::get`] has handed out.
+    /// Covers the address of every byte of a named object or a table that has been handed out.
     borrowed: Range<usize>,
+    /// Cursors point to `engine`, so a `&mut` to this is not the only way to it.
+    _pinned: PhantomPinned,
 }
 
 /// Which bytes of a named object.
@@ -36,7 +44,8 @@ impl Transaction {
         let engine = store.engine.begin(options)?;
         let (guards, borrowed) =
             (store.debug.then(Box::default), Range { start: usize::MAX, end: 0 });
-        Ok(Self { undo: None, guards, engine, store_guard, borrowed })
+        let _pinned = PhantomPinned;
+        Ok(Self { undo: None, guards, tables: None, engine, store_guard, borrowed, _pinned })
     }
 
     pub fn store(&self) -> &Store {
@@ -62,17 +71,66 @@ impl Transaction {
         if let Some(guards) = &mut self.guards {
             return Ok(Some(guards.get(name, bytes)?));
         }
-        let Range { start, end } = bytes.as_ptr_range();
-        self.borrowed = self.borrowed.start.min(start.addr())..self.borrowed.end.max(end.addr());
-        Ok(Some(bytes))
+        Ok(Some(cover(&mut self.borrowed, bytes)))
     }
 
-    /// `data`, copied if it may be a named object's. C can pass an object its own bytes, which
+    /// What it keeps for tables, and the engine's transaction to change them in.
+    #[inline]
+    pub fn tables(&mut self) -> (&mut Tables, &mut Tx<'static>) {
+        (self.tables.get_or_insert_default(), &mut self.engine)
+    }
+
+    /// The value of `key` in the table `name`.
+    #[inline(always)]
+    pub fn table_get(&mut self, name: &[u8], key: &[u8]) -> Result<Option<&[u8]>> {
+        let Some(value) = RawTable::new(name).get(&self.engine, key)? else { return Ok(None) };
+        Ok(Some(match &mut self.guards {
+            None => cover(&mut self.borrowed, value),
+            Some(guards) => guards.get_in_table(name, value)?,
+        }))
+    }
+
+    #[inline]
+    pub fn find_cursor(&self, handle: CursorHandle) -> Option<CursorIndex> {
+        self.tables.as_ref()?.find_cursor(handle)
+    }
+
+    /// Moves a cursor, and gives the key and the value that it arrives at.
+    ///
+    /// # Safety
+    /// `self` has not moved since an earlier call.
+    #[inline]
+    pub unsafe fn move_cursor(
+        &mut self,
+        index: CursorIndex,
+        step: Step<'_>,
+    ) -> Result<[*const [u8]; 2]> {
+        let tables = self.tables.get_or_insert_default();
+        // SAFETY: the caller's promise, and that of `engine`.
+        let (name, (key, value)) = unsafe { tables.move_cursor(&self.engine, index, step)? };
+        let mut lend = |bytes| -> Result<*const [u8]> {
+            Ok(match &mut self.guards {
+                None => cover(&mut self.borrowed, bytes),
+                Some(guards) => guards.get_in_table(name, bytes)?,
+            })
+        };
+        Ok([lend(key)?, lend(value)?])
+    }
+
+    /// `data`, copied if it may be the store's. C can pass an object or a table its own bytes, which
     /// Rust cannot, so the engine does not expect a write to overlap its source.
     #[inline]
     pub fn unalias<'a>(&self, data: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         let may_overlap = self.borrowed.contains(&data.as_ptr().addr());
         Ok(if may_overlap { pvmem::__shared::concat(&[data])?.into() } else { data.into() })
+    }
+
+    /// As [`Transaction::unalias`], for the whole new content of an object or a value.
+    #[inline]
+    pub fn unalias_content<'a>(&self, data: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        /// Larger data goes to a new place, and so never over its source.
+        const PUT_IN_PLACE: usize = 64 << 10;
+        if data.len() <= PUT_IN_PLACE { self.unalias(data) } else { Ok(data.into()) }
     }
 
     #[inline(always)]
@@ -150,4 +208,12 @@ impl Transaction {
     pub fn abort(mut self) -> Result<()> {
         self.guards.take().map_or(Ok(()), |guards| guards.finish(None))
     }
+}
+
+/// Widens `addresses` to cover `bytes`.
+#[inline(always)]
+fn cover<'a>(addresses: &mut Range<usize>, bytes: &'a [u8]) -> &'a [u8] {
+    let Range { start, end } = bytes.as_ptr_range();
+    *addresses = addresses.start.min(start.addr())..addresses.end.max(end.addr());
+    bytes
 }

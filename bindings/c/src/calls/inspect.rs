@@ -30,6 +30,8 @@ struct Stats {
     dropped_at_open: u32,
     was_suspect: u64,
     unsummed_bytes: u64,
+    tables: u64,
+    table_pairs: u64,
 }
 
 // SAFETY: see the definition.
@@ -65,6 +67,8 @@ extern "C" fn pvmem_stat(store: StoreHandle, out: Versioned<Stats>) -> c_int {
                 dropped_at_open: store.engine.dropped_at_open(),
                 was_suspect: store.engine.was_suspect().into(),
                 unsummed_bytes: stat.unsummed_bytes,
+                tables: stat.tables,
+                table_pairs: stat.table_pairs,
             })
         })
     })

@@ -1,6 +1,7 @@
 //! The exported functions, a file for each group. The header documents them.
 
 mod about;
+mod cursor;
 mod energy;
 mod history;
 mod inspect;
@@ -13,6 +14,7 @@ mod region;
 mod root;
 mod store;
 mod stream;
+mod table;
 mod transaction;
 mod unlogged;
 mod unnamed;

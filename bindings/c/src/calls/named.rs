@@ -11,12 +11,9 @@ use crate::transaction::Which;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pvmem_put(tx: TxHandle, name: Text, data: Data, len: usize) -> c_int {
-    /// Larger data goes to a new place, and so never over its source.
-    const PUT_IN_PLACE: usize = 64 << 10;
     with_tx(tx, |tx| {
         // SAFETY: `len` came with `data`.
-        let data = unsafe { data.get(len)? };
-        let data = if len <= PUT_IN_PLACE { tx.unalias(data)? } else { data.into() };
+        let data = tx.unalias_content(unsafe { data.get(len)? })?;
         Ok(tx.engine.put(name.get("name")?, data)?)
     })
 }

@@ -18,6 +18,8 @@ const ALIGN: usize = 16;
 pub enum Object {
     Named(Vec<u8>),
     Unnamed(RawRef),
+    /// A key or a value of this table.
+    InTable(Vec<u8>),
 }
 
 /// What the program may do with the bytes between the guards.
@@ -110,8 +112,9 @@ impl Guarded {
 
         let offset = (self.range.start + at) as i64 - self.start as i64;
         let object = match &self.object {
-            Object::Named(name) => quoted(name),
-            Object::Unnamed(object) => format!("{:#x}", object.to_bits()),
+            Object::Named(name) => format!("object {}", quoted(name)),
+            Object::Unnamed(object) => format!("object {:#x}", object.to_bits()),
+            Object::InTable(name) => format!("a key or value in the table {}", quoted(name)),
         };
         let range = &self.range;
         let fault = match self.rule {
@@ -119,7 +122,7 @@ impl Guarded {
             Rule::ReadOnly => format!("through a read-only pointer to {range:?}"),
             Rule::Dead(event) => format!("through a pointer to {range:?}, after {event}"),
         };
-        Some(format!("stray store at offset {offset} of object {object}: {fault}"))
+        Some(format!("stray store at offset {offset} of {object}: {fault}"))
     }
 }
 

@@ -36,6 +36,12 @@ impl Guards {
         Ok(self.keep(Guarded::named(name, bytes)?))
     }
 
+    /// A copy of a key or a value of the table `name`.
+    pub fn get_in_table(&mut self, name: &[u8], bytes: &[u8]) -> Result<&[u8]> {
+        let object = Object::InTable(name.into());
+        Ok(self.keep(Guarded::new(object, bytes.len(), 0, bytes, Rule::ReadOnly)?))
+    }
+
     pub fn load(&mut self, tx: &mut Tx, object: RawRef, range: Range<usize>) -> Result<&[u8]> {
         self.flush(tx, object, &range)?;
         let (size, offset) = (tx.size_of(object)?, range.start);

@@ -55,6 +55,19 @@ TEST(a_store_through_load_get_or_pin_is_reported_and_harms_nothing) {
     CHECK(word_at(object, 16) == 0 && holds_text("photo", "12345"));
 }
 
+TEST(a_store_to_a_key_or_a_value_is_reported_and_harms_nothing) {
+    pvmem_cursor *cursor;
+    pvmem_pair pair;
+    pvmem_tx *tx = begin();
+    OK(pvmem_table_put(tx, "t", "key", 3, "value", 5));
+    OK(pvmem_table_get(tx, "t", "key", 3, &pair.value, &pair.value_len));
+    ((char *)pair.value)[4] = 0;
+    OK(pvmem_cursor_open(tx, "t", &cursor));
+    CHECK(pvmem_cursor_first(cursor, &pair) == 0 && !memcmp(pair.value, "value", 5));
+    ((char *)pair.key)[0] = 0;
+    FAILS(pvmem_commit(tx), PVMEM_ESTRAY, "offset 4 of a key or value in the table \"t\"");
+}
+
 TEST(a_store_after_an_overlapping_edit_or_a_free_is_reported) {
     pvmem_ref object = new_object(64);
     for (int freeing = 0; freeing < 2; freeing++) {

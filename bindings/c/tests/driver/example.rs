@@ -1,6 +1,7 @@
-//! The photo store, and the program in the manual.
+//! The photo store, and the programs in the manual.
 
 use std::fs;
+use std::path::PathBuf;
 
 use crate::support::{BUILD, Medium, command, compile, run, stdout, text, workspace};
 
@@ -36,13 +37,25 @@ fn the_photo_store_keeps_photos_between_runs_and_adds_all_or_none() {
     }
 }
 
+/// Builds the program in the manual's block of C with this `number`, from 1.
+fn from_manual(number: usize, name: &str) -> PathBuf {
+    let manual = fs::read_to_string(workspace().join("docs/c.md")).unwrap();
+    let source = BUILD.join(format!("{name}.c"));
+    fs::write(&source, manual.split("```c\n").nth(number).unwrap().split("```").next().unwrap())
+        .unwrap();
+    compile("cc", &["-std=c99"], &[source], name)
+}
+
+#[test]
+fn the_manuals_price_list_shows_its_fruit_in_order() {
+    let dir = tempfile::tempdir().unwrap();
+    let list = stdout(command(from_manual(2, "prices")).current_dir(&dir));
+    assert_eq!(list, "fruit/apple costs 55\nfruit/pear costs 80\n");
+}
+
 #[test]
 fn the_manuals_counter_counts_its_runs() {
-    let manual = fs::read_to_string(workspace().join("docs/c.md")).unwrap();
-    let source = BUILD.join("counter.c");
-    fs::write(&source, manual.split("```c\n").nth(1).unwrap().split("```").next().unwrap())
-        .unwrap();
-    let program = compile("cc", &["-std=c99"], &[source], "counter");
+    let program = from_manual(1, "counter");
     let dir = tempfile::tempdir().unwrap();
     let count = || stdout(command(&program).current_dir(&dir));
     assert_eq!([count(), count()], ["run 1\n", "run 2\n"]);

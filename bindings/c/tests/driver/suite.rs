@@ -3,10 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use pvmem::Table;
+
 use crate::support::{BUILD, HEADER, Medium, PACKAGE, compile, run, stdout, text};
 
-const SUITE: &[&str] =
-    &["harness", "store", "named", "unnamed", "misuse", "threads", "nv", "care", "energy"];
+const SUITE: &[&str] = &[
+    "harness", "store", "named", "unnamed", "misuse", "threads", "nv", "care", "energy", "tables",
+    "cursors",
+];
 // Older runtimes cannot place their shadow beside a position-independent program on every kernel.
 const ASAN: &[&str] = &["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie"];
 
@@ -75,10 +79,33 @@ fn the_debug_mode_prints_each_stray_store_once() {
         let output = run(medium.command(&program).arg(dir.path()).env("PVMEM_DEBUG", "1"));
         let reports = text(&output.stderr);
         assert!(reports.lines().all(|line| line.starts_with("pvmem: stray store at")), "{reports}");
-        // Each test runs twice, and together they make 14 stray stores. One more comes at exit.
-        assert_eq!(reports.lines().count(), 2 * 14 + 1, "{reports}");
+        // Each test runs twice, and together they make 16 stray stores. One more comes at exit.
+        assert_eq!(reports.lines().count(), 2 * 16 + 1, "{reports}");
         let at_exit = reports.lines().last().unwrap();
         assert!(at_exit.contains("at offset 11 of object 0x"), "{at_exit}");
+    }
+}
+
+#[test]
+fn rust_and_c_read_each_others_tables() {
+    const SCORES: Table<(u16, &str), u64> = Table::new("scores");
+    const COPY: Table<[u8], [u8]> = Table::new("copy");
+    let source = Path::new(PACKAGE).join("tests/c/with_rust.c");
+    let program = compile("cc", &["-std=c99"], &[source], "with-rust");
+    for medium in Medium::BOTH {
+        let dir = medium.directory();
+        let path = dir.path().join("scores.pvm");
+        let options = || pvmem::Options::new().force_pmem(matches!(medium, Medium::Direct));
+        let store = options().open(&path).unwrap();
+        store.write(|tx| SCORES.insert(tx, (258, "ann"), 41)).unwrap();
+        store.close().unwrap();
+        run(medium.command(&program).arg(&path));
+        let compare = |tx: &pvmem::ReadTx<'_>| {
+            assert_eq!(SCORES.get(tx, (258, "ann"))?, Some(42));
+            assert_eq!(COPY.get(tx, b"\x01\x02ann")?, Some(&41u64.to_le_bytes()[..]));
+            Ok(())
+        };
+        options().open(&path).unwrap().read(compare).unwrap();
     }
 }
 

@@ -67,6 +67,18 @@ impl<'a> RawTable<'a> {
         }
     }
 
+    /// The table `name`, with the types that this handle expects. It serves the C library.
+    #[doc(hidden)]
+    pub const fn with_name(self, name: &'a [u8]) -> Self {
+        Self { name, ..self }
+    }
+
+    /// The bound above all keys that start with `prefix`. It serves the C library.
+    #[doc(hidden)]
+    pub fn prefix_end(prefix: &[u8]) -> Bound<Vec<u8>> {
+        prefix_end(prefix)
+    }
+
     /// Its name.
     pub const fn name(&self) -> &'a [u8] {
         self.name

@@ -47,7 +47,7 @@ fn the_c_binding_keeps_to_its_layers() {
             &["error", "exit_hook", "handle", "mutex"],
             &["args", "flags", "last_error"],
             &["boundary", "working_copy"],
-            &["debug", "stores"],
+            &["debug", "stores", "tables"],
             &["pins", "transaction"],
             &["slots"],
             &["thread"],

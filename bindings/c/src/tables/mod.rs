@@ -1,0 +1,144 @@
+//! What one transaction keeps for tables: the types that it has named, its cursors, and the strings
+//! that it has handed out.
+
+mod cursor;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CString, c_char};
+
+use pvmem::table::RawTable;
+use pvmem::{ErrorKind, ReadTx, Table, Tx};
+
+use crate::error::{Code, Error, Result, c_string};
+use crate::handle::CursorHandle;
+use cursor::{Cursor, Pair};
+pub use cursor::{Keys, Step};
+
+#[derive(Default)]
+pub struct Tables {
+    /// By the name of their table.
+    types: BTreeMap<Vec<u8>, Types>,
+    /// In the order of their handles.
+    cursors: Vec<(CursorHandle, Box<Cursor>)>,
+    /// How many calls may have changed a table.
+    changes: u64,
+    strings: BTreeSet<CString>,
+}
+
+struct Types {
+    /// It has the hash of `_names`, and borrows them.
+    table: RawTable<'static>,
+    _names: [String; 2],
+}
+
+/// Where a cursor is among those of its transaction, until one is opened or closed.
+#[derive(Clone, Copy)]
+pub struct CursorIndex(usize);
+
+impl Tables {
+    /// Makes later changes to the table `name` expect these types. Fails if it has others.
+    pub fn use_types(&mut self, tx: &ReadTx<'_>, name: &[u8], names: [String; 2]) -> Result<()> {
+        // SAFETY: a string's bytes stay where they are when it moves, and `table` is only used
+        // through a borrow of the struct that owns them.
+        let [key, value] = names.each_ref().map(|name| unsafe { &*std::ptr::from_ref(&**name) });
+        let table = RawTable::with_types(&[], key, value);
+        table.with_name(name).exists(tx).map_err(advise)?;
+        self.types.insert(name.into(), Types { table, _names: names });
+        Ok(())
+    }
+
+    /// Changes the table `name`, which holds bytes unless other types have been named.
+    #[inline]
+    pub fn change<T>(
+        &mut self,
+        name: &[u8],
+        change: impl FnOnce(RawTable<'_>) -> pvmem::Result<T>,
+    ) -> Result<T> {
+        self.changes += 1;
+        change(for_change(&self.types, name)).map_err(advise)
+    }
+
+    /// The table's types and cursors follow it.
+    pub fn rename(&mut self, tx: &mut Tx<'_>, from: &[u8], to: &[u8]) -> Result<()> {
+        self.change(from, |table| table.rename(tx, to))?;
+        match self.types.remove(from) {
+            Some(types) => self.types.insert(to.into(), types),
+            None => self.types.remove(to),
+        };
+        for (_, cursor) in self.cursors.iter_mut().filter(|(_, cursor)| cursor.table == from) {
+            cursor.table = to.into();
+        }
+        Ok(())
+    }
+
+    /// `text` as a C string that lasts as long as this does.
+    pub fn keep(&mut self, text: &[u8]) -> *const c_char {
+        let text = c_string(text);
+        self.strings.insert(text.clone());
+        self.strings.get(&text).expect("it was just inserted").as_ptr()
+    }
+
+    pub fn open_cursor(&mut self, handle: CursorHandle, name: &[u8], keys: Keys) {
+        let index = self.cursors.partition_point(|(other, _)| *other < handle);
+        self.cursors.insert(index, (handle, Box::new(Cursor::new(name, keys))));
+    }
+
+    #[inline]
+    pub fn find_cursor(&self, handle: CursorHandle) -> Option<CursorIndex> {
+        self.cursors.binary_search_by_key(&handle, |(handle, _)| *handle).ok().map(CursorIndex)
+    }
+
+    pub fn close_cursor(&mut self, index: CursorIndex) {
+        self.cursors.remove(index.0);
+    }
+
+    /// Moves a cursor, and gives the name of its table and the pair that it arrives at.
+    ///
+    /// # Safety
+    /// `tx` is the same in every call and has not moved, and only `self` changes its tables.
+    #[inline]
+    pub unsafe fn move_cursor<'t>(
+        &mut self,
+        tx: &'t ReadTx<'_>,
+        index: CursorIndex,
+        step: Step<'_>,
+    ) -> Result<(&[u8], Pair<'t>)> {
+        let cursor = &mut self.cursors[index.0].1;
+        // SAFETY: the caller's promise, and every change is counted.
+        match unsafe { cursor.go(tx, self.changes, step) }? {
+            Some(pair) => Ok((&cursor.table, pair)),
+            None => Err(Code::NotFound.because("the cursor has no such pair to move to")),
+        }
+    }
+
+    /// As [`Tables::change`], for the table and the key of a cursor.
+    pub fn change_at<T>(
+        &mut self,
+        index: CursorIndex,
+        change: impl FnOnce(RawTable<'_>, &[u8]) -> pvmem::Result<T>,
+    ) -> Result<T> {
+        let cursor = &self.cursors[index.0].1;
+        let key = cursor
+            .pair_key()
+            .ok_or_else(|| Code::Invalid.because("the cursor has not moved to a pair"))?;
+        self.changes += 1;
+        change(for_change(&self.types, &cursor.table), key).map_err(advise)
+    }
+}
+
+#[inline]
+fn for_change<'a>(types: &'a BTreeMap<Vec<u8>, Types>, name: &'a [u8]) -> RawTable<'a> {
+    static BYTES: Table<[u8], [u8]> = Table::new("");
+    types.get(name).map_or(BYTES.raw(), |types| types.table).with_name(name)
+}
+
+/// The engine's advice on types is for Rust.
+#[cold]
+fn advise(error: pvmem::Error) -> Error {
+    match error.kind() {
+        ErrorKind::WrongType => {
+            Code::Type.because(format!("{error}; pass its own types to pvmem_table_use_types()"))
+        }
+        _ => error.into(),
+    }
+}
