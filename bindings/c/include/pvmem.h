@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
 
 /*
- * pVM: a crash-safe store of tables and objects. For C99 and C++. See also pvmem(3).
+ * pVM: a crash-safe store of tables and objects. For C99 and C++. See also pvmem(3), and pvmem.hpp
+ * for C++17.
  *
  * Results.   A call that returns int returns 0 or a negative PVMEM_E* code, and pvmem_errmsg() then
  *            gives the cause. A call that fails changes nothing, and its transaction can go on,
  *            unless the code says otherwise.
  * Conflicts. Any call in a transaction that writes may return PVMEM_ECONFLICT. Abort it and run it
- *            again: a thread that keeps losing waits its turn instead, so it cannot starve.
+ *            again, as pvmem_run() does: a thread that keeps losing waits its turn instead, so it
+ *            cannot starve.
  * Pointers.  A pointer into the store dies with its transaction, or at a later overlapping edit,
  *            put or free. Store only through those from pvmem_alloc() and pvmem_edit(). Run with
  *            PVMEM_DEBUG=1 in the environment to have any other store reported.
@@ -28,6 +30,8 @@
 
 #ifdef __cplusplus
 extern "C" {
+#else
+#include <setjmp.h>
 #endif
 
 /* Handles are checked on every call, and are not addresses. */
@@ -319,6 +323,16 @@ int pvmem_commit(pvmem_tx *);
 
 /* Undoes and ends a transaction. NULL is ignored; any other bad handle sets pvmem_errmsg(). */
 void pvmem_abort(pvmem_tx *);
+
+/*
+ * The parts of pvmem_run() below, for wrappers in other languages. The first begins a transaction
+ * and remembers a pointer. The second gives that back and aborts the thread's later transactions,
+ * or gives NULL if a jump there would leave a callback. The third commits if result is 0 and
+ * otherwise aborts, and returns 1 if the transaction lost a conflict and should run again.
+ */
+int pvmem_run_begin(pvmem *, unsigned flags, void *escape_or_null, pvmem_tx **out);
+void *pvmem_run_escape(pvmem_tx *);
+int pvmem_run_end(pvmem_tx *, int result);
 
 /*
  * ---- Tables: keys and their values, in the order of the keys' bytes ----
@@ -723,6 +737,117 @@ int nvmunlink(const char *path, uint64_t vmaid);
 
 #ifdef __cplusplus
 }
+#else
+
+/*
+ * ---- Functions as transactions, and typed helpers ----
+ *
+ *     static int deposit(pvmem_tx *tx, void *account) {
+ *         PVMEM_EDIT(tx, struct account, *(pvmem_ref *)account)->balance += 10;
+ *         return 0;
+ *     }
+ *     rc = pvmem_run(store, 0, deposit, &account);
+ *
+ * A helper that fails leaves the function at once, by longjmp(), as if it had returned the code. So
+ * hold no lock or memory of your own across one, and use none in a callback. In a transaction from
+ * pvmem_begin(), a helper that fails gives NULL or 0 instead, and pvmem_errcode() has the code.
+ * A jump would skip destructors, so C++ has pvmem.hpp in place of all this.
+ */
+
+/* Returns 0 to commit. Any other number aborts. It must not end the transaction itself. */
+typedef int pvmem_run_fn(pvmem_tx *, void *context);
+
+struct pvmem_escape_ {
+    jmp_buf to;
+    volatile int result;
+};
+
+static inline int pvmem_attempt_(struct pvmem_escape_ *escape, pvmem_run_fn *body, pvmem_tx *tx,
+                                 void *context) {
+    if (setjmp(escape->to) != 0)
+        return escape->result;
+    return body(tx, context);
+}
+
+/*
+ * Runs body as one transaction with the flags of pvmem_begin(), and again for as long as that loses
+ * a conflict. Returns what body did, or else the result of the commit.
+ */
+static inline int pvmem_run(pvmem *store, unsigned flags, pvmem_run_fn *body, void *context) {
+    struct pvmem_escape_ escape;
+    pvmem_tx *tx;
+    int result, ended;
+    do {
+        if ((result = pvmem_run_begin(store, flags, &escape, &tx)) != 0)
+            return result;
+        result = pvmem_attempt_(&escape, body, tx, context);
+    } while ((ended = pvmem_run_end(tx, result)) > 0);
+    return result != 0 ? result : ended;
+}
+
+/* Makes any call a helper: pvmem_try(tx, pvmem_free(tx, node)). If it returns, it gives result. */
+static inline int pvmem_try(pvmem_tx *tx, int result) {
+    struct pvmem_escape_ *escape;
+    if (result != 0 && (escape = pvmem_run_escape(tx)) != NULL) {
+        escape->result = result;
+        longjmp(escape->to, 1);
+    }
+    return result;
+}
+
+static inline void *pvmem_new_(pvmem_tx *tx, size_t len, pvmem_ref *out) {
+    void *data;
+    return pvmem_try(tx, pvmem_alloc(tx, len, out, &data)) == 0 ? data : NULL;
+}
+
+static inline const void *pvmem_load_(pvmem_tx *tx, pvmem_ref object, size_t off, size_t len) {
+    const void *data;
+    return pvmem_try(tx, pvmem_load(tx, object, off, len, &data)) == 0 ? data : NULL;
+}
+
+static inline void *pvmem_edit_(pvmem_tx *tx, pvmem_ref object, size_t off, size_t len) {
+    void *data;
+    return pvmem_try(tx, pvmem_edit(tx, object, off, len, &data)) == 0 ? data : NULL;
+}
+
+static inline int pvmem_set_(pvmem_tx *tx, pvmem_ref object, size_t off, size_t len,
+                             const void *data) {
+    return pvmem_try(tx, pvmem_overwrite(tx, object, off, data, len));
+}
+
+static inline pvmem_ref pvmem_root_(pvmem_tx *tx, const char *name, uint64_t type, size_t len) {
+    pvmem_ref root = 0;
+    int result = pvmem_get_root(tx, name, type, &root);
+    if (result == PVMEM_ENOTFOUND) {
+        if ((result = pvmem_alloc(tx, len, &root, NULL)) == PVMEM_EREADONLY)
+            result = pvmem_get_root(tx, name, type, &root);
+        else if (result == 0 && (result = pvmem_set_root(tx, name, type, root)) != 0)
+            pvmem_free(tx, root);
+    }
+    return pvmem_try(tx, result) == 0 ? root : 0;
+}
+
+#define PVMEM_TYPE_(T, field)         __typeof__(((T *)0)->field)
+#define PVMEM_RANGE_(T, field)        offsetof(T, field), sizeof(((T *)0)->field)
+
+/* The reference to a root that holds a T. It is made, zeroed, unless the transaction only reads. */
+#define PVMEM_ROOT(tx, T, name, type) pvmem_root_(tx, name, type, sizeof(T))
+
+/* Allocates a zeroed T, stores its reference through out, and points to it for writing. */
+#define PVMEM_NEW(tx, T, out)         ((T *)pvmem_new_(tx, sizeof(T), out))
+
+/* These point to a T, or to one field of it, for reading or for writing. */
+#define PVMEM_LOAD(tx, T, ref)        ((const T *)pvmem_load_(tx, ref, 0, sizeof(T)))
+#define PVMEM_EDIT(tx, T, ref)        ((T *)pvmem_edit_(tx, ref, 0, sizeof(T)))
+#define PVMEM_LOAD_FIELD(tx, T, ref, field)                                                        \
+    ((PVMEM_TYPE_(const T, field) *)pvmem_load_(tx, ref, PVMEM_RANGE_(T, field)))
+#define PVMEM_EDIT_FIELD(tx, T, ref, field)                                                        \
+    ((PVMEM_TYPE_(T, field) *)pvmem_edit_(tx, ref, PVMEM_RANGE_(T, field)))
+
+/* Works out a value, which may use the same object, and then stores it in one field. Gives 0. */
+#define PVMEM_SET(tx, T, ref, field, value)                                                        \
+    pvmem_set_(tx, ref, PVMEM_RANGE_(T, field), (PVMEM_TYPE_(T, field)[1]){value})
+
 #endif
 
 #endif /* PVMEM_H */

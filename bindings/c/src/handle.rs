@@ -31,6 +31,11 @@ impl TxHandle {
         Self(self.0 & Self::THREAD | self.0.wrapping_add(16) & !Self::THREAD)
     }
 
+    /// How far the count has gone since `earlier`, even if it has wrapped.
+    pub fn since(self, earlier: Self) -> u64 {
+        self.0.wrapping_sub(earlier.0) & !Self::THREAD
+    }
+
     pub fn same_thread(self, other: Self) -> bool {
         (self.0 ^ other.0) & Self::THREAD == 0
     }

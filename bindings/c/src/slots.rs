@@ -1,6 +1,7 @@
 //! One thread's open transactions and calls in progress.
 
 use std::cell::{Cell, UnsafeCell};
+use std::ffi::c_void;
 use std::sync::OnceLock;
 
 use pvmem::TxOptions;
@@ -31,7 +32,18 @@ struct Slot {
     /// Why the transaction cannot be used now: it is borrowed, poisoned by a panic, or inherited.
     unusable: Cell<Option<Code>>,
     transaction: UnsafeCell<Option<Transaction>>,
+    /// It is left over from an earlier transaction unless it has this one's handle.
+    escape: Cell<Option<Escape>>,
     next: OnceLock<Box<Slot>>,
+}
+
+/// Where `pvmem_try` jumps to, to leave the function that `pvmem_run` runs.
+#[derive(Clone, Copy)]
+struct Escape {
+    tx: TxHandle,
+    to: *mut c_void,
+    /// How many calls were in progress there. A jump must not leave any later one.
+    calls: usize,
 }
 
 impl Slots {
@@ -129,6 +141,33 @@ impl Slots {
 
     pub fn abort(&self, handle: TxHandle) -> Result<()> {
         self.find(handle)?.abort()
+    }
+
+    #[inline(always)]
+    pub fn set_escape(&self, tx: TxHandle, to: *mut c_void) -> Result<()> {
+        self.find(tx)?.escape.set(Some(Escape { tx, to, calls: self.calls_in_progress() }));
+        Ok(())
+    }
+
+    /// Gives the escape of `tx`, and aborts the later transactions, whose owners a jump skips.
+    pub fn escape(&self, tx: TxHandle) -> Option<*mut c_void> {
+        let escape = self.find(tx).ok()?.escape.get();
+        let escape = escape.filter(|it| it.tx == tx && it.calls == self.calls_in_progress())?;
+        let age = |handle| self.issued.get().since(handle);
+        for later in self.open().filter(|slot| age(slot.handle.get()) < age(tx)) {
+            // The failure that is being reported matters more.
+            let _ = later.abort();
+        }
+        Some(escape.to)
+    }
+
+    #[inline(always)]
+    fn calls_in_progress(&self) -> usize {
+        let is_in_call = |slot: &&Slot| match slot.handle.get().is_null() {
+            true => !slot.hazard.is_clear(),
+            false => slot.unusable.get() == Some(Code::Busy),
+        };
+        self.iter().filter(is_in_call).count()
     }
 
     /// The handles of the open transactions.

@@ -205,6 +205,12 @@ impl Transaction {
         Ok(())
     }
 
+    /// Whether it has lost a conflict, after which every call fails with that.
+    pub fn has_conflict(&self) -> bool {
+        let probe = self.engine.size_of(RawRef::from_bits(0));
+        probe.is_err_and(|error| error.kind() == pvmem::ErrorKind::Conflict)
+    }
+
     pub fn abort(mut self) -> Result<()> {
         self.guards.take().map_or(Ok(()), |guards| guards.finish(None))
     }

@@ -12,7 +12,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Installs everything that a C program builds against.
 pub fn library(install: &Install<'_>) -> Result<()> {
     install.cargo("build").args(["--package", "pvmem-c"]).run()?;
-    install.copy("bindings/c/include/pvmem.h", "include/pvmem.h", 0o644)?;
+    for header in ["include/pvmem.h", "include/pvmem.hpp"] {
+        install.copy(format!("bindings/c/{header}"), header, 0o644)?;
+    }
     let calls = shared(install, &install.built.join("libpvmem.so"), "libpvmem")?;
     archive(install, &calls)?;
     descriptions(install)?;

@@ -1,12 +1,12 @@
 //! Beginning and ending transactions.
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::{c_int, c_uint, c_void};
 
 use pvmem::TxOptions;
 
 use crate::args::Out;
 use crate::boundary::fast_boundary;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::flags::{EXCLUSIVE, Flags, READ_ONLY};
 use crate::handle::{StoreHandle, TxHandle};
 use crate::lookup::slots;
@@ -38,4 +38,44 @@ extern "C" fn pvmem_abort(tx: TxHandle) {
     if !tx.is_null() {
         fast_boundary(|| slots().abort(tx));
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_run_begin(
+    store: StoreHandle,
+    flags: c_uint,
+    escape: *mut c_void,
+    out: Out<TxHandle>,
+) -> c_int {
+    fast_boundary(|| {
+        let (out, slots) = (out.get("out")?, slots());
+        let tx = slots.begin(store, if flags == 0 { TxOptions::new() } else { options(flags)? })?;
+        out.set(tx);
+        slots.set_escape(tx, escape)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_run_escape(tx: TxHandle) -> *mut c_void {
+    let mut to = None;
+    fast_boundary(|| {
+        to = slots().escape(tx);
+        Ok(())
+    });
+    to.unwrap_or_default()
+}
+
+/// Only the transaction's own conflict is a reason to run again. Another's would never go away.
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_run_end(tx: TxHandle, result: c_int) -> c_int {
+    if result == 0 {
+        let code = pvmem_commit(tx);
+        return if code == Code::Conflict as c_int { 1 } else { code };
+    }
+    let mut has_conflict = false;
+    let code = fast_boundary(|| {
+        has_conflict = slots().run(tx, |tx| Ok(tx.has_conflict())).unwrap_or(false);
+        slots().abort(tx)
+    });
+    if code == 0 { has_conflict.into() } else { code }
 }

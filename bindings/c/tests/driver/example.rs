@@ -54,6 +54,19 @@ fn the_manuals_price_list_shows_its_fruit_in_order() {
 }
 
 #[test]
+fn the_manuals_cpp_shop_counts_its_sales() {
+    let manual = fs::read_to_string(workspace().join("docs/cpp.md")).unwrap();
+    let source = BUILD.join("shop.cc");
+    fs::write(&source, manual.split("```cpp\n").nth(1).unwrap().split("```").next().unwrap())
+        .unwrap();
+    let program = compile("c++", &["-std=c++17"], &[source], "shop");
+    let dir = tempfile::tempdir().unwrap();
+    run(command(&program).current_dir(&dir));
+    let second = stdout(command(&program).current_dir(&dir));
+    assert_eq!(second, "sale 2\napple costs 55\npear costs 80\n");
+}
+
+#[test]
 fn the_manuals_counter_counts_its_runs() {
     let program = from_manual(1, "counter");
     let dir = tempfile::tempdir().unwrap();
@@ -70,10 +83,12 @@ fn the_list_in_the_guide_for_libpmemobj_links_its_nodes() {
             pvmem *store;
             pvmem_tx *tx;
             pvmem_ref list;
+            uint64_t one = 1, two = 2;
             const void *data;
-            if (pvmem_open("list.pvm", NULL, &store) || pvmem_begin(store, 0, &tx) ||
-                pvmem_alloc(tx, sizeof(struct list), &list, NULL) || push(tx, list, 1) ||
-                push(tx, list, 2) || pvmem_load(tx, list, 0, sizeof(struct list), &data))
+            if (pvmem_open("list.pvm", NULL, &store) || pvmem_run(store, 0, push, &one) ||
+                pvmem_run(store, 0, push, &two) || pvmem_begin(store, 0, &tx) ||
+                pvmem_get_root(tx, "list", LIST_V1, &list) ||
+                pvmem_load(tx, list, 0, sizeof(struct list), &data))
                 return 1;
             while (!pvmem_load(tx, *(const pvmem_ref *)data, 0, sizeof(struct node), &data))
                 printf("%d ", (int)((const struct node *)data)->value);

@@ -9,7 +9,7 @@ use crate::support::{BUILD, HEADER, Medium, PACKAGE, compile, run, stdout, text}
 
 const SUITE: &[&str] = &[
     "harness", "store", "named", "unnamed", "misuse", "threads", "nv", "care", "energy", "tables",
-    "cursors",
+    "cursors", "typed",
 ];
 // Older runtimes cannot place their shadow beside a position-independent program on every kernel.
 const ASAN: &[&str] = &["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie"];
@@ -106,6 +106,31 @@ fn rust_and_c_read_each_others_tables() {
             Ok(())
         };
         options().open(&path).unwrap().read(compare).unwrap();
+    }
+}
+
+#[test]
+fn the_cpp_header_passes_its_tests_and_shares_tables_with_rust() {
+    const OURS: Table<str, i64> = Table::new("from rust");
+    const THEIRS: Table<i64, [u8]> = Table::new("from c++");
+    let source = Path::new(PACKAGE).join("tests/c/wrapper.cpp");
+    let program = compile("c++", &[&["-std=c++17", "-pthread"], ASAN].concat(), &[source], "cpp");
+    for medium in Medium::BOTH {
+        let dir = medium.directory();
+        let path = dir.path().join("shared.pvm");
+        let open =
+            || pvmem::Options::new().force_pmem(matches!(medium, Medium::Direct)).open(&path);
+        let pairs = [("apple", 1), ("pear", 300), ("plum", -2)];
+        let fill =
+            |tx: &mut pvmem::Tx<'_>| pairs.iter().try_for_each(|p| OURS.insert(tx, p.0, p.1));
+        open().unwrap().write(fill).unwrap();
+        run(medium.command(&program).arg(&path));
+        let compare = |tx: &pvmem::ReadTx<'_>| {
+            let found = THEIRS.iter(tx)?.collect::<Result<Vec<_>, _>>()?;
+            assert_eq!(found, [(-2, &b"plum"[..]), (300, b"pear")]);
+            Ok(())
+        };
+        open().unwrap().read(compare).unwrap();
     }
 }
 

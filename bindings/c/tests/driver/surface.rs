@@ -7,7 +7,7 @@ use crate::support::{HEADER, PREFIX, command, run, stdout, text};
 
 fn declared() -> BTreeSet<String> {
     let lines = HEADER.lines().filter(|line| line.starts_with(|c: char| c.is_ascii_lowercase()));
-    let lines = lines.filter(|line| !line.starts_with("typedef"));
+    let lines = lines.filter(|line| !line.starts_with("typedef") && !line.starts_with("static"));
     let calls = lines.filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next());
     let calls: BTreeSet<_> = calls.map(str::to_owned).collect();
     assert!(calls.contains("pvmem_errmsg") && calls.contains("nvmalloc"));
@@ -47,7 +47,8 @@ fn the_man_page_has_every_function_and_constant() {
     }
     let constants =
         HEADER.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
-    for (constant, _) in constants {
-        assert!(words.contains(constant), "{constant}");
+    let names = constants.filter_map(|(constant, _)| constant.split('(').next());
+    for name in names.filter(|name| !name.ends_with('_')) {
+        assert!(words.contains(name), "{name}");
     }
 }
