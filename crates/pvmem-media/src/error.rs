@@ -71,6 +71,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// The system's reason, if it gave one.
+    pub fn into_source(self) -> Option<io::Error> {
+        match self {
+            Self::Pool(source) | Self::Full { source, .. } | Self::Io { source, .. } => {
+                Some(source)
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn io(action: &'static str, source: impl Into<io::Error>) -> Self {
         Self::Io { action, source: source.into() }
     }

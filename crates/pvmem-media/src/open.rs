@@ -26,6 +26,8 @@ pub enum Access {
     /// The file is created if it is absent.
     #[default]
     Create,
+    /// A new file in memory, which ends with the handle. The path only names it in messages.
+    Memory,
 }
 
 /// How to open a medium.
@@ -69,10 +71,10 @@ pub(crate) struct Opened {
 pub(crate) fn open(path: &Path, config: &Config, rank: &Rank) -> Result<Opened> {
     let in_pool = AppPath::split(path).is_some();
     loop {
-        let (file, created) = if in_pool {
-            open_region(path, config.access)
-        } else {
-            open_file(path, config.access)
+        let (file, created) = match config.access {
+            Access::Memory => open_memory().map(|file| (file, false)),
+            access if in_pool => open_region(path, access),
+            access => open_file(path, access),
         }?;
         let identified = above_standard_streams(file).and_then(|f| Ok((identify(&f, config)?, f)));
         let ((kind, device), file) = identified.inspect_err(|_| {
@@ -86,7 +88,8 @@ pub(crate) fn open(path: &Path, config: &Config, rank: &Rank) -> Result<Opened> 
         }
         let metadata = file.metadata().map_err(|e| Error::io("read its size", e))?;
         let had_name = metadata.nlink() > 0;
-        if !had_name && !path.metadata().is_ok_and(|now| now.ino() == metadata.ino()) {
+        let is_at_path = || path.metadata().is_ok_and(|now| now.ino() == metadata.ino());
+        if !had_name && config.access != Access::Memory && !is_at_path() {
             // The file was removed while this call waited for its lock.
             continue;
         }
@@ -126,6 +129,14 @@ fn above_standard_streams(file: File) -> Result<File> {
 /// Removes a store that failed before it was of any use. That failure is the one to report.
 pub(crate) fn remove(path: &Path, in_pool: bool) {
     let _ = if in_pool { nvmunlink(path, STORE_VMAID) } else { std::fs::remove_file(path) };
+}
+
+/// Its permissions are those of any new store, since a backup inherits them.
+fn open_memory() -> Result<File> {
+    use rustix::fs::{MemfdFlags, Mode, fchmod, memfd_create};
+    let file = memfd_create("pvmem", MemfdFlags::CLOEXEC)
+        .and_then(|file| fchmod(&file, Mode::RUSR | Mode::WUSR).map(|()| file));
+    file.map(File::from).map_err(|e| Error::no_memory("create its file", e))
 }
 
 fn open_region(path: &Path, access: Access) -> Result<(File, bool)> {

@@ -1,7 +1,9 @@
 //! The one error type: a kind for programs, and a cause and a way out for people.
 
-use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
 
 /// The result of a call on a store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -54,7 +56,8 @@ pub enum ErrorKind {
     Failed,
 }
 
-/// A failure, with its cause and often a way out.
+/// A failure, with its cause and often a way out. If a system call failed, its
+/// [`source`](std::error::Error::source) is the [`io::Error`].
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -63,6 +66,8 @@ struct Details {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
+    /// Nothing changes it, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<io::Error>>>,
     /// The message continues a sentence whose subject, the store, is not filled in yet.
     needs_subject: bool,
 }
@@ -71,7 +76,19 @@ impl Error {
     /// An error of the caller's own, which aborts a transaction like any other.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), help: None, needs_subject: false }))
+        let message = message.into();
+        Self(Box::new(Details { kind, message, help: None, source: None, needs_subject: false }))
+    }
+
+    /// The failure of a system call, which was to do `what`.
+    #[cold]
+    pub(crate) fn cannot(what: impl fmt::Display, source: io::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {what}: {source}")).caused_by(Some(source))
+    }
+
+    fn caused_by(mut self, source: Option<io::Error>) -> Self {
+        self.0.source = source.map(|source| Arc::new(AssertUnwindSafe(source)));
+        self
     }
 
     /// Adds the way out.
@@ -153,11 +170,15 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0.source.as_deref()?.0)
+    }
+}
 
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::new(ErrorKind::Io, error.to_string())
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::new(ErrorKind::Io, error.to_string()).caused_by(Some(error))
     }
 }
 
@@ -206,7 +227,7 @@ impl From<pvmem_media::Error> for Error {
         };
         let mut converted = Self::of_store(kind, error.to_string());
         converted.0.help = help.map(str::to_owned);
-        converted
+        converted.caused_by(error.into_source())
     }
 }
 

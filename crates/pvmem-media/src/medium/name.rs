@@ -21,7 +21,7 @@ pub fn sync_name(file: &File, path: &Path) -> io::Result<()> {
 impl Medium {
     /// Makes the file's name durable.
     pub fn sync_name(&self, site: Site) -> Result<()> {
-        if self.is_device() || self.in_pool {
+        if self.is_device() || self.in_pool || !self.had_name {
             return Ok(());
         }
         self.call(Op::SyncName(site), || sync_name(&self.file, &self.path))?

@@ -11,7 +11,7 @@ pub(super) fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     let listed = dir.read_dir().and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = match listed {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        listed => listed.map_err(|error| unreadable(dir, &error))?,
+        listed => listed.map_err(|error| unreadable(dir, error))?,
     };
     paths.sort();
     Ok(paths)
@@ -19,7 +19,7 @@ pub(super) fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
 
 pub(super) fn read<T: FromStr>(device: &Path, attribute: &str) -> Result<T> {
     let path = device.join(attribute);
-    let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, &error))?;
+    let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?;
     let text = text.trim();
     text.parse().map_err(|_| {
         Error::new(ErrorKind::Io, format!("{} holds {text:?}, not a number", path.display()))
@@ -31,9 +31,10 @@ pub(super) fn is(device: &Path, attribute: &str, value: &str) -> bool {
     read::<String>(device, attribute).is_ok_and(|text| text == value)
 }
 
-fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    let error = Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()));
-    match cause.kind() {
+fn unreadable(path: &Path, cause: io::Error) -> Error {
+    let kind = cause.kind();
+    let error = Error::cannot(format_args!("read {}", path.display()), cause);
+    match kind {
         io::ErrorKind::PermissionDenied => {
             error.with_help("have root make it readable, or choose the model as the meter")
         }

@@ -30,6 +30,7 @@ pub(crate) struct Config {
     pub create: bool,
     pub create_new: bool,
     pub read_only: bool,
+    pub in_memory: bool,
     /// The new limit, unless the stored one stays.
     pub max_size: Option<Option<u64>>,
     pub epoch: Duration,
@@ -52,6 +53,7 @@ impl Config {
             create: true,
             create_new: false,
             read_only: false,
+            in_memory: false,
             max_size: None,
             epoch: Duration::from_millis(450),
             wait: Duration::ZERO,
@@ -76,6 +78,7 @@ impl Config {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         let access = match (self.read_only, self.create || self.create_new) {
+            _ if self.in_memory => Access::Memory,
             (true, _) => Access::ReadOnly,
             (false, true) => Access::Create,
             (false, false) => Access::ReadWrite,

@@ -78,7 +78,7 @@ pub(super) fn stream_in(
     let mut refill = |buffer: &mut Vec<u8>| {
         buffer.clear();
         let read = reader.take(step).read_to_end(buffer);
-        read.map_err(|error| Error::new(ErrorKind::Io, format!("cannot read the input: {error}")))
+        read.map_err(|error| Error::cannot("read the input", error))
     };
     if (refill(&mut buffer)? as u64) < step {
         return tx.put(name, &buffer).map(|()| buffer.len() as u64);

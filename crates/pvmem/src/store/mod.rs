@@ -42,6 +42,19 @@ impl Store {
         Options::new().open(path)
     }
 
+    /// A new, empty store that has no file and ends with its handle. It is for tests: every call
+    /// works as on a file, and a [`backup`](Store::backup) keeps what it holds.
+    ///
+    /// ```
+    /// let store = pvmem::Store::in_memory()?;
+    /// store.write(|tx| tx.put("greeting", "hello"))?;
+    /// assert_eq!(store.stat()?.named_objects, 1);
+    /// # Ok::<(), pvmem::Error>(())
+    /// ```
+    pub fn in_memory() -> Result<Self> {
+        Options::new().open_in_memory()
+    }
+
     fn open_with(path: &Path, options: &Options) -> Result<Self> {
         let mut config = options.config.clone();
         let energy = Control::new(&options.energy, &mut config.probe)?;
@@ -86,6 +99,15 @@ impl Store {
     #[inline]
     pub fn read<T>(&self, body: impl FnOnce(&ReadTx<'_>) -> Result<T>) -> Result<T> {
         self.transactions.read(body)
+    }
+
+    /// As [`read`](Store::read), with an error type of the caller's.
+    #[inline]
+    pub fn read_with<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce(&ReadTx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.read(|tx| Ok(body(tx)))?
     }
 
     /// A snapshot, as for [`read`](Store::read), that lasts until it is dropped.

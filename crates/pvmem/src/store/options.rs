@@ -131,6 +131,12 @@ impl Options {
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
         Store::open_with(path.as_ref(), self).map_err(|error| error.in_store(path.as_ref()))
     }
+
+    /// As [`Store::in_memory`], with these options. It is always new and writable.
+    pub fn open_in_memory(&self) -> Result<Store> {
+        let config = Config { in_memory: true, ..self.config.clone() };
+        Self { config, ..self.clone() }.create(true).read_only(false).open("(memory)")
+    }
 }
 
 impl Default for Options {

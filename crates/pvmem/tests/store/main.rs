@@ -5,7 +5,9 @@ mod place;
 
 mod copies;
 mod energy;
+mod errors;
 mod history;
+mod in_memory;
 mod misuse;
 mod model;
 mod snapshots;
