@@ -22,7 +22,10 @@ pub(crate) struct Copies(pub [Superblock; 2]);
 
 impl Copies {
     pub(crate) fn read(medium: &Medium) -> Self {
-        Self(SUPERBLOCKS.map(|at| medium.read_shared(at.0)))
+        Self(SUPERBLOCKS.map(|at| match medium.first_unreadable(at.0..at.0 + 1) {
+            None => medium.read_shared(at.0),
+            Some(_) => bytemuck::Zeroable::zeroed(),
+        }))
     }
 
     /// The later of the copies that pass their checksum.

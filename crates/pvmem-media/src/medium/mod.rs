@@ -135,12 +135,9 @@ impl Medium {
     }
 
     /// A copy of the bytes at `at`, which another process may be writing. Those beyond the end of
-    /// the file are zeros, and so are all if the medium cannot read them.
+    /// the file are zeros. The caller has asked [`Medium::first_unreadable`] about the others.
     pub fn read_shared<T: bytemuck::Pod>(&self, at: u64) -> T {
         let (mut copy, present) = (T::zeroed(), self.size().saturating_sub(at));
-        if present == 0 || !self.view.can_read(at..at + present.min(size_of::<T>() as u64)) {
-            return copy;
-        }
         if present >= size_of::<T>() as u64 && at.is_multiple_of(align_of::<T>() as u64) {
             // SAFETY: the bytes are inside the file and aligned, and any bytes are a `T`.
             return unsafe { self.base().add(at as usize).cast::<T>().read_volatile() };

@@ -57,7 +57,7 @@ pub(crate) struct Scan {
     pub dropped: u32,
 }
 
-/// The medium is at least as long as `superblock` says.
+/// The medium is at least as long as `superblock` says, and every page of the log can be read.
 pub(crate) fn scan(medium: &Exclusive<'_>, superblock: &Superblock) -> Result<Scan> {
     let mut scan = Scan::default();
     let mut found = Vec::new();
