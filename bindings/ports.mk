@@ -14,7 +14,7 @@ snappy: $(OUT)/libpvmem-snappy.a $(OUT)/pvmem-snappy
 pmemobj: $(OUT)/libpvmem-pmemobj.a
 
 $(OUT)/libpvmem-leveldb.a: $(OUT)/leveldb/src/env.o
-$(OUT)/libpvmem-snappy.a: $(OUT)/snappy/src/codec.o
+$(OUT)/libpvmem-snappy.a: $(OUT)/snappy/src/codec.o $(OUT)/snappy/src/frames.o
 $(OUT)/libpvmem-pmemobj.a: $(OUT)/pmemobj/src/pool.o
 
 $(OUT)/pvmem-snappy: $(OUT)/snappy/src/tool.o $(OUT)/libpvmem-snappy.a $(PVMEM)

@@ -544,6 +544,9 @@ typedef struct pvmem_metadata {
 /* Describes an object without reading it. */
 int pvmem_get_metadata(pvmem_tx *, const char *name, pvmem_metadata *out);
 
+/* The checksum that an object with these bytes would have. */
+uint32_t pvmem_crc32c(const void *data, size_t len);
+
 /*
  * As pvmem_get(), but the bytes outlast the transaction, never change, and hold up no writer. Any
  * thread may read them, until pvmem_unpin().

@@ -9,20 +9,29 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
-#define SUFFIX ".snappy"
-
 static const char usage[] =
-    "usage: pvmem-snappy [-dfk] [-w SECONDS] STORE [PREFIX]\n"
-    "Replaces each object NAME that starts with PREFIX by NAME" SUFFIX ", in Snappy's raw format.\n"
+    "usage: pvmem-snappy [-dfkz] [-w SECONDS] STORE [PREFIX]\n"
+    "Replaces each object NAME that starts with PREFIX by NAME.snappy, in Snappy's raw format.\n"
     "\n"
-    "  -d, --decompress    the reverse\n"
+    "  -z, --framed        write NAME.sz instead, in the framed format\n"
+    "  -d, --decompress    the reverse, for both formats\n"
     "  -f, --force         replace an output that is already there\n"
     "  -k, --keep          keep the inputs\n"
     "  -w, --wait=SECONDS  fail if another process keeps the store for this long\n";
 
-static bool decompressing, force, keep;
+static const struct format {
+    const char *suffix;
+    int (*compress)(pvmem_tx *, const char *, pvmem_tx *, const char *);
+    int (*decompress)(pvmem_tx *, const char *, pvmem_tx *, const char *);
+} formats[] = {
+    {".snappy", pvmem_snappy_compress, pvmem_snappy_decompress},
+    {".sz", pvmem_snappy_compress_framed, pvmem_snappy_decompress_framed},
+};
+
+static bool decompressing, force, framed, keep;
 static uint32_t wait_ms = UINT32_MAX;
 
 struct totals {
@@ -32,9 +41,15 @@ struct totals {
 /* A batch shares one sync. It ends early in a full store, where its commit makes room. */
 enum { BATCH_OBJECTS = 256, BATCH_BYTES = 16 << 20 };
 
-static bool has_suffix(const char *name) {
-    size_t len = strlen(name), suffix = strlen(SUFFIX);
-    return len > suffix && strcmp(name + len - suffix, SUFFIX) == 0;
+/* The format that a name's suffix stands for, or NULL. */
+static const struct format *format_of(const char *name) {
+    for (size_t i = 0, len = strlen(name); i < sizeof formats / sizeof *formats; i++) {
+        const size_t suffix = strlen(formats[i].suffix);
+        if (len > suffix && name[len - suffix - 1] != '/' &&
+            strcasecmp(name + len - suffix, formats[i].suffix) == 0)
+            return &formats[i];
+    }
+    return NULL;
 }
 
 /* A name may hold bytes that a terminal would obey. */
@@ -48,9 +63,10 @@ static void complain(const char *name, const char *why) {
 /* Returns NULL, or why the object is left as it is. */
 static const char *convert(pvmem_tx *tx, const char *from, struct totals *totals) {
     pvmem_metadata input = PVMEM_METADATA_INIT, output = PVMEM_METADATA_INIT;
-    char to[PVMEM_NAME_MAX + sizeof SUFFIX];
-    int stem = (int)(strlen(from) - (decompressing ? strlen(SUFFIX) : 0));
-    snprintf(to, sizeof to, "%.*s%s", stem, from, decompressing ? "" : SUFFIX);
+    const struct format *format = decompressing ? format_of(from) : &formats[framed];
+    char to[PVMEM_NAME_MAX + sizeof ".snappy"];
+    int stem = (int)(strlen(from) - (decompressing ? strlen(format->suffix) : 0));
+    snprintf(to, sizeof to, "%.*s%s", stem, from, decompressing ? "" : format->suffix);
 
     if (pvmem_get_metadata(tx, from, &input) != 0)
         return pvmem_errmsg();
@@ -60,7 +76,7 @@ static const char *convert(pvmem_tx *tx, const char *from, struct totals *totals
         return "its earlier versions would be lost; --keep leaves it in place";
     if (!force && pvmem_get_metadata(tx, to, &output) == 0)
         return "its output is already there; --force replaces that";
-    if ((decompressing ? pvmem_snappy_decompress : pvmem_snappy_compress)(tx, from, tx, to) != 0)
+    if ((decompressing ? format->decompress : format->compress)(tx, from, tx, to) != 0)
         return pvmem_snappy_errmsg();
     if (pvmem_get_metadata(tx, to, &output) != 0 || (!keep && pvmem_delete(tx, from) != 0))
         return pvmem_errmsg();
@@ -84,7 +100,7 @@ static int convert_batch(pvmem *store, const char *prefix, char *name, struct to
     while (after.objects - totals->objects < BATCH_OBJECTS &&
            after.bytes_in - totals->bytes_in < BATCH_BYTES &&
            (code = pvmem_list(tx, prefix, name, next, sizeof next)) == 0) {
-        const char *why = has_suffix(next) == decompressing ? convert(tx, next, &after) : NULL;
+        const char *why = !format_of(next) != decompressing ? convert(tx, next, &after) : NULL;
         if (why && pvmem_errcode() == PVMEM_EFULL && after.objects > totals->objects)
             break;
         strcpy(name, next);
@@ -146,13 +162,18 @@ static int run(const char *path, const char *prefix) {
 
 int main(int argc, char **argv) {
     static const struct option options[] = {
-        {"decompress", no_argument, NULL, 'd'}, {"force", no_argument, NULL, 'f'},
-        {"keep", no_argument, NULL, 'k'},       {"wait", required_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},       {NULL, 0, NULL, 0},
+        {"decompress", no_argument, NULL, 'd'},
+        {"force", no_argument, NULL, 'f'},
+        {"keep", no_argument, NULL, 'k'},
+        {"wait", required_argument, NULL, 'w'},
+        {"framed", no_argument, NULL, 'z'},
+        {"help", no_argument, NULL, 'h'},
+        {NULL, 0, NULL, 0},
     };
-    for (int option; (option = getopt_long(argc, argv, "dfkw:h", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "dfkw:zh", options, NULL)) != -1;) {
         decompressing |= option == 'd';
         force |= option == 'f';
+        framed |= option == 'z';
         keep |= option == 'k';
         if (option == 'h' || option == '?' || (option == 'w' && !parse_wait(optarg))) {
             fputs(usage, option == 'h' ? stdout : stderr);

@@ -1,6 +1,7 @@
 //! The Snappy port and its tool.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use crate::support::{Medium, run, shell, stdout, text, workspace};
@@ -30,7 +31,7 @@ fn the_output_equals_libsnappys_on_plain_files_and_decompresses_to_the_input() {
             medium,
             dir.path(),
             r#"cc "$1/plain.c" -lsnappy -o plain
-            cp -rL "$1/../../../crates" tree/
+            cp -rL "$1/../../../crates/pvmem/src" tree/
             pvmem import s.pvm tree
             pvmem-snappy s.pvm
             pvmem export s.pvm ours
@@ -44,6 +45,91 @@ fn the_output_equals_libsnappys_on_plain_files_and_decompresses_to_the_input() {
             pvmem check s.pvm"#,
         ));
     }
+}
+
+/// The framed format, by an implementation that shares no code with libsnappy or the port.
+fn framed(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = snap::write::FrameEncoder::new(Vec::new());
+    encoder.write_all(bytes).unwrap();
+    encoder.into_inner().unwrap()
+}
+
+/// Runs the tool on a store of `objects`, and returns its objects then and what it complained of.
+fn convert(medium: Medium, flags: &str, objects: &Objects) -> (Objects, String) {
+    let dir = medium.directory();
+    let options = pvmem::Options::new().force_pmem(matches!(medium, Medium::Direct));
+    let open = || options.open(dir.path().join("s.pvm")).unwrap();
+    open().write(|tx| objects.iter().try_for_each(|(name, bytes)| tx.put(name, bytes))).unwrap();
+    let output =
+        script(medium, dir.path(), &format!("pvmem-snappy {flags} s.pvm")).output().unwrap();
+    assert_eq!(output.status.success(), output.stderr.is_empty());
+    let store = open();
+    assert!(store.check().unwrap().is_sound());
+    let now = store.snapshot().unwrap();
+    let object = |name| (text(name), now.get(name).unwrap().unwrap().to_vec());
+    (now.list("").map(Result::unwrap).map(object).collect(), text(&output.stderr))
+}
+
+type Objects = std::collections::BTreeMap<String, Vec<u8>>;
+
+#[test]
+fn the_framed_format_is_exchanged_with_another_implementation() {
+    let (mut rng, mut plain) = (fastrand::Rng::with_seed(1), Objects::new());
+    for len in [0, 1, 65_535, 65_536, 65_537, 700_000] {
+        for top in [0, 3, 255] {
+            plain.insert(format!("{len}-{top}"), (0..len).map(|_| rng.u8(..=top)).collect());
+        }
+    }
+    for medium in Medium::BOTH {
+        let (ours, said) = convert(medium, "--framed", &plain);
+        assert_eq!((ours.len(), &*said), (plain.len(), ""));
+        for (name, expected) in &plain {
+            let mut bytes = Vec::new();
+            let sz = &*ours[&format!("{name}.sz")];
+            snap::read::FrameDecoder::new(sz).read_to_end(&mut bytes).unwrap();
+            assert!(bytes == *expected, "{name}");
+        }
+        assert!(ours["700000-0.sz"].len() < 40_000 && ours["700000-255.sz"].len() < 700_100);
+        assert!(convert(medium, "", &ours).0 == ours, "nothing is compressed twice");
+        let theirs = plain.iter().map(|(name, bytes)| (format!("{name}.sz"), framed(bytes)));
+        assert!(convert(medium, "-d", &theirs.collect()) == (plain.clone(), String::new()));
+    }
+}
+
+#[test]
+fn joined_and_padded_frames_are_read_and_bad_ones_are_named_and_kept() {
+    let (one, two) = (framed(b"one "), framed(&[b'2'; 100]));
+    let changed = |at: usize, byte| [&two[..at], &[byte], &two[at + 1..]].concat();
+    let oversized = snap::raw::Encoder::new().compress_vec(&[0; 65_537]).unwrap();
+    let header = ((oversized.len() as u32 + 4) << 8).to_le_bytes();
+    let bad = [
+        (
+            "cut.sz",
+            two[..two.len() - 1].to_vec(),
+            "it is cut short, in the middle of a Snappy frame",
+        ),
+        ("kind.sz", changed(10, 0x7f), "it has a Snappy frame of an unknown kind"),
+        (
+            "long.sz",
+            [&one, &header[..], &[0; 4], &oversized].concat(),
+            "a Snappy frame in it is damaged",
+        ),
+        (
+            "plain.sz",
+            b"some text, as it is".to_vec(),
+            "its bytes are not in Snappy's framed format",
+        ),
+        ("short.sz", [&one, &b"\x01\x01\0\0x"[..]].concat(), "a Snappy frame in it is damaged"),
+        ("sum.sz", changed(14, !two[14]), "a Snappy frame in it does not match its checksum"),
+    ];
+    let mut objects: Objects = bad.iter().map(|it| (it.0.into(), it.1.clone())).collect();
+    let mut expected = objects.clone();
+    let joined = [&one, &b"\xfe\x02\0\0\0\0\x80\x01\0\0x"[..], &two].concat();
+    objects.extend([("JOINED.SZ".into(), joined), ("misnamed.snappy".into(), one)]);
+    expected.insert("JOINED".into(), [&b"one "[..], &[b'2'; 100]].concat());
+    expected.insert("misnamed".into(), b"one ".into());
+    let complaints = bad.map(|(name, _, why)| format!("error: {name}: {why}\n")).concat();
+    assert_eq!(convert(Medium::File, "-d", &objects), (expected, complaints));
 }
 
 #[test]

@@ -19,6 +19,8 @@ int main(int argc, char **argv) {
 
     assert(!pvmem_snappy_compress(reading, "text", writing, "copy"));
     assert(!pvmem_snappy_decompress(writing, "copy", writing, "copy"));
+    assert(!pvmem_snappy_compress_framed(writing, "copy", writing, "copy"));
+    assert(!pvmem_snappy_decompress_framed(writing, "copy", writing, "copy"));
     assert(!pvmem_put(reading, "junk", "\x05junk", 5));
     assert(pvmem_snappy_decompress(reading, "junk", writing, "copy") == PVMEM_EDAMAGED);
     assert(strstr(pvmem_snappy_errmsg(), "raw format"));

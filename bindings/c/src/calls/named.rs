@@ -120,6 +120,12 @@ impl From<pvmem::Metadata> for Metadata {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn pvmem_crc32c(data: Data, len: usize) -> u32 {
+    // SAFETY: `len` came with `data`.
+    crc_fast::crc32_iscsi(unsafe { data.get(len) }.unwrap_or_default())
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn pvmem_get_metadata(tx: TxHandle, name: Text, out: Versioned<Metadata>) -> c_int {
     with_tx(tx, |tx| {
         let name = name.get("name")?;
