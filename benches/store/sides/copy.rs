@@ -32,7 +32,7 @@ pub fn run(side @ Side { path, program, .. }: &Side) -> Result<()> {
         "import" => r#""$0" import "$2" "$1""#,
         "stream" => r#""$0" put "$2" file "$1""#,
         // Only this file system: a plain `sync` would wait for the others too.
-        "cp" => r#"cp -r "$1" "$2" && sync --file-system "$2""#,
+        "cp" => r#"cp -a "$1" "$2" && sync --file-system "$2""#,
         "dd" => r#"mkdir "$2" && dd if="$1" of="$2/file" bs=1M conv=fsync status=none"#,
         _ => bail!("no side is named {program}"),
     };

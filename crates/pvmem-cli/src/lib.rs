@@ -7,10 +7,12 @@ mod file_id;
 mod input;
 mod mode;
 mod output;
+mod pax_time;
 mod progress;
 mod report;
 mod store;
 mod table;
+mod tree;
 mod wait;
 
 use std::process::ExitCode;

@@ -1,6 +1,7 @@
 //! Permissions, on their way into a store and out again. No copy is more open than its original.
 //!
-//! A store keeps no owners, so the group of a copy may be another, and gets only what everyone has.
+//! An object has no owner, so the group of a file that is made of it may be another, and gets only
+//! what everyone has. An imported entry has a record with its exact mode and its owners too.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -18,7 +19,19 @@ pub fn imported(mode: u32, is_reachable: bool) -> u32 {
     mode_for_any_group(if is_reachable { mode } else { mode & 0o700 })
 }
 
-/// The modes of what is exported from one store, before the umask.
+/// What a copy may have of a recorded `mode`, given whether it has the original's owner and group.
+pub fn restored(mut mode: u32, has_owner: bool, has_group: bool) -> u32 {
+    if !has_owner {
+        mode &= !0o4000;
+    }
+    if !has_group {
+        let everyone = mode >> 3 & mode & 0o7;
+        mode = mode & 0o5700 | everyone << 3 | everyone;
+    }
+    mode
+}
+
+/// The modes of what has no record and is exported from one store, before the umask.
 #[derive(Clone, Copy)]
 pub struct Exported {
     /// The store's own, which stands in where none was recorded.

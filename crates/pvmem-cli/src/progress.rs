@@ -70,6 +70,11 @@ impl Tally {
         self.bar.suspend(|| report::line(format_args!("error: {why}")));
     }
 
+    /// Whether anything has failed so far.
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed) > 0
+    }
+
     /// Replaces the bar with a summary.
     pub fn finish(self) -> Result<()> {
         let size = HumanBytes(self.bar.position());

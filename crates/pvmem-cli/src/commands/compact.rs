@@ -17,6 +17,7 @@ pub struct Args {
 
 pub fn run(Args { store }: &Args) -> Result<()> {
     let (wait, store) = (store.wait, store.open(&store.options())?);
+    crate::store::commit(&store, crate::tree::tidy)?;
     wait.until_free(|| {
         let _spinner = progress::spinner("compact");
         store.compact()

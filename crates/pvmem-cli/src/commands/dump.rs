@@ -66,7 +66,10 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn all_tables<'t>(store: &Store, tx: &'t ReadTx<'_>) -> Result<Vec<TableInfo<'t>>> {
-    let (tables, path) = (RawTable::list(tx).collect::<Result<Vec<_>>>()?, store.path().display());
+    let (mut tables, path) =
+        (RawTable::list(tx).collect::<Result<Vec<_>>>()?, store.path().display());
+    // It describes objects, which a dump does not have.
+    tables.retain(|table| table.name != crate::tree::TABLE.as_bytes());
     if tables.is_empty() {
         report::warning(format_args!("{path} has no table, so the dump is empty"));
     }

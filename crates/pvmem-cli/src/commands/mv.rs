@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use pvmem::{Error, ErrorKind, RawTable, ReadTx, Result};
 
 use crate::store::{self, StoreArgs};
-use crate::{report, table};
+use crate::{report, table, tree};
 
-/// Rename an object, replacing any that has the new name; or rename a table
+/// Rename an object or an imported link, replacing any that has the new name; or rename a table
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -32,8 +32,13 @@ pub fn run(args: &Args) -> Result<()> {
         return rename_table(&args.store, from, to);
     }
     let allowed = |tx: &ReadTx<'_>| {
-        args.store.require(tx, from)?;
-        if args.no_replace && tx.metadata(to)?.is_some() {
+        if !tree::is_link(tx, from)? {
+            args.store.require(tx, from)?;
+        } else if to.ends_with(b"/") || tree::has_any(tx, &tree::directory_key(to))? {
+            let cause = format!("a link cannot replace the directory {}", report::quoted(to));
+            return Err(Error::new(ErrorKind::Exists, cause));
+        }
+        if args.no_replace && tree::exists(tx, to)? {
             let (store, to) = (args.store.path.display(), report::quoted(to));
             let cause = format!("{store} already has an object named {to}");
             return Err(Error::new(ErrorKind::Exists, cause)
@@ -41,7 +46,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         Ok(())
     };
-    args.store.change(allowed, |tx| tx.rename(from, to))
+    args.store.change(allowed, |tx| tree::rename(tx, from, to))
 }
 
 fn rename_table(store: &StoreArgs, from: &[u8], to: &[u8]) -> Result<()> {

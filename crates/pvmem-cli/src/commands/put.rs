@@ -68,6 +68,7 @@ fn put_object(args: &Args, mut input: Input, is_suspect: bool) -> Result<()> {
     store::commit(&store, |tx| {
         is_harmless(tx)?;
         input::stream(tx, name, bar.wrap_read(&mut input), size)?.cannot("read", &label)?;
+        crate::tree::forget(tx, name)?;
         input.mode.map_or(Ok(()), |mode| tx.set_mode(name, Some(mode)))
     })?;
     drop(bar);

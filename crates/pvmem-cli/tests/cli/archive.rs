@@ -45,14 +45,14 @@ fn an_empty_store_makes_an_empty_archive(s: &Sandbox) {
 }
 
 fn links_and_special_members_are_treated_as_in_a_directory(s: &Sandbox) {
-    s.ok("mkdir in; cd in; printf 1 >a; ln a hard; ln -s a soft; mkfifo pipe");
-    let expected = r#"warning: skipped "soft": a symbolic link
-warning: skipped "pipe": a pipe
+    s.ok("mkdir in; cd in; printf 1 >a; ln a hard; ln -s a soft; ln -P soft twin; mkfifo pipe");
+    let expected = r#"warning: skipped "pipe": a pipe
 warning: skipped "null": a device
 "#;
-    let line = "tar -c -C in ./a hard soft pipe -C /dev null | pvmem import S --tar";
+    let line = "tar -c -C in ./a hard soft twin pipe -C /dev null | pvmem import S --tar";
     assert_eq!(s.warns(line), expected);
     assert_eq!(s.stored(), contents([("a", "1"), ("hard", "1")]));
+    assert_eq!(s.ok("pvmem export S out; readlink out/soft out/twin"), "a\na\n");
     let line = "tar -cf b.tar -C in a hard; tar --delete -f b.tar a; pvmem import new --tar b.tar";
     s.fails(line, "\"hard\": it is a hard link to \"a\", which is not stored");
 }

@@ -213,8 +213,8 @@ fn a_damaged_object_is_named_and_never_output(s: &Sandbox) {
         s.refuses(&format!("pvmem {command}"), "\"photo\"");
     }
     assert_eq!(s.read_tree("out"), contents([("text", "fine")]));
-    assert_eq!(s.ok("tar -tf out.tar"), "text\n");
-    s.ok("pvmem import S in; pvmem check S; pvmem get S photo | cmp - in/photo");
+    assert_eq!(s.ok("tar -tf out.tar"), "./\ntext\n");
+    s.ok("pvmem import S in --compare; pvmem check S; pvmem get S photo | cmp - in/photo");
 }
 
 #[test]

@@ -50,18 +50,20 @@ fn no_copy_is_more_open_than_its_original(s: &Sandbox) {
         chmod 600 secret; chmod 640 group; chmod 700 closed; cd ..; tar cf in.tar -C in .");
     sh("pvmem import S in; pvmem backup S B; pvmem salvage S C; echo | pvmem put S piped");
     sh("pvmem export S out; pvmem export S --tar out.tar");
-    assert_eq!(modes("S B C out.tar out/piped out"), [0o600, 0o600, 0o600, 0o600, 0o600, 0o700]);
+    assert_eq!(modes("S B C out.tar out/piped"), [0o600; 5]);
+    sh("echo | pvmem put U d/piped; pvmem export U plain");
+    assert_eq!(modes("plain plain/d"), [0o700; 2]);
 
     for import in ["import T in", "import T --tar in.tar"] {
         sh(&format!("rm -rf T out; pvmem {import} --mode 644; echo | pvmem put T piped"));
         // An earlier file in the place of a private one does not lend it its mode.
         sh("pvmem put T put in/secret; mkdir out unpacked; touch out/secret; pvmem export T out");
         sh("pvmem export T --tar t.tar; tar xpf t.tar -C unpacked");
-        assert_eq!(modes("T t.tar out/closed"), [0o644, 0o600, 0o755]);
+        assert_eq!(modes("T t.tar out/closed"), [0o644, 0o600, 0o700]);
         for root in ["out", "unpacked"] {
             let names = ["public", "piped", "secret", "group", "closed/file", "put"];
             let names = names.map(|name| format!("{root}/{name}")).join(" ");
-            assert_eq!(modes(&names), [0o644, 0o644, 0o600, 0o600, 0o600, 0o600], "{import}");
+            assert_eq!(modes(&names), [0o644, 0o644, 0o600, 0o640, 0o644, 0o600], "{import}");
         }
         sh("rm -r unpacked");
     }

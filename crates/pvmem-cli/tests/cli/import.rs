@@ -39,9 +39,6 @@ fn all_that_is_skipped_is_reported(s: &Sandbox) {
     let socket = format!("/proc/self/fd/{}/socket", std::os::fd::AsRawFd::as_raw_fd(&here));
     UnixListener::bind(socket).unwrap();
     let expected = r#"warning: skipped "S": the store itself
-warning: skipped "d/empty": an empty directory
-warning: skipped "link": a symbolic link
-warning: skipped "loop": a symbolic link
 warning: skipped "pipe": a pipe
 warning: skipped "socket": a socket
 "#;

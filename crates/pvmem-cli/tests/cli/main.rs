@@ -33,3 +33,4 @@ mod scale;
 mod support;
 mod tables;
 mod terminal;
+mod trees;

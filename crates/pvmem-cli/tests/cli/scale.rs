@@ -31,9 +31,7 @@ fn a_killed_import_can_be_run_again(s: &Sandbox) {
     }
     // The warnings for these overflow a pipe that nobody reads, so the import cannot finish before
     // it is killed.
-    for n in 0..1000 {
-        std::os::unix::fs::symlink("nowhere", s.path(format!("in/z{n:0200}"))).unwrap();
-    }
+    s.ok("mkfifo $(printf 'in/z%0200d ' {1..1000})");
     kill_and_import_again(s, &s.path("in"));
 }
 

@@ -32,7 +32,11 @@ fn long_work_draws_a_bar_and_erases_it() {
     for (line, bar, left_behind) in [
         ("pvmem import S in", "import [", "imported 1 file, 5.00 MiB\r\n"),
         ("pvmem export S out", "export [", "exported 1 file, 5.00 MiB\r\n"),
-        ("pvmem check S", "check [", "S is sound: 1 named object, 0 unnamed\r\n"),
+        (
+            "pvmem check S",
+            "check [",
+            "S is sound: 1 named object, 0 unnamed, 1 table with 2 pairs\r\n",
+        ),
         ("pvmem put S b in/a", "put [", ""),
         ("cat in/a | pvmem put S b", "put ", ""),
         ("pvmem get S b >copy", "get [", ""),

@@ -1,22 +1,29 @@
 //! `pvmem export`.
 
 mod archive;
+mod attributes;
 mod directory;
+mod entries;
 
 use std::path::PathBuf;
 
 use pvmem::__shared::TAIL_ROOTS;
-use pvmem::{ErrorKind, Metadata, RawTable, ReadTx, Result, Store};
+use pvmem::{Error, ErrorKind, RawTable, ReadTx, Result, Store};
 
+use self::entries::Source;
 use crate::progress::Tally;
 use crate::report;
 use crate::store::StoreArgs;
+use crate::tree::{self, Prefix};
 
 /// Write every named object as a file under a directory, or as a tar archive
 ///
+/// What was imported comes back with its modes, times, symbolic links and directories, and for root
+/// with its owners. Any other file is no more open than the one that was put, or else than the store.
+///
 /// Creates DIR if it is absent, and replaces regular files of the same names. Nothing outside DIR
 /// is written, and no symbolic link inside it is followed. All is durable when the command
-/// succeeds. A file is no more open than the one that was imported, or else than the store.
+/// succeeds.
 ///
 /// An object that is damaged, a range of names that damage hides, or a name that is not a plain
 /// relative path is reported, and fails the export once the rest is written.
@@ -33,17 +40,31 @@ pub struct Args {
     /// Write an uncompressed tar archive
     #[arg(long)]
     tar: bool,
+    /// Write only what is under this directory of the store, with paths relative to it
+    #[arg(long, value_name = "PATH", default_value = "/", value_parser = Prefix::parser())]
+    prefix: Prefix,
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args @ Args { prefix, .. }: &Args) -> Result<()> {
     args.store.read(|store, tx| {
-        let tally = start(store, tx);
+        let tally = if prefix.is_empty() { start(store, tx) } else { start_at(store, tx, prefix)? };
+        let source = Source { tx, prefix, tally: &tally };
         match args.target.as_deref() {
-            Some(root) if !args.tar => directory::export(tx, &args.store.path, root, &tally)?,
-            file => archive::export(tx, &args.store.path, file, &tally)?,
+            Some(root) if !args.tar => directory::export(source, &args.store.path, root)?,
+            file => archive::export(source, &args.store.path, file)?,
         }
         tally.finish()
     })
+}
+
+fn start_at(store: &Store, tx: &ReadTx<'_>, prefix: &[u8]) -> Result<Tally> {
+    // Damage is reported later, once all the rest is written.
+    if tree::has_any(tx, prefix).is_ok_and(|has_any| !has_any) {
+        let (path, prefix) = (store.path().display(), report::quoted(prefix));
+        return Err(Error::new(ErrorKind::NotFound, format!("{path} has nothing under {prefix}"))
+            .with_help(format!("`pvmem ls {path}` lists its names")));
+    }
+    Ok(Tally::new("export", None))
 }
 
 fn start(store: &Store, tx: &ReadTx<'_>) -> Tally {
@@ -53,50 +74,10 @@ fn start(store: &Store, tx: &ReadTx<'_>) -> Tally {
     if !tx.list_roots("").all(|root| root.is_ok_and(is_tail)) {
         report::warning(format_args!("{path} also holds unnamed objects, which are not exported"));
     }
-    if RawTable::list(tx).next().is_some() {
+    if !RawTable::list(tx).all(|table| table.is_ok_and(|it| it.name == tree::TABLE.as_bytes())) {
         report::warning(format_args!(
             "{path} also holds tables, which are not exported; `pvmem dump` writes them"
         ));
     }
     Tally::new("export", store.stat().ok().map(|stat| stat.named_bytes))
-}
-
-/// Passes `write` each sound object whose name is a safe path, and reports the others.
-fn each_object(
-    tx: &ReadTx<'_>,
-    tally: &Tally,
-    mut write: impl FnMut(&[u8], &Metadata, &[u8]) -> Result<()>,
-) -> Result<()> {
-    for name in tx.list("").past_damage() {
-        let name = match name {
-            Err(hidden) if hidden.kind() == ErrorKind::Damaged => {
-                tally.fail_for(hidden);
-                continue;
-            }
-            name => name?,
-        };
-        if let Some(why) = flaw(name) {
-            tally.fail(name, why);
-            continue;
-        }
-        match tx.metadata(name).and_then(|object| Ok(object.zip(tx.get(name)?))) {
-            Ok(Some((object, data))) => write(name, &object, data)?,
-            Ok(None) => tally.fail(name, "it is listed but cannot be found"),
-            Err(why) => tally.fail(name, why),
-        }
-    }
-    Ok(())
-}
-
-/// Why `name`, as a path, would leave the directory or be the same file as another name.
-fn flaw(name: &[u8]) -> Option<&'static str> {
-    if name.starts_with(b"/") {
-        return Some("its name is an absolute path");
-    }
-    name.split(|&byte| byte == b'/').find_map(|part| match part {
-        b"" => Some("its name has an empty component"),
-        b"." => Some("its name has a `.` component"),
-        b".." => Some("its name has a `..` component"),
-        _ => None,
-    })
 }

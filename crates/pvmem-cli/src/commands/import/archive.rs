@@ -5,65 +5,55 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use pvmem::{Error, ErrorKind, Result, Tx};
+use rustix::fs::Timespec;
 use tar::{Archive, Entry, EntryType};
 
-use super::{Load, SMALL_FILE, put_if_changed};
+use super::writer::{Writer, put_if_changed};
+use super::{Args, Load, SMALL_FILE};
 use crate::input::{self, Input};
-use crate::mode;
 use crate::progress::Tally;
 use crate::report::{self, Context};
-use crate::store::{self, NewStoreArgs};
+use crate::tree::{self, Attributes, Kind, Prefix, name_of};
+use crate::{mode, pax_time, store};
 
 /// Imports the archive in `file`, or on standard input.
-pub fn import(target: &NewStoreArgs, file: Option<&Path>) -> Result<()> {
+pub fn import(args @ Args { target, prefix, .. }: &Args, file: Option<&Path>) -> Result<()> {
     let mut input = Input::open(file, &target.store.path)?;
     let label = input.label.clone();
     if !starts_an_archive(input.head()) {
         return Err(Error::new(ErrorKind::InvalidInput, format!("{label} is not a tar archive"))
             .with_help("pipe a compressed archive through its decompressor, such as `zcat`"));
     }
+    if args.delete && input.may_have_failed && input.head().starts_with(&[0; 512]) {
+        let cause = format!("{label} is an empty archive, so `--delete` would remove everything");
+        return Err(Error::new(ErrorKind::InvalidInput, cause).with_help(
+            "see whether the command before this one failed; `pvmem rm -r` removes a tree",
+        ));
+    }
     let store = input.open_store(target)?;
+    let writer = Writer::new(args, &store)?;
     let tally = Tally::new("import", input.size);
     let mut input = BufReader::with_capacity(256 << 10, tally.bar.wrap_read(input));
 
     let mut archive = Archive::new(MustNotEnd(&mut input));
     let mut entries = archive.entries().cannot("read", &label)?.peekable();
-    let mut closed = Closed::default();
+    let mut members =
+        Members { writer, prefix, closed: HashSet::new(), label: &label, tally: &tally };
     while entries.peek().is_some() {
         store::commit(&store, |tx| {
             let mut load = Load::default();
             while !load.is_full()
                 && let Some(entry) = entries.next()
             {
-                let entry = entry.cannot("read", &label)?;
-                let mode = closed.mode_of(&entry);
-                load.add(put_entry(tx, entry, mode, &label, &tally)?);
+                load.add(members.put(tx, entry.cannot("read", &label)?)?);
             }
             Ok(())
         })?;
     }
     // Padding follows the end mark, and its writer would fail on a closed pipe.
     let _ = io::copy(&mut input, &mut io::sink());
-    tally.bar.suspend(|| store::close(store));
-    tally.finish()
-}
-
-/// The archive's directories so far that keep someone out.
-#[derive(Default)]
-struct Closed(HashSet<Vec<u8>>);
-
-impl Closed {
-    /// The mode to record for `entry`, which is noted if it is such a directory.
-    fn mode_of(&mut self, entry: &Entry<'_, impl Read>) -> u32 {
-        let (name, header) = (name_of(&entry.path_bytes()), entry.header());
-        let own = header.mode().unwrap_or(0o600);
-        let slashes = (0..name.len()).filter(|&at| name[at] == b'/');
-        let is_reachable = slashes.chain([0]).all(|end| !self.0.contains(&name[..end]));
-        if header.entry_type().is_dir() && !mode::admits_everyone(own) {
-            self.0.insert(name);
-        }
-        mode::imported(own, is_reachable)
-    }
+    let Members { writer, .. } = members;
+    writer.finish(store, tally)
 }
 
 fn starts_an_archive(head: &[u8]) -> bool {
@@ -71,65 +61,150 @@ fn starts_an_archive(head: &[u8]) -> bool {
     archive.entries().is_ok_and(|entries| entries.raw(true).next().is_none_or(|e| e.is_ok()))
 }
 
-/// Returns how many bytes the entry added to the transaction.
-fn put_entry(
-    tx: &mut Tx<'_>,
-    mut entry: Entry<'_, impl Read>,
-    mode: u32,
-    label: &str,
-    tally: &Tally,
-) -> Result<u64> {
-    let name = name_of(&entry.path_bytes());
-    let kind = entry.header().entry_type();
-    let skipped = match kind {
-        EntryType::Directory | EntryType::XGlobalHeader => return Ok(0),
-        // The oldest format marks a directory only by this slash.
-        EntryType::Regular if entry.path_bytes().ends_with(b"/") => return Ok(0),
-        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse | EntryType::Link => None,
-        EntryType::Symlink => Some("a symbolic link"),
-        EntryType::Fifo => Some("a pipe"),
-        EntryType::Char | EntryType::Block => Some("a device"),
-        _ => Some("not a regular file"),
-    };
-    if let Some(why) = skipped {
-        tally.skip(&name, why);
-        return Ok(0);
-    }
-    if let Err(why) = store::check_name(&name) {
-        tally.fail(&name, why);
-        return Ok(0);
-    }
-    if is_pax_sparse(&mut entry).cannot("read", label)? {
-        tally.fail(&name, "sparse files are read only in GNU format, not in POSIX format");
-        return Ok(0);
-    }
-
-    let mut size = entry.size();
-    if kind == EntryType::Link {
-        let original = name_of(&entry.link_name_bytes().unwrap_or_default());
-        let Ok(Some(data)) = tx.pin(&original) else {
-            let original = report::quoted(&original);
-            tally.fail(&name, format_args!("it is a hard link to {original}, which is not stored"));
-            return Ok(0);
-        };
-        size = data.len() as u64;
-        put_if_changed(tx, &name, &data)?;
-    } else if size <= SMALL_FILE {
-        let mut data = vec![0; size as usize];
-        entry.read_exact(&mut data).cannot("read", label)?;
-        put_if_changed(tx, &name, &data)?;
-    } else {
-        input::stream(tx, &name, entry, Some(size))?.cannot("read", label)?;
-    }
-    tx.set_mode(&name, Some(mode))?;
-    tally.done();
-    Ok(size)
+struct Members<'a, 't> {
+    writer: Writer<'a>,
+    prefix: &'a Prefix,
+    /// The archive's directories so far that keep someone out.
+    closed: HashSet<Vec<u8>>,
+    label: &'t str,
+    tally: &'t Tally,
 }
 
-/// The name that the member would get if it were unpacked and its directory imported.
-fn name_of(path: &[u8]) -> Vec<u8> {
-    let parts = path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."));
-    parts.collect::<Vec<_>>().join(&b'/')
+impl Members<'_, '_> {
+    /// Returns how many bytes the member added to the transaction.
+    fn put(&mut self, tx: &mut Tx<'_>, mut entry: Entry<'_, impl Read>) -> Result<u64> {
+        let (path, tally) = (name_of(&entry.path_bytes()), self.tally);
+        let kind = match entry.header().entry_type() {
+            EntryType::XGlobalHeader => return Ok(0),
+            // The oldest format marks a directory only by this slash.
+            EntryType::Regular if entry.path_bytes().ends_with(b"/") => EntryType::Directory,
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => EntryType::Regular,
+            // GNU tar's incremental archives give a directory this type.
+            other if other.as_byte() == b'D' => EntryType::Directory,
+            kind @ (EntryType::Directory | EntryType::Link | EntryType::Symlink) => kind,
+            other => {
+                tally.skip(&path, describe(other));
+                return Ok(0);
+            }
+        };
+        let (name, target) =
+            (self.prefix.join(&path), entry.link_name_bytes().unwrap_or_default().into_owned());
+        let checked = match kind {
+            EntryType::Directory => super::check_directory(&name),
+            _ => store::check_name(&path).and_then(|()| store::check_name(&name)),
+        };
+        let attributes =
+            match checked.map_err(io::Error::other).and_then(|()| attributes_of(&mut entry)) {
+                Ok(attributes) => attributes,
+                Err(why) => return self.fail(&path, why),
+            };
+        match kind {
+            EntryType::Directory => {
+                if !mode::admits_everyone(attributes.mode) {
+                    self.closed.insert(path);
+                }
+                return self.writer.directory(tx, &name, attributes).map(|()| 0);
+            }
+            EntryType::Symlink => return self.link(tx, (&path, name), &target, attributes),
+            EntryType::Link => {
+                let original = self.prefix.join(&name_of(&target));
+                if let Ok(Some(data)) = tx.pin(&original) {
+                    put_if_changed(tx, &name, &data)?;
+                } else if let Some(Kind::Link(to)) = tree::get(tx, &original)?.map(|it| it.kind) {
+                    let to = to.to_vec();
+                    return self.link(tx, (&path, name), &to, attributes);
+                } else {
+                    let original = report::quoted(&name_of(&target));
+                    return self.fail(
+                        &path,
+                        format!("it is a hard link to {original}, which is not stored"),
+                    );
+                }
+            }
+            _ if is_pax_sparse(&mut entry).cannot("read", self.label)? => {
+                return self
+                    .fail(&path, "sparse files are read only in GNU format, not in POSIX format");
+            }
+            _ => put_bytes(tx, &name, entry)?.cannot("read", self.label)?,
+        }
+        let is_reachable =
+            tree::ancestors(&path).chain([&[][..]]).all(|it| !self.closed.contains(it));
+        let size = tx.metadata(&name)?.map_or(0, |object| object.size);
+        self.writer.file(
+            tx,
+            name,
+            (attributes, mode::imported(attributes.mode, is_reachable)),
+            None,
+        )?;
+        tally.done();
+        Ok(size)
+    }
+
+    fn link(
+        &mut self,
+        tx: &mut Tx<'_>,
+        (path, name): (&[u8], Vec<u8>),
+        to: &[u8],
+        attributes: Attributes,
+    ) -> Result<u64> {
+        if to.is_empty() || to.contains(&0) {
+            return self.fail(path, "it is a symbolic link whose target is empty or holds a NUL");
+        }
+        self.writer.link(tx, name, to, attributes)?;
+        self.tally.done();
+        Ok(to.len() as u64)
+    }
+
+    fn fail(&self, path: &[u8], why: impl std::fmt::Display) -> Result<u64> {
+        self.tally.fail(path, why);
+        Ok(0)
+    }
+}
+
+fn describe(kind: EntryType) -> &'static str {
+    match kind {
+        EntryType::Fifo => "a pipe",
+        EntryType::Char | EntryType::Block => "a device",
+        _ => "not a regular file",
+    }
+}
+
+/// The inner error is the archive's.
+fn put_bytes(
+    tx: &mut Tx<'_>,
+    name: &[u8],
+    mut entry: Entry<'_, impl Read>,
+) -> Result<io::Result<()>> {
+    let size = entry.size();
+    if size > SMALL_FILE {
+        return Ok(input::stream(tx, name, entry, Some(size))?.map(drop));
+    }
+    let mut data = vec![0; size as usize];
+    match entry.read_exact(&mut data) {
+        Ok(()) => put_if_changed(tx, name, &data).map(Ok),
+        failure => Ok(failure),
+    }
+}
+
+/// Some writers leave a field blank, which tar reads as zero. A blank mode is taken as private.
+fn attributes_of(entry: &mut Entry<'_, impl Read>) -> io::Result<Attributes> {
+    let header = entry.header();
+    let id = |id: io::Result<u64>| {
+        let id = u32::try_from(id.unwrap_or(0)).ok().filter(|&id| id != u32::MAX);
+        id.ok_or_else(|| io::Error::other("its owner or its group is out of range"))
+    };
+    let private = if header.entry_type().is_dir() { 0o700 } else { 0o600 };
+    let (mode, uid, gid) =
+        (header.mode().unwrap_or(private) & 0o7777, id(header.uid())?, id(header.gid())?);
+    // GNU's format has a time before 1970 in two's complement.
+    let mut modified = Timespec { tv_sec: header.mtime().unwrap_or(0) as i64, tv_nsec: 0 };
+    let mut records = entry.pax_extensions()?.into_iter().flatten().flatten();
+    if let Some(record) = records.find(|record| record.key_bytes() == b"mtime") {
+        let text = record.value_bytes();
+        let invalid = || io::Error::other(format!("{} is not a time", report::excerpt(text)));
+        modified = pax_time::parse(text).ok_or_else(invalid)?;
+    }
+    Ok(Attributes { mode, uid, gid, modified })
 }
 
 /// The `tar` crate would yield such a member's map of holes as if it were its contents.

@@ -8,16 +8,16 @@ use std::thread;
 
 use pvmem::{Error, Result, Tx};
 
-use super::walk::{Batch, Contents, Tree};
-use super::{put_if_changed, stored};
+use super::Args;
+use super::walk::{Batch, Contents, Entry, Tree};
+use super::writer::{Writer, put_if_changed, stored};
 use crate::file_id::FileId;
-use crate::input;
 use crate::progress::Tally;
 use crate::report::Context;
-use crate::store::{self, NewStoreArgs};
+use crate::{input, store};
 
 /// Imports the tree under `root`.
-pub fn import(target: &NewStoreArgs, root: &Path) -> Result<()> {
+pub fn import(args @ Args { target, prefix, .. }: &Args, root: &Path) -> Result<()> {
     std::fs::read_dir(root).cannot("read", root.display()).map_err(|error| {
         match root.is_file() {
             true => error.with_help("`pvmem put` stores one file, and `--tar` imports an archive"),
@@ -25,8 +25,10 @@ pub fn import(target: &NewStoreArgs, root: &Path) -> Result<()> {
         }
     })?;
     let store = target.store.open(&target.options())?;
-    let tally = Tally::new("import", Some(0));
-    let tree = Tree { root, store: FileId::at(&target.store.path), tally: &tally };
+    let (mut writer, tally) = (Writer::new(args, &store)?, Tally::new("import", Some(0)));
+    let has_earlier = store.read(|tx| Ok(tx.list(&**prefix).next().is_some()))?;
+    let earlier = Some(&store).filter(|_| has_earlier && !args.compare);
+    let tree = Tree { root, prefix, store: FileId::at(&target.store.path), earlier, tally: &tally };
 
     thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(1);
@@ -41,19 +43,38 @@ pub fn import(target: &NewStoreArgs, root: &Path) -> Result<()> {
             spawn().spawn_scoped(scope, || tree.measure(&tally.bar)).cannot("start", "a thread")?;
         }
         let commit = |mut batch| {
-            store::commit(&store, |tx| put_batch(tx, &mut batch, &tally))?;
+            store::commit(&store, |tx| put_batch(tx, &mut batch, &mut writer, &tally))?;
             let _ = recycler.send(batch);
             Ok::<_, Error>(())
         };
         batches.into_iter().try_for_each(commit).inspect_err(|_| tally.bar.finish_and_clear())
     })?;
-    tally.bar.suspend(|| store::close(store));
-    tally.finish()
+    writer.finish(store, tally)
 }
 
-fn put_batch(tx: &mut Tx<'_>, batch: &mut Batch, tally: &Tally) -> Result<()> {
-    for (name, mode, contents) in batch.files.drain(..) {
+fn put_batch(
+    tx: &mut Tx<'_>,
+    batch: &mut Batch,
+    writer: &mut Writer<'_>,
+    tally: &Tally,
+) -> Result<()> {
+    for (name, attributes, entry) in batch.entries.drain(..) {
+        let (contents, mode, origin) = match entry {
+            Entry::File { contents, mode, origin } => (contents, mode, origin),
+            Entry::Directory => {
+                writer.directory(tx, &name, attributes)?;
+                continue;
+            }
+            Entry::Link(target) => {
+                writer.link(tx, name, &target, attributes).map(|()| tally.done())?;
+                continue;
+            }
+        };
         let read = match contents {
+            Contents::Unchanged(size) => {
+                tally.bar.inc(size);
+                Ok(())
+            }
             Contents::Small(range) => {
                 tally.bar.inc(range.len() as u64);
                 put_if_changed(tx, &name, &batch.bytes[range]).map(Ok)?
@@ -61,7 +82,7 @@ fn put_batch(tx: &mut Tx<'_>, batch: &mut Batch, tally: &Tally) -> Result<()> {
             Contents::Large(file, size) => put_large(tx, &name, &file, size, tally)?.map(drop),
         };
         match read {
-            Ok(()) => tx.set_mode(&name, Some(mode)).map(|()| tally.done())?,
+            Ok(()) => writer.file(tx, name, (attributes, mode), origin).map(|()| tally.done())?,
             Err(why) => tally.fail(&name, why),
         }
     }

@@ -6,23 +6,27 @@
 mod archive;
 mod directory;
 mod walk;
+mod writer;
 
 use std::path::PathBuf;
 
-use pvmem::{ReadTx, Result, Tx};
+use pvmem::Result;
 
 use crate::store::NewStoreArgs;
+use crate::tree::Prefix;
 
 /// A file up to this size is read whole; a larger one is streamed.
 const SMALL_FILE: u64 = 1 << 20;
 
-/// Store every regular file under a directory, or in a tar archive
+/// Store the tree under a directory, or in a tar archive
 ///
-/// Names are paths relative to DIR. Creates STORE if it is absent, replaces objects of the same
-/// names, and keeps all others. An interrupted import can be run again.
+/// Each file becomes an object, named by its path relative to DIR. Modes, owners, times, symbolic
+/// links and directories are kept for `pvmem export`. Creates STORE if it is absent, replaces
+/// entries of the same names and of any kind, and keeps all others. An interrupted import can be run
+/// again. A file that has not changed since it was imported is not read.
 ///
-/// Symbolic links, devices, pipes, sockets, empty directories and the store itself are skipped with
-/// a warning. A file that cannot be read is reported, and fails the import once the rest is stored.
+/// Devices, pipes, sockets and the store itself are skipped with a
+/// warning. A file that cannot be read is reported, and fails the import once the rest is stored.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -33,12 +37,30 @@ pub struct Args {
     /// Read an uncompressed tar archive
     #[arg(long)]
     tar: bool,
+    /// Put the tree under this directory of the store. A leading slash is dropped
+    #[arg(long, value_name = "PATH", default_value = "/", value_parser = Prefix::parser())]
+    prefix: Prefix,
+    /// Then remove all under the prefix that the source does not have, unless anything failed
+    #[arg(long)]
+    delete: bool,
+    /// Read every file and compare it with its object, which repairs a damaged one
+    #[arg(long)]
+    compare: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     match args.source.as_deref() {
-        Some(root) if !args.tar => directory::import(&args.target, root),
-        file => archive::import(&args.target, file),
+        Some(root) if !args.tar => directory::import(args, root),
+        file => archive::import(args, file),
+    }
+}
+
+/// Fails unless a directory can have this name. The top has an empty one.
+fn check_directory(name: &[u8]) -> Result<()> {
+    if name.is_empty() {
+        Ok(())
+    } else {
+        crate::store::check_name(&crate::tree::directory_key(name))
     }
 }
 
@@ -61,16 +83,4 @@ impl Load {
     fn is_full(&self) -> bool {
         self.files >= Self::MAX_FILES || self.bytes >= Self::MAX_BYTES
     }
-}
-
-/// The object `name`, if it could equal a file of `size` bytes. A damaged one counts as different,
-/// so that importing repairs it.
-fn stored<'t>(tx: &'t ReadTx<'_>, name: &[u8], size: u64) -> Result<Option<&'t [u8]>> {
-    let same_size = tx.metadata(name)?.is_some_and(|metadata| metadata.size == size);
-    Ok(if same_size { tx.get(name).ok().flatten() } else { None })
-}
-
-/// Leaves an equal object alone, so that a second import takes no space and changes no version.
-fn put_if_changed(tx: &mut Tx<'_>, name: &[u8], data: &[u8]) -> Result<()> {
-    if stored(tx, name, data.len() as u64)? == Some(data) { Ok(()) } else { tx.put(name, data) }
 }
