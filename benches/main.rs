@@ -21,6 +21,7 @@ fn main() -> ExitCode {
         "energy" => start("energy", "energy", rest, energy::run),
         "pages" => start("pages", "pages", rest, pages::run),
         "paper" => start("paper", "applications", rest, paper::run),
+        "raft" => start("raft", "raft", rest, store::raft::run),
         "store" => start("store", "performance", rest, store::run),
         "swap" => start("swap", "swap", rest, swap::run),
         "tier" => start("tier", "tiering", rest, tier::run),

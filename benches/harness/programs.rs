@@ -74,6 +74,12 @@ impl Programs {
     }
 
     pub fn cargo(&self, packages: &[&str]) -> Result<()> {
+        self.cargo_in(".", packages)
+    }
+
+    /// Builds packages of the workspace that is in this directory of the tree.
+    pub fn cargo_in(&self, workspace: &str, packages: &[&str]) -> Result<()> {
+        let _workspace = self.sh.push_dir(workspace);
         if !self.is_new(&packages.join(" ")) {
             return Ok(());
         }

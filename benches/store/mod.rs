@@ -7,6 +7,7 @@
 mod contests;
 mod headline;
 mod race;
+pub mod raft;
 mod row;
 pub mod sides;
 pub mod worker;

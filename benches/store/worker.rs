@@ -76,6 +76,10 @@ fn command(
         let c = "benches/store/c";
         let words = format!("-O3 -I{c} {c}/{program} {c}/worker.c {libraries}");
         command = Command::new(tree.cc(&format!("side-{}", stem.replace('/', "-")), &words)?);
+    } else if program.starts_with("raft-") {
+        tree.cargo_in("crates/pvmem-raft", &["pvmem-bench-raft"])?;
+        command = Command::new(tree.dir.join("pvmem-bench-raft"));
+        command.arg(program);
     } else if CRATES.iter().any(|name| program.starts_with(name)) {
         tree.cargo(&[PEERS])?;
         command = Command::new(tree.dir.join(PEERS));

@@ -13,7 +13,7 @@ use crate::needs::{self, Package};
 fn needs(suite: &str) -> &'static [&'static [Package]] {
     match suite {
         "capacity" | "tier" => &[needs::CAPACITY, needs::GUEST],
-        "energy" | "micro" => &[],
+        "energy" | "micro" | "raft" => &[],
         "pages" => &[needs::GUEST],
         "paper" => &[needs::LEVELDB, needs::SNAPPY, needs::GUEST],
         "swap" => &[needs::GUEST, needs::SWAP_BENCH],

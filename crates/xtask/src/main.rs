@@ -11,6 +11,7 @@ mod install_ports;
 mod interface;
 mod module;
 mod needs;
+mod raft;
 mod soak;
 mod sources;
 mod test;

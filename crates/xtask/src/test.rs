@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{fuzz, interface, module, needs, sources, vm};
+use crate::{fuzz, interface, module, needs, raft, sources, vm};
 
 /// Install what is missing, then run every lint and test
 #[derive(clap::Args)]
@@ -38,6 +38,7 @@ const STEPS: &[Step] = &[
     ("interface", interface::compare),
     ("fuzz-lint", fuzz::lint),
     ("guest", vm::test),
+    ("raft", raft::test),
 ];
 
 /// In a whole run these go on beside the others, whose builds and tests often leave a core idle.
@@ -56,6 +57,7 @@ const FIRST_BUILDS: [(&str, &str); 3] = [
 const FULL_STEPS: &[Step] = &[
     ("full-size", full_size),
     ("fuzz", fuzz::test),
+    ("raft-lint", raft::lint),
     ("module-full", module::simulate_full),
     ("guest-full", vm::test_full),
 ];
