@@ -497,6 +497,12 @@ int pvmem_put_with(pvmem_tx *, const char *name, pvmem_read_fn *fill, void *cont
 /* Adds to the end of an object, creating it if it is absent. */
 int pvmem_append(pvmem_tx *, const char *name, const void *data, size_t len);
 
+/*
+ * The same, as a transaction of its own with the flags of pvmem_begin. For a log's short records it
+ * is several times as quick.
+ */
+int pvmem_append_now(pvmem *, unsigned flags, const char *name, const void *data, size_t len);
+
 /* Overwrites part of an existing object, extending it if need be. A gap reads as zeros. */
 int pvmem_write_at(pvmem_tx *, const char *name, uint64_t off, const void *data, size_t len);
 

@@ -48,9 +48,8 @@ class Volume {
         const std::lock_guard lock(file.mutex);
         if (file.name.empty())
             return 0;
-        return Transact(store_, PVMEM_BUFFERED, [&](pvmem_tx *tx) {
-            return pvmem_append(tx, file.name.c_str(), data.data(), data.size());
-        });
+        return pvmem_append_now(store_, PVMEM_BUFFERED, file.name.c_str(), data.data(),
+                                data.size());
     }
 
     // Renames `from`, or removes it if `to` is null.

@@ -1,12 +1,13 @@
 //! Named objects.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_uint};
 use std::time::UNIX_EPOCH;
 
+use super::transaction::options;
 use crate::args::{Data, Extensible, Out, Text, Versioned, range};
 use crate::error::Error;
-use crate::handle::TxHandle;
-use crate::lookup::with_tx;
+use crate::handle::{StoreHandle, TxHandle};
+use crate::lookup::{with_store, with_tx};
 use crate::transaction::Which;
 
 #[unsafe(no_mangle)]
@@ -22,6 +23,20 @@ unsafe extern "C" fn pvmem_put(tx: TxHandle, name: Text, data: Data, len: usize)
 unsafe extern "C" fn pvmem_append(tx: TxHandle, name: Text, data: Data, len: usize) -> c_int {
     // SAFETY: `len` came with `data`.
     with_tx(tx, |tx| Ok(tx.engine.append(name.get("name")?, unsafe { data.get(len)? })?))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pvmem_append_now(
+    store: StoreHandle,
+    flags: c_uint,
+    name: Text,
+    data: Data,
+    len: usize,
+) -> c_int {
+    with_store(store, |store| {
+        // SAFETY: `len` came with `data`.
+        Ok(store.engine.append(options(flags)?, name.get("name")?, unsafe { data.get(len)? })?)
+    })
 }
 
 #[unsafe(no_mangle)]

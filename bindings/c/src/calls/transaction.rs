@@ -11,7 +11,7 @@ use crate::flags::{EXCLUSIVE, Flags, READ_ONLY};
 use crate::handle::{StoreHandle, TxHandle};
 use crate::lookup::slots;
 
-fn options(flags: c_uint) -> Result<TxOptions> {
+pub(super) fn options(flags: c_uint) -> Result<TxOptions> {
     let flags = Flags::new(flags, READ_ONLY | EXCLUSIVE)?;
     let options = TxOptions::new().read_only(flags.has(READ_ONLY)).exclusive(flags.has(EXCLUSIVE));
     let options = flags.durability().map_or(options, |chosen| options.durability(chosen));

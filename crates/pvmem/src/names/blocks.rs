@@ -51,14 +51,19 @@ pub(super) fn for_writing(tx: &mut Tx<'_>, entry: &Entry) -> Result<Option<Objec
     if let Some(holder) = trusted(tx, entry)? {
         return Ok(Some(holder));
     }
-    if holder(tx, entry)?.is_some() {
-        let summer = Summer::of(content_of(tx, entry)?)?;
-        if summer.crc != entry.header.crc {
-            return Err(bad_bytes());
-        }
-        tx.session()?.set_sums(entry.holder().0, &summer.sums)?;
+    if holder(tx, entry)?.is_none() {
+        return Ok(None);
     }
-    holder(tx, entry)
+    if sum_anew(tx, entry)? { holder(tx, entry) } else { Err(bad_bytes()) }
+}
+
+/// Gives the body of `entry` new sums, unless its bytes fail their CRC. Says whether it did.
+fn sum_anew(tx: &mut Tx<'_>, entry: &Entry) -> Result<bool> {
+    let summer = Summer::of(content_of(tx, entry)?)?;
+    if summer.crc != entry.header.crc {
+        return Ok(false);
+    }
+    tx.session()?.set_sums(entry.holder().0, &summer.sums).map(|()| true)
 }
 
 fn places(blocks: &Range<u64>) -> Range<usize> {
@@ -262,11 +267,7 @@ pub(crate) fn add_sums(tx: &mut Tx<'_>, at: Offset, most: u64) -> Result<u64> {
     if tx.session()?.lock_for_writing(body)?.is_small() || tx.cover(body)? != Cover::None {
         return Ok(0);
     }
-    let summer = Summer::of(content_of(tx, &entry)?)?;
-    if summer.crc == entry.header.crc {
-        tx.session()?.set_sums(body, &summer.sums)?;
-    }
-    Ok(summer.len)
+    sum_anew(tx, &entry).map(|_| entry.header.size)
 }
 
 /// The error for an object whose bytes fail the CRC in its entry. It names the blocks, if it can.

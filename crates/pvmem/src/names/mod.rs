@@ -1,6 +1,7 @@
 //! Named objects: a flat, ordered namespace of byte strings, over the same transactions.
 
 mod api;
+mod append;
 pub(crate) mod blocks;
 mod entry;
 mod fill;
@@ -16,6 +17,7 @@ pub(crate) mod tails;
 pub(crate) mod tidy;
 mod write;
 
+pub(crate) use append::append;
 pub(crate) use entry::{Entry, describe, entry_at};
 pub(crate) use history::revive;
 pub use index::Names;

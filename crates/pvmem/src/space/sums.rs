@@ -29,7 +29,9 @@ impl Cover {
         let word = map.geometry.sums_word_at(start);
         let holder = |at: Offset| {
             let fits = |it: &Object| it.kind == Kind::Body && it.len.is_multiple_of(16);
-            let found = map.object_at(at)?.filter(|it| fits(it) && it.len > 0 && at != start);
+            let found =
+                map.cached(at, Kind::Body).map_or_else(|| map.object_at(at), |it| Ok(Some(it)))?;
+            let found = found.filter(|it| fits(it) && it.len > 0 && at != start);
             found.ok_or_else(|| Error::damaged(format_args!("its checksums are not at {at}")))
         };
         match map.map_word(word)? {

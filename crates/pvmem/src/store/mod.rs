@@ -132,6 +132,17 @@ impl Store {
         self.transactions.write(options, body)
     }
 
+    /// Adds `data` to the end of the object `name`, creating it if it is absent, in a transaction of
+    /// its own. For a log's short records that is several times as quick as [`Tx::append`].
+    pub fn append(
+        &self,
+        options: TxOptions,
+        name: impl AsRef<[u8]>,
+        data: impl AsRef<[u8]>,
+    ) -> Result<()> {
+        self.call(|store| names::append(store, options, name.as_ref(), data.as_ref()))
+    }
+
     /// Runs `body` once, in a transaction that wins every conflict. It is for work with side
     /// effects, such as reading a stream.
     pub fn exclusive<T, E: From<Error>>(

@@ -1,11 +1,11 @@
 //! Allocating, growing and freeing objects, and undoing that when an operation fails.
 
+use super::MAX_TRANSACTION_SIZE;
 use super::granules::Granules;
 use super::pieces::Piece;
 use super::reference::Target;
 use super::session::{Context, Session};
 use super::write_set::{Edits, Origin, Place};
-use super::{MAX_TRANSACTION_SIZE, holders};
 use crate::engine::allocate;
 use crate::error::size;
 use crate::format::class::{Class, MAX_SMALL};
@@ -209,7 +209,7 @@ pub(super) fn try_grow(s: &mut Session<'_>, target: Target, len: u64) -> Result<
             return Ok(false);
         }
         allocate::back(s.engine, &mut claim, more)?;
-        claim.keep();
+        s.engine.home.medium.prepare(claim.keep().range());
     }
     s.cx.writes.objects[index].object.len = len;
     (s.cx.heap.is_used, s.cx.heap.takes_pages) = (true, true);
@@ -248,7 +248,7 @@ fn prepare_to_free(s: &mut Session<'_>, target: Target) -> Result<usize> {
 fn free_cover(s: &mut Session<'_>, start: Offset) -> Result<()> {
     let cover = s.cover(start);
     if let Ok(Some(holder)) = cover.as_ref().map(|cover| cover.holder()) {
-        match prepare_to_free(s, holders::target(&holder)) {
+        match prepare_to_free(s, Target::of(&holder)) {
             Ok(index) => forget(s, index),
             Err(error) if error.kind() == ErrorKind::Damaged => {}
             Err(error) => return Err(error),

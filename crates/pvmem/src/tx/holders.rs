@@ -9,10 +9,6 @@ use crate::format::{Counter, Kind, Offset, SLAB};
 use crate::space::{Cover, Object};
 use crate::{ErrorKind, Result, sites};
 
-pub(super) fn target(holder: &Object) -> Target {
-    Target::new(Kind::Body, holder.at)
-}
-
 impl Session<'_> {
     /// That of the extent or the slab at `start`, which the transaction has locked.
     pub(super) fn cover(&mut self, start: Offset) -> Result<Cover> {
@@ -41,7 +37,7 @@ impl Session<'_> {
         let (owner, earlier) = (self.cx.writes.objects[index].object, self.cover(owner.at)?);
         let holder = self.new_holder(sums, owner.len.div_ceil(BLOCK))?;
         if let Some(earlier) = earlier.holder() {
-            alloc::free(self, target(&earlier))?;
+            alloc::free(self, Target::of(&earlier))?;
         }
         self.cx.writes.note_change(index);
         self.set_cover(owner.at, Cover::All(holder));
@@ -58,7 +54,7 @@ impl Session<'_> {
         let count = self.lock_for_writing(owner)?.len.div_ceil(BLOCK);
         let Cover::All(holder) = self.cover(owner.at)? else { return Ok(()) };
         let part = Part::new(..(count * SUM).min(holder.len) as usize);
-        let sums = access::load(self, target(&holder), part)?;
+        let sums = access::load(self, Target::of(&holder), part)?;
         // SAFETY: loaded bytes stay in place until the transaction ends, and a free changes none.
         self.set_sums(owner, bytemuck::cast_slice(unsafe { &*sums }))
     }
@@ -151,7 +147,7 @@ impl Session<'_> {
         for (at, bytes) in
             [(blocks.start * SUM, bytemuck::cast_slice(&sums)), (count - holder.at, &word[..])]
         {
-            access::overwrite(self, target(&holder), at as usize, bytes)?;
+            access::overwrite(self, Target::of(&holder), at as usize, bytes)?;
         }
         let is_partial = blocks.end < all;
         self.set_cover(

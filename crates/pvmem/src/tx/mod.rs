@@ -6,6 +6,7 @@ mod access;
 mod alloc;
 mod allocations;
 mod arena;
+mod blind;
 mod bulk;
 mod commit;
 mod committed;
@@ -28,6 +29,7 @@ mod verify;
 mod write_set;
 
 pub(crate) use alloc::{Fill, check_size};
+pub(crate) use blind::Blind;
 pub(crate) use handle::{Hooks, Starter};
 pub use handle::{ReadTx, Tx};
 pub(crate) use manager::Transactions;

@@ -56,6 +56,7 @@ pub(super) struct Context {
     pub undo: Undo,
     pub record: Record,
     pub lengths: Lengths,
+    pub last_entry: Offset,
 }
 
 // SAFETY: the pointers lead into the context's own arena or into the store's mappings, and are used
@@ -159,6 +160,11 @@ impl Session<'_> {
     /// The number of its thread among those that have written to the store.
     pub(crate) fn thread(&self) -> usize {
         self.cx.thread
+    }
+
+    /// Leaves a hint for the thread's next transaction, which may be about the same named object.
+    pub(crate) fn set_last_entry(&mut self, at: Offset) {
+        self.cx.last_entry = at;
     }
 
     /// Roughly the bytes that the record will hold.

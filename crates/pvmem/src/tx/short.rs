@@ -9,6 +9,7 @@ use std::ptr::slice_from_raw_parts_mut;
 
 use super::granules::Granules;
 use super::session::Session;
+use super::verify::is_slot_known;
 use super::write_set::{Edits, Origin, Touched};
 use super::{Part, Target};
 use crate::engine::Engine;
@@ -24,11 +25,6 @@ fn at_home(home: &Home, target: Target) -> Option<Object> {
 }
 
 #[inline(always)]
-fn is_verified(home: &Home, object: &Object) -> bool {
-    object.kind != Kind::User || home.verified.has_slot(object.at, object.slot())
-}
-
-#[inline(always)]
 fn read_at_home<const PREFETCH: bool>(
     home: &Home,
     target: Target,
@@ -38,7 +34,7 @@ fn read_at_home<const PREFETCH: bool>(
     if PREFETCH {
         part.prefetch(start, object.class().size());
     }
-    let range = part.inside(object.len).filter(|_| is_verified(home, &object))?;
+    let range = part.inside(object.len).filter(|_| is_slot_known(home, &object))?;
     Some(slice_from_raw_parts_mut(start.wrapping_add(range.start), range.len()))
 }
 
@@ -141,7 +137,7 @@ pub(super) fn edit<const BLIND: bool>(
     object.len = s.cx.lengths.foresee(&object);
     let range = part.inside(object.len).filter(|range| range.len() < s.cx.undo.from)?;
     let is_replaced = BLIND && range.len() as u64 == object.len;
-    if !is_replaced && !is_verified(home, &object) {
+    if !is_replaced && !is_slot_known(home, &object) {
         return None;
     }
     let data = s.cx.writes.try_copy(object.class().size(), range.len())?;

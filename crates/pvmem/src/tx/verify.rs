@@ -19,11 +19,16 @@ fn part_of(object: &Object, range: &Range<usize>) -> Span {
 #[inline(always)]
 pub(super) fn is_known(home: &Home, object: &Object, range: &Range<usize>) -> bool {
     match (object.is_small(), object.kind) {
-        (true, Kind::User) => home.verified.has_slot(object.at, object.slot()),
-        (true, _) => true,
+        (true, _) => is_slot_known(home, object),
         (false, Kind::User) => home.verified.blocks.covers(part_of(object, range)),
         (false, _) => home.is_probed(part_of(object, range)),
     }
+}
+
+/// As [`is_known`], for a small object.
+#[inline(always)]
+pub(super) fn is_slot_known(home: &Home, object: &Object) -> bool {
+    object.kind != Kind::User || home.verified.has_slot(object.at, object.slot())
 }
 
 /// Verifies what `range` of `object` touches, except the blocks that the caller `replaces`.

@@ -30,7 +30,12 @@ impl<'a> View<'a> {
     }
 
     /// Fills `to` with the bytes from `at` on, as [`Home::copy`] does.
+    #[inline]
     pub(crate) fn copy(self, at: Offset, to: &mut [u8]) {
+        if self.overlay.is_empty() { self.home.copy(at, to) } else { self.copy_parts(at, to) }
+    }
+
+    fn copy_parts(self, at: Offset, to: &mut [u8]) {
         self.overlay.walk(at.span(to.len() as u64), |part, piece| {
             let to = &mut to[(part.at - at) as usize..][..part.len as usize];
             match piece {

@@ -3,6 +3,7 @@
 #[path = "../common/place.rs"]
 mod place;
 
+mod appends;
 mod copies;
 mod energy;
 mod errors;
