@@ -854,8 +854,8 @@ static inline pvmem_ref pvmem_root_(pvmem_tx *tx, const char *name, uint64_t typ
     ((PVMEM_TYPE_(T, field) *)pvmem_edit_(tx, ref, PVMEM_RANGE_(T, field)))
 
 /* Works out a value, which may use the same object, and then stores it in one field. Gives 0. */
-#define PVMEM_SET(tx, T, ref, field, value)                                                        \
-    pvmem_set_(tx, ref, PVMEM_RANGE_(T, field), (PVMEM_TYPE_(T, field)[1]){value})
+#define PVMEM_SET(tx, T, ref, field, ...)                                                          \
+    pvmem_set_(tx, ref, PVMEM_RANGE_(T, field), (PVMEM_TYPE_(T, field)[1]){__VA_ARGS__})
 
 #endif
 

@@ -20,12 +20,11 @@ enum { SHAPE_V1 = 1 };
 
 static int build(pvmem_tx *tx, void *unused) {
     pvmem_ref root = PVMEM_ROOT(tx, struct shape, "shape", SHAPE_V1), next;
-    struct point corner = {3, -4};
     int index = 2;
     PVMEM_NEW(tx, struct shape, &next)->sides = 5;
     PVMEM_EDIT(tx, struct shape, root)->tag = 'r';
     PVMEM_SET(tx, struct shape, root, next, next);
-    PVMEM_SET(tx, struct shape, root, corner, corner);
+    PVMEM_SET(tx, struct shape, root, corner, (struct point){3, -4});
     PVMEM_SET(tx, struct shape, root, counts[index], ++PVMEM_EDIT(tx, struct shape, root)->sides);
     *PVMEM_EDIT_FIELD(tx, struct shape, root, corner.y) -= 1;
     (*PVMEM_EDIT_FIELD(tx, struct shape, next, counts))[1] = 9;

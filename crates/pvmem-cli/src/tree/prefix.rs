@@ -13,6 +13,13 @@ impl Prefix {
     /// Reads any spelling of a path.
     pub fn parser() -> impl TypedValueParser<Value = Self> {
         OsStringValueParser::new().try_map(|text: OsString| {
+            // With `--delete`, a variable that a script forgot to set would empty the store.
+            if text.is_empty() {
+                return Err("it is empty; `/` is the top of the store");
+            }
+            if text.as_bytes().trim_ascii_end().len() != text.len() {
+                return Err("it ends with a space or a line end; if that is meant, add a `/`");
+            }
             let name = name_of(text.as_bytes());
             if name.split(|&byte| byte == b'/').any(|part| part == b"..") {
                 return Err("expected a path with no `..` in it");

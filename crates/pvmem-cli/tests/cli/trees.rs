@@ -160,8 +160,11 @@ fn a_prefix_is_a_directory_however_it_is_spelled(s: &Sandbox) {
     assert_eq!([listing(s, "copy"), listing(s, "all/var/db")], [(); 2].map(|()| listing(s, "in")));
     s.refuses("pvmem export S none --prefix var/d", "has nothing under \"var/d/\"");
     s.fails("pvmem import S in --prefix var/db2/x", "\"var/db2\" in S is a file or a link");
-    let refusal = s.ok("pvmem import S in --prefix a/../b 2>&1 || echo $?");
-    assert!(refusal.contains("no `..`") && refusal.ends_with("2\n"), "{refusal}");
+    for (prefix, why) in [("a/../b", "no `..`"), ("''", "is empty"), ("$'a\\r'", "line end")] {
+        let refusal =
+            s.ok(&format!("pvmem import S in --delete --prefix {prefix} 2>&1 || echo $?"));
+        assert!(refusal.contains(why) && refusal.ends_with("2\n"), "{refusal}");
+    }
 }
 
 fn delete_mirrors_the_source_unless_anything_failed(s: &Sandbox) {

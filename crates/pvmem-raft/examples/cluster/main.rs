@@ -23,7 +23,7 @@ fn obey(cluster: &mut Cluster, line: &str) -> io::Result<String> {
     fn split(text: &str) -> (&str, &str) {
         text.split_once(char::is_whitespace).map_or((text, ""), |(a, b)| (a, b.trim_start()))
     }
-    let (verb, rest) = split(line.trim());
+    let (verb, rest) = split(line.trim_start_matches('\u{feff}').trim());
     let id = || rest.parse().map_err(|_| io::Error::other(format!("{rest:?} is not a node's ID")));
     let client = cluster.client();
     Ok(match (&*verb.to_lowercase(), split(rest)) {
@@ -39,7 +39,8 @@ fn obey(cluster: &mut Cluster, line: &str) -> io::Result<String> {
         ("kill", _) => cluster.kill(id()?).map(|()| "ok")?.into(),
         ("start", _) => cluster.start(id()?).map(|()| "ok")?.into(),
         ("replace", _) => format!("node {} has taken its place", cluster.replace(id()?)?),
-        _ => HELP.into(),
+        ("help", _) => HELP.into(),
+        _ => return Err(io::Error::other(format!("{line:?} is not a command; type `help`"))),
     })
 }
 
@@ -49,12 +50,11 @@ fn run() -> io::Result<()> {
             let mut cluster = Cluster::open(std::env::current_exe()?, dir)?;
             println!("nodes {:?} are running; type `help`, or Ctrl-D to stop", cluster.members());
             for line in io::stdin().lines() {
-                match line? {
-                    line if line.trim().is_empty() => {}
-                    line => match obey(&mut cluster, &line) {
+                for line in line?.split('\r').filter(|line| !line.trim().is_empty()) {
+                    match obey(&mut cluster, line) {
                         Ok(answer) => println!("{answer}"),
                         Err(error) => eprintln!("error: {error}"),
-                    },
+                    }
                 }
             }
             Ok(())

@@ -25,8 +25,8 @@ const SMALL_FILE: u64 = 1 << 20;
 /// entries of the same names and of any kind, and keeps all others. An interrupted import can be run
 /// again. A file that has not changed since it was imported is not read.
 ///
-/// Devices, pipes, sockets and the store itself are skipped with a
-/// warning. A file that cannot be read is reported, and fails the import once the rest is stored.
+/// Devices, pipes, sockets and the store itself are skipped with a warning. A file that cannot be
+/// read is reported, and fails the import once the rest is stored.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
