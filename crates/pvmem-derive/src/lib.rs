@@ -2,14 +2,14 @@
 
 mod attributes;
 mod enums;
+mod fields;
 mod structs;
 
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Data, DeriveInput, Error, Result, parse_macro_input, parse_quote};
 
-/// Implements `Persist` for a `#[repr(C)]` struct without padding, or for a fieldless enum with an
-/// integer `repr`.
+/// Implements `Persist` for a struct or an enum whose fields all do.
 ///
 /// `#[persist(name = "old")]` on a renamed field or variant keeps the type's fingerprint.
 #[proc_macro_derive(Persist, attributes(persist))]
@@ -25,10 +25,10 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     if let Some(attribute) = input.attrs.iter().find(|a| a.path().is_ident("persist")) {
         return Err(Error::new_spanned(attribute, "`persist` belongs on a field or a variant"));
     }
-    let reprs = attributes::reprs(&input.attrs)?;
+    let repr = attributes::repr(&input.attrs)?;
     let items = match &input.data {
-        Data::Struct(data) => structs::items(name, &reprs, data)?,
-        Data::Enum(data) => enums::items(name, &reprs, data)?,
+        Data::Struct(data) => structs::items(&input, &repr, data)?,
+        Data::Enum(data) => enums::items(name, &repr, data)?,
         Data::Union(_) => return Err(Error::new_spanned(name, "a union cannot be stored")),
     };
 
@@ -36,13 +36,11 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
         parameter.bounds.push(parse_quote!(::pvmem::Persist));
     }
     let (parameters, arguments, bounds) = input.generics.split_for_impl();
-    // A generic type has no layout yet; `pvmem` evaluates `LAYOUT` wherever it uses an instance.
-    let check_now = (input.generics.params.is_empty())
-        .then(|| quote!(const _: () = <#name as ::pvmem::Persist>::LAYOUT;));
     Ok(quote! {
         #[automatically_derived]
-        unsafe impl #parameters ::pvmem::Persist for #name #arguments #bounds { #items }
-        #check_now
+        impl #parameters ::pvmem::Persist for #name #arguments #bounds { #items }
+        #[automatically_derived]
+        impl #parameters ::pvmem::__derive::NotTuple for #name #arguments #bounds {}
     })
 }
 
@@ -53,15 +51,11 @@ mod tests {
     #[test]
     fn each_refusal_names_its_cause() {
         let cases = [
-            ("struct A { x: u8 }", "needs `#[repr(C)]`"),
+            ("#[repr(C, align(32))] struct A { x: u8 }", "at most 16"),
             ("#[repr(C, packed)] struct A { x: u8 }", "packed"),
             ("#[repr(C, packed(2))] struct A { x: u8 }", "packed"),
             ("#[repr(C)] struct A<'a> { x: &'a u8 }", "cannot borrow"),
             ("#[repr(C)] union A { x: u8 }", "union"),
-            ("enum A { X }", "fixed width"),
-            ("#[repr(C)] enum A { X }", "fixed width"),
-            ("#[repr(usize)] enum A { X }", "fixed width"),
-            ("#[repr(u8)] enum A { X(u8) }", "cannot have fields"),
             ("#[repr(u8)] enum A {}", "needs a variant"),
             ("#[repr(C)] struct A { #[persist(skip)] x: u8 }", "expected `name"),
             ("#[repr(C)] #[persist(name = \"B\")] struct A { x: u8 }", "on a field"),

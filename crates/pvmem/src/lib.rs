@@ -50,14 +50,18 @@ mod btree;
 
 mod names;
 
+#[macro_use]
 mod typed;
 
 pub mod collections;
 pub mod table;
 
+mod inspect;
+
 mod check;
 mod compact;
 mod stat;
+mod sweep;
 mod upgrade;
 
 mod copy;
@@ -82,7 +86,7 @@ pub use table::{RawTable, Table};
 pub use tx::{MAX_TRANSACTION_SIZE, RawRef, ReadTx, Snapshot, Tx};
 #[doc(hidden)]
 pub use typed::derive as __derive;
-pub use typed::{Field, Persist, Ref, fingerprint};
+pub use typed::{Field, Fixed, Persist, Ref, fingerprint, layout};
 
 /// What the command, the C library and the tests share with the store. It is no part of the interface.
 #[doc(hidden)]
@@ -93,6 +97,7 @@ pub mod __shared {
     pub use crate::format::check_name;
     pub use crate::format::checksum::ACCEPTS_FORGERIES;
     pub use crate::format::tail::ROOTS as TAIL_ROOTS;
+    pub use crate::inspect::{Event, root_type, walk_root};
     pub use crate::memory::{concat, push, reserve};
     pub use crate::sites::SITES;
 }

@@ -1,7 +1,7 @@
 //! `pvmem check`.
 
 use indicatif::HumanBytes;
-use pvmem::{Error, ErrorKind, Result, Stat};
+use pvmem::{Error, ErrorKind, Report, Result, Stat};
 
 use crate::report::{self, count};
 use crate::store::StoreArgs;
@@ -10,7 +10,7 @@ use crate::{output, progress};
 /// Verify every structure and checksum, and account for all space
 ///
 /// Writes nothing to the store. Reports each problem, naming damaged objects and tables, and succeeds only if
-/// there is none.
+/// there is none. It also counts the unnamed objects that no root leads to, which is no problem.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -45,6 +45,9 @@ pub fn run(args: &Args) -> Result<()> {
                 "{unsummed} of unnamed objects have no checksum yet; `pvmem upgrade {path}` adds them\n"
             );
         }
+        if found.unreached_objects > 0 {
+            summary += &unreached(&found);
+        }
         return output::print(&args.store.path, &summary);
     }
     for problem in &found.problems {
@@ -53,4 +56,15 @@ pub fn run(args: &Args) -> Result<()> {
     let problems = count(found.problems.len() as u64, "problem");
     Err(Error::new(ErrorKind::Damaged, format!("{path} is damaged: {problems} found"))
         .with_help(format!("`pvmem salvage {path} NEW` copies out what is still whole")))
+}
+
+fn unreached(found: &Report) -> String {
+    let objects = count(found.unreached_objects, "unnamed object");
+    let objects = format!("{objects} ({})", HumanBytes(found.unreached_bytes));
+    match found.untyped_root.as_deref().map(report::quoted) {
+        None => format!("no root leads to {objects}, which `pvmem sweep` would free\n"),
+        Some(root) => {
+            format!("cannot tell if a root leads to {objects}: {root} has untyped data\n")
+        }
+    }
 }

@@ -17,8 +17,11 @@ mod protect;
 mod put;
 mod restore;
 mod rm;
+mod roots;
 mod salvage;
+mod show;
 mod stat;
+mod sweep;
 mod tables;
 mod upgrade;
 
@@ -36,11 +39,14 @@ pub enum Command {
     Drop(drop::Args),
     Dump(dump::Args),
     Load(load::Args),
+    Roots(roots::Args),
+    Show(show::Args),
     Stat(stat::Args),
     Check(check::Args),
     Backup(backup::Args),
     Salvage(salvage::Args),
     Compact(compact::Args),
+    Sweep(sweep::Args),
     Upgrade(upgrade::Args),
     Protect(protect::Args),
     History(history::Args),
@@ -62,11 +68,14 @@ impl Command {
             Self::Drop(args) => drop::run(args),
             Self::Dump(args) => dump::run(args),
             Self::Load(args) => load::run(args),
+            Self::Roots(args) => roots::run(args),
+            Self::Show(args) => show::run(args),
             Self::Stat(args) => stat::run(args),
             Self::Check(args) => check::run(args),
             Self::Backup(args) => backup::run(args),
             Self::Salvage(args) => salvage::run(args),
             Self::Compact(args) => compact::run(args),
+            Self::Sweep(args) => sweep::run(args),
             Self::Upgrade(args) => upgrade::run(args),
             Self::Protect(args) => protect::run(args),
             Self::History(args) => history::run(args),

@@ -29,6 +29,7 @@ mod import;
 mod lmdb;
 mod objects;
 mod pipes;
+mod roots;
 mod scale;
 mod support;
 mod tables;

@@ -103,7 +103,7 @@ fn stat_and_check_describe_the_store(s: &Sandbox) {
     let table = s.ok("pvmem stat S");
     assert!(table.starts_with(&format!("medium           {medium}\n")), "{table}");
     assert!(table.contains("\nnamed objects    2 (5 B)\n"), "{table}");
-    assert_eq!(s.ok("pvmem check S"), "S is sound: 2 named objects, 1 unnamed\n");
+    assert_eq!(s.ok("pvmem check S | sed -n 1p"), "S is sound: 2 named objects, 1 unnamed\n");
 }
 
 fn the_maximum_size_stays_until_it_is_changed(s: &Sandbox) {

@@ -20,6 +20,14 @@ pub struct Report {
     pub named_objects: u64,
     /// The unnamed objects that were found.
     pub unnamed_objects: u64,
+    /// Those of them that no root is known to lead to. Unless there is an
+    /// [`untyped_root`](Report::untyped_root), they have leaked, or the program keeps their references
+    /// elsewhere. They are no problem, and are counted only in a sound store.
+    pub unreached_objects: u64,
+    /// Their size.
+    pub unreached_bytes: u64,
+    /// The name of a root that may lead to them, since it or an object under it has no description.
+    pub untyped_root: Option<Vec<u8>>,
     /// The tables that were found.
     pub tables: u64,
     /// The pairs that were found in all of them.
@@ -105,6 +113,9 @@ pub(crate) fn check(store: &Transactions, progress: &mut dyn FnMut(u64)) -> Resu
     if report.is_sound() {
         census.report_leaks(&mut report);
         compare(&superblock.tally(), &census.tally, &mut report);
+    }
+    if report.is_sound() && census.tally.total(Counter::UnnamedObjects) > 0 {
+        unnamed::count_unreached(&tx, &mut report)?;
     }
     report.named_objects = census.tally.total(Counter::NamedObjects);
     report.unnamed_objects = census.tally.total(Counter::UnnamedObjects);

@@ -115,7 +115,8 @@ impl Walk<'_, '_> {
         else {
             return Ok(());
         };
-        if !tree.admits(name) || (tree == Tree::Roots && entry.header.size != 16) {
+        let is_short = tree == Tree::Roots && entry.header.size < names::roots::Root::HEAD as u64;
+        if !tree.admits(name) || is_short {
             self.report.add(about, format_args!("the entry at {at} is malformed"));
         }
         if entry.body().is_none_or(|body| self.owns(body.at)) {

@@ -1,7 +1,8 @@
-//! Verifies the bytes of every unnamed object.
+//! Verifies the bytes of every unnamed object, and counts those that no root leads to.
 
 use super::Report;
 use crate::format::{Counter, Kind, Offset, Tally};
+use crate::inspect::reach::Reach;
 use crate::names::roots::describer;
 use crate::space::map::Allocation;
 use crate::space::{Cover, Map, Object};
@@ -33,6 +34,17 @@ pub(super) fn verify(
         }
         advance(done);
     }
+}
+
+pub(super) fn count_unreached(tx: &ReadTx<'_>, report: &mut Report) -> Result<()> {
+    let Some(reach) = report.note(None, Reach::find(tx))? else { return Ok(()) };
+    for object in reach.unreached(tx) {
+        report.unreached_objects += 1;
+        report.unreached_bytes += object.len;
+    }
+    let root = reach.untyped_root.filter(|_| report.unreached_objects > 0);
+    report.untyped_root = root.map(<[u8]>::to_vec);
+    Ok(())
 }
 
 /// Verifies `object`, and says how many of its bytes are yet to get a sum.

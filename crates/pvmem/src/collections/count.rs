@@ -3,6 +3,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::parts::{Part, Step};
 use crate::typed::cast;
 use crate::typed::derive::overwrite;
 use crate::{Persist, RawRef, ReadTx, Result, Tx};
@@ -54,10 +55,14 @@ impl Count {
         overwrite(tx, header, 0, &self)
     }
 
-    /// Frees the stripes and returns to zero.
-    pub fn reset(self, tx: &mut Tx<'_>, header: RawRef) -> Result<()> {
-        self.stripes().try_for_each(|stripe| tx.free(stripe))?;
-        overwrite(tx, header, 0, &Self::default())
+    /// A count of `len`, with no stripes.
+    pub fn of(len: usize) -> Self {
+        Self { base: len as u64, ..Self::default() }
+    }
+
+    /// The steps that yield the stripes, and then `root` if there is one.
+    pub(super) fn steps(&self, root: Option<Step>) -> Vec<Step> {
+        self.stripes().map(|stripe| Step::Yield(Part::Structure(stripe))).chain(root).collect()
     }
 
     fn stripes(&self) -> impl Iterator<Item = RawRef> {

@@ -3,8 +3,9 @@
 use std::borrow::Borrow;
 
 use super::Key;
+use super::garbage::Garbage;
 use super::record::{Placed, Record};
-use crate::typed::cast::bytes_of;
+use crate::layout::Write;
 use crate::{Persist, RawRef, Result, Tx};
 
 /// One key of a map, present or not: the result of `entry`.
@@ -19,19 +20,16 @@ pub struct Entry<'t, 's, 'k, K: Key + ?Sized, V> {
 
 impl<'t, 's, K: Key + ?Sized, V: Persist> Entry<'t, 's, '_, K, V> {
     /// The value, which is `value` if the key was absent. Otherwise the collections in `value` are
-    /// freed, unless it is the very value that is there.
-    pub fn or_insert(self, value: V) -> Result<&'t mut V> {
-        if V::OWNS
-            && let Some(record) = self.record
-            && bytes_of(Record::<K, V>::value_mut(self.tx, record)?) != bytes_of(&value)
-        {
-            self.tx.atomic(|tx| tx.dispose(value))?;
+    /// freed, except those that the value which is there holds too.
+    pub fn or_insert(self, value: V) -> Result<Write<'t, V>> {
+        if let Some(record) = self.record {
+            Self::discard(self.tx, record, &value)?;
         }
         self.or_insert_with(|_| Ok(value))
     }
 
     /// The value, which is the default if the key was absent.
-    pub fn or_default(self) -> Result<&'t mut V>
+    pub fn or_default(self) -> Result<Write<'t, V>>
     where
         V: Default,
     {
@@ -39,7 +37,10 @@ impl<'t, 's, K: Key + ?Sized, V: Persist> Entry<'t, 's, '_, K, V> {
     }
 
     /// The value, which `make` provides if the key was absent. `make` may be a collection's `new`.
-    pub fn or_insert_with(self, make: impl FnOnce(&mut Tx<'s>) -> Result<V>) -> Result<&'t mut V> {
+    pub fn or_insert_with(
+        self,
+        make: impl FnOnce(&mut Tx<'s>) -> Result<V>,
+    ) -> Result<Write<'t, V>> {
         let record = match self.record {
             Some(record) => record,
             None => self.tx.atomic(|tx| {
@@ -47,7 +48,7 @@ impl<'t, 's, K: Key + ?Sized, V: Persist> Entry<'t, 's, '_, K, V> {
                 match (self.place)(self.header, tx, self.key.borrow(), &value)? {
                     Placed::Inserted(record) => Ok(record),
                     // `make` itself inserted the key.
-                    Placed::Found(record) => tx.dispose(value).map(|()| record),
+                    Placed::Found(record) => Self::discard(tx, record, &value).map(|()| record),
                 }
             })?,
         };
@@ -57,8 +58,20 @@ impl<'t, 's, K: Key + ?Sized, V: Persist> Entry<'t, 's, '_, K, V> {
     /// Changes the value, if the key is present.
     pub fn and_modify(self, change: impl FnOnce(&mut V)) -> Result<Self> {
         if let Some(record) = self.record {
-            change(Record::<K, V>::value_mut(self.tx, record)?);
+            change(&mut *Record::<K, V>::value_mut(self.tx, record)?);
         }
         Ok(self)
+    }
+
+    /// Frees what `unused` holds and the value of `record` does not.
+    #[inline]
+    fn discard(tx: &mut Tx<'_>, record: RawRef, unused: &V) -> Result<()> {
+        if !V::FORM.owns {
+            return Ok(());
+        }
+        let (present, mut garbage) =
+            (*Record::<K, V>::value_mut(tx, record)?, Garbage::of(unused)?);
+        garbage.spare(tx, &present)?;
+        garbage.free_after(tx, |_| Ok(()))
     }
 }

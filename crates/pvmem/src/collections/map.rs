@@ -1,29 +1,20 @@
 //! What the two maps have in common.
 
-/// Defines a map's shared methods on top of its own `new`, `iter`, `remove`, `find`, `place` and
-/// `discard_all`. `$iterator` is the trait that its iterators have.
+/// Defines a map's shared methods on top of its own `new`, `iter`, `remove`, `find` and
+/// `place`. `$iterator` is the trait that its iterators have.
 macro_rules! map {
-    ($name:ident, $stored_as:literal, $iterator:ident) => {
+    ($name:ident, $is_ordered:literal, $iterator:ident) => {
         handle!($name [K: ?Sized, V] [K, V]);
 
-        // SAFETY: a transparent `Ref`, which is any eight bytes.
-        unsafe impl<K: Key + ?Sized, V: Persist> Persist for $name<K, V> {
-            const OWNS: bool = true;
+        impl<K: Key + ?Sized, V: Persist> Persist for $name<K, V> {
+            persist_handle!(header);
 
-            fn describe(shape: &mut $crate::typed::derive::Shape) {
-                K::describe_key(shape.name($stored_as)).target::<V>();
-            }
-
-            fn initialize(tx: &mut Tx<'_>, object: RawRef, offset: usize) -> Result<()> {
-                let map = Self::new(tx)?;
-                $crate::typed::derive::overwrite(tx, object, offset, &map)
-            }
-
-            fn disown(&self, garbage: &mut Garbage) {
-                garbage.add(self.header.raw(), |tx, header, garbage| {
-                    $crate::typed::unless_damaged(Self::from_header(header).discard_all(tx, garbage))?;
-                    tx.free(header)
-                });
+            fn describe(types: &mut $crate::typed::derive::Describer) -> $crate::typed::derive::Kind {
+                $crate::typed::derive::Kind::Map($crate::typed::description::Map {
+                    is_ordered: $is_ordered,
+                    key: K::describe_key(types),
+                    value: types.id::<V>(),
+                })
             }
         }
 
@@ -45,7 +36,7 @@ macro_rules! map {
 
             /// Borrows the value of `key`.
             #[inline]
-            pub fn get<'t>(self, tx: &'t ReadTx<'_>, key: &K) -> Result<Option<&'t V>> {
+            pub fn get<'t>(self, tx: &'t ReadTx<'_>, key: &K) -> Result<Option<Read<'t, V>>> {
                 self.find(tx, key)?.map(|record| record.value()).transpose()
             }
 
@@ -54,22 +45,45 @@ macro_rules! map {
                 self,
                 tx: &'t ReadTx<'_>,
                 key: &K,
-            ) -> Result<Option<(&'t K, &'t V)>> {
+            ) -> Result<Option<(K::Read<'t>, Read<'t, V>)>> {
                 self.find(tx, key)?.map(|record| record.pair()).transpose()
             }
 
             /// Borrows the value of `key` to change it. Only that value is locked for writing.
-            pub fn get_mut<'t>(self, tx: &'t mut Tx<'_>, key: &K) -> Result<Option<&'t mut V>> {
+            pub fn get_mut<'t>(
+                self,
+                tx: &'t mut Tx<'_>,
+                key: &K,
+            ) -> Result<Option<$crate::layout::Write<'t, V>>> {
                 let record = self.find(tx, key)?.map(|record| record.id);
                 record.map(|record| Record::<K, V>::value_mut(tx, record)).transpose()
             }
 
-            /// Sets the value of `key`, and returns the one that it replaces.
+            /// Sets the value of `key`, and says whether it replaced one. It frees the collections of
+            /// that one, except those that `value` holds too, at any depth.
+            pub fn assign(self, tx: &mut Tx<'_>, key: K::Arg<'_>, value: V) -> Result<bool> {
+                let placed = self.place(tx, std::borrow::Borrow::borrow(&key), &value)?;
+                let Placed::Found(record) = placed else { return Ok(false) };
+                super::garbage::assign(tx, &value, |tx| tx.edit(record, ..V::FORM.size))?;
+                Ok(true)
+            }
+
+            /// Removes `key`, frees its value's collections, and says whether it was present.
+            pub fn delete(self, tx: &mut Tx<'_>, key: &K) -> Result<bool> {
+                tx.atomic(|tx| match self.remove(tx, key)? {
+                    Some(value) => tx.dispose(value).map(|()| true),
+                    None => Ok(false),
+                })
+            }
+
+            /// Sets the value of `key`, and returns the one that it replaces. The collections in that
+            /// are then yours; [`assign`](Self::assign) frees them.
             pub fn insert(self, tx: &mut Tx<'_>, key: K::Arg<'_>, value: V) -> Result<Option<V>> {
                 match self.place(tx, std::borrow::Borrow::borrow(&key), &value)? {
                     Placed::Inserted(_) => Ok(None),
                     Placed::Found(record) => {
-                        Ok(Some(std::mem::replace(Record::<K, V>::value_mut(tx, record)?, value)))
+                        let mut present = Record::<K, V>::value_mut(tx, record)?;
+                        Ok(Some(std::mem::replace(&mut *present, value)))
                     }
                 }
             }
@@ -94,7 +108,7 @@ macro_rules! map {
             pub fn keys<'t>(
                 self,
                 tx: &'t ReadTx<'_>,
-            ) -> Result<impl $iterator<Item = Result<&'t K>>> {
+            ) -> Result<impl $iterator<Item = Result<K::Read<'t>>>> {
                 Ok(self.iter(tx)?.map(|pair| Ok(pair?.0)))
             }
 
@@ -102,7 +116,7 @@ macro_rules! map {
             pub fn values<'t>(
                 self,
                 tx: &'t ReadTx<'_>,
-            ) -> Result<impl $iterator<Item = Result<&'t V>>> {
+            ) -> Result<impl $iterator<Item = Result<Read<'t, V>>>> {
                 Ok(self.iter(tx)?.map(|pair| Ok(pair?.1)))
             }
 
@@ -118,8 +132,8 @@ macro_rules! map {
                 let records = crate::memory::collect(records.map(|record| Ok(record?.id)))?;
                 tx.atomic(|tx| {
                     for record in records {
-                        let (key, value) = Record::<K, V>::pair_mut(tx, record)?;
-                        change(key, value);
+                        let (key, mut value) = Record::<K, V>::pair_mut(tx, record)?;
+                        change(&key, &mut value);
                     }
                     Ok(())
                 })
@@ -134,23 +148,32 @@ macro_rules! map {
                 let (mut rejected, mut meter) = (Vec::new(), crate::memory::Meter::default());
                 for pair in self.iter(tx)? {
                     let (key, value) = pair?;
-                    if !keep(key, value) {
+                    let key: &K = &key;
+                    if !keep(key, &value) {
                         meter.add(size_of_val(key) + 32)?;
                         crate::memory::push(&mut rejected, key.to_owned())?;
                     }
                 }
-                Garbage::collect(tx, |tx, garbage| {
-                    for key in &rejected {
-                        let value = self.remove(tx, std::borrow::Borrow::borrow(key))?;
-                        garbage.add_all(value.as_slice());
-                    }
-                    Ok(())
-                })
+                let mut keys = rejected.iter().map(std::borrow::Borrow::borrow);
+                tx.atomic(|tx| keys.try_for_each(|key| self.delete(tx, key).map(drop)))
             }
 
             /// Removes every key, frees the values' collections, and gives the map's space back.
             pub fn clear(self, tx: &mut Tx<'_>) -> Result<()> {
-                Garbage::collect(tx, |tx, garbage| self.discard_all(tx, garbage))
+                let empty = tx.read(self.header)?.emptied();
+                tx.atomic(|tx| {
+                    super::garbage::Garbage::of(&self)?.free(tx, self.header.raw())?;
+                    tx.set(self.header, empty)
+                })
+            }
+
+            /// Rebuilds the map, and the collections in its values, in as little space as it can.
+            /// [`Store::compact`](crate::Store::compact) then returns what they leave.
+            ///
+            /// This handle stays valid. Those in the values change, so copies of them go stale. The
+            /// transaction holds a copy of all that is rebuilt.
+            pub fn repack(self, tx: &mut Tx<'_>) -> Result<()> {
+                super::repack::repack(tx, self)
             }
 
             /// Frees the map, and the collections in its values.

@@ -7,8 +7,7 @@
 //! ```
 //! use pvmem::collections::{BTreeMap, Vec};
 //!
-//! # let dir = tempfile::tempdir()?;
-//! # let store = pvmem::Store::open(dir.path().join("store"))?;
+//! # let store = pvmem::Store::in_memory()?;
 //! store.write(|tx| {
 //!     let root = tx.root::<BTreeMap<str, Vec<u32>>>("lines by word")?;
 //!     let index = *tx.read(root)?;
@@ -24,11 +23,25 @@
 //!
 //! # Ownership
 //!
-//! A collection owns the collections in its values, as in the standard library. What would drop a
-//! value there (`free`, `clear`, `truncate`, `retain`) frees its collections here. What returns a
-//! value (`remove`, `pop`, `insert`) hands it to you, to store elsewhere or pass to
-//! [`Tx::dispose`](crate::Tx::dispose). A [`Ref`](crate::Ref) owns nothing. Copying a handle does
-//! not copy the collection: once one copy is freed, the others fail with `BadRef`.
+//! A collection owns the collections in its values, as in the standard library. `assign` replaces a
+//! value and `delete` removes one, and both free its collections. So do `free`, `clear`, `truncate` and
+//! `retain`. What returns a value (`remove`, `pop`, `insert`) hands it to you, to store elsewhere. A
+//! [`Ref`](crate::Ref) owns nothing. Copying a handle does not copy the collection: once one copy is
+//! freed, the others fail with `BadRef`.
+
+/// The items of `Persist` that every handle has. `$field` is the one that is no marker.
+macro_rules! persist_handle {
+    ($field:tt) => {
+        type Layout = $crate::layout::InPlace;
+        const FORM: $crate::typed::form::Form = $crate::typed::form::Form::HANDLE;
+        const PLAIN: Option<$crate::typed::cast::Plain<Self>> = plain_as!($field);
+
+        fn initialize(tx: &mut Tx<'_>, object: RawRef, offset: usize) -> Result<()> {
+            let empty = Self::new(tx)?;
+            $crate::typed::derive::overwrite(tx, object, offset, &empty)
+        }
+    };
+}
 
 /// Implements what every handle has. Deriving would demand the same of the type parameters.
 macro_rules! handle {
@@ -55,9 +68,12 @@ mod map;
 pub mod btree_map;
 mod count;
 mod entry;
+mod garbage;
 pub mod hash_map;
 mod key;
+pub(crate) mod parts;
 mod record;
+mod repack;
 mod string;
 mod vec;
 

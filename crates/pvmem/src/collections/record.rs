@@ -4,9 +4,9 @@
 use std::marker::PhantomData;
 
 use super::{Key, damaged};
+use crate::layout::{Layout, Read, Write};
 use crate::tx::Fill;
-use crate::typed::derive::Garbage;
-use crate::typed::{cast, unless_damaged};
+use crate::typed::form;
 use crate::{Persist, RawRef, ReadTx, Result, Tx};
 
 pub struct Record<'t, K: ?Sized, V> {
@@ -24,13 +24,13 @@ pub enum Placed {
 }
 
 impl<'t, K: Key + ?Sized, V: Persist> Record<'t, K, V> {
-    const KEY_AT: usize = size_of::<V>().next_multiple_of(K::ALIGN);
+    const KEY_AT: usize = V::FORM.size.next_multiple_of(K::ALIGN);
 
     #[inline]
     pub fn create(tx: &mut Tx<'_>, key: &K, value: &V) -> Result<RawRef> {
-        let key = key.encode();
-        let gap = Fill::Zeros(Self::KEY_AT - size_of::<V>());
-        let content = [Fill::Bytes(cast::bytes_of(value)), gap, Fill::Bytes(key)];
+        let (key, value) = (key.encode(), form::encode(value));
+        let gap = Fill::Zeros(Self::KEY_AT - V::FORM.size);
+        let content = [Fill::Bytes(&value), gap, Fill::Bytes(&key)];
         tx.session()?.create_unnamed(&content)
     }
 
@@ -49,32 +49,23 @@ impl<'t, K: Key + ?Sized, V: Persist> Record<'t, K, V> {
     }
 
     #[inline]
-    pub fn value(&self) -> Result<&'t V> {
-        cast::value(&self.bytes[..size_of::<V>()])
+    pub fn value(&self) -> Result<Read<'t, V>> {
+        V::Layout::read(&self.bytes[..V::FORM.size])
     }
 
     #[inline]
-    pub fn pair(&self) -> Result<(&'t K, &'t V)> {
+    pub fn pair(&self) -> Result<(K::Read<'t>, Read<'t, V>)> {
         Ok((K::decode(self.key_bytes())?, self.value()?))
     }
 
     #[inline]
-    pub fn value_mut(tx: &'t mut Tx<'_>, id: RawRef) -> Result<&'t mut V> {
-        cast::value_mut(tx.edit(id, ..size_of::<V>())?)
+    pub fn value_mut(tx: &'t mut Tx<'_>, id: RawRef) -> Result<Write<'t, V>> {
+        V::Layout::write(tx.edit(id, ..V::FORM.size)?)
     }
 
-    pub fn pair_mut(tx: &'t mut Tx<'_>, id: RawRef) -> Result<(&'t K, &'t mut V)> {
+    pub fn pair_mut(tx: &'t mut Tx<'_>, id: RawRef) -> Result<(K::Read<'t>, Write<'t, V>)> {
         let (value, key) = (tx.edit(id, ..)?.split_at_mut_checked(Self::KEY_AT))
             .ok_or_else(|| damaged("a map's record is too short"))?;
-        Ok((K::decode(key)?, cast::value_mut(&mut value[..size_of::<V>()])?))
-    }
-
-    /// Frees the record, and disowns its value.
-    pub fn discard(tx: &mut Tx<'_>, id: RawRef, garbage: &mut Garbage) -> Result<()> {
-        if V::OWNS {
-            let value = Record::<K, V>::load(tx, id).and_then(|record| record.value());
-            unless_damaged(value)?.into_iter().for_each(|value| value.disown(garbage));
-        }
-        tx.free(id)
+        Ok((K::decode(key)?, V::Layout::write(&mut value[..V::FORM.size])?))
     }
 }

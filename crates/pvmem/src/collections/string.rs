@@ -6,7 +6,7 @@ use std::str::Chars;
 
 use super::Vec;
 use crate::typed::cast;
-use crate::typed::derive::{Garbage, Shape};
+use crate::typed::derive::{Describer, Kind};
 use crate::{Error, ErrorKind, Persist, RawRef, ReadTx, Result, Tx};
 
 /// A persistent UTF-8 string. For a map's keys use `str`, as in `HashMap<str, V>`.
@@ -14,23 +14,15 @@ use crate::{Error, ErrorKind, Persist, RawRef, ReadTx, Result, Tx};
 /// Indexes count bytes. One past the end is an `OutOfRange` error, and one inside a character
 /// `InvalidInput`.
 #[derive(Clone, Copy)]
+#[must_use = "a collection that is neither stored nor freed stays allocated"]
 #[repr(transparent)]
 pub struct String(Vec<u8>);
 
-// SAFETY: a transparent `Vec`, which is any eight bytes.
-unsafe impl Persist for String {
-    const OWNS: bool = true;
+impl Persist for String {
+    persist_handle!(0);
 
-    fn describe(shape: &mut Shape) {
-        shape.name("string");
-    }
-
-    fn initialize(tx: &mut Tx<'_>, object: RawRef, offset: usize) -> Result<()> {
-        Vec::<u8>::initialize(tx, object, offset)
-    }
-
-    fn disown(&self, garbage: &mut Garbage) {
-        self.0.disown(garbage);
+    fn describe(_: &mut Describer) -> Kind {
+        Kind::String
     }
 }
 

@@ -6,12 +6,12 @@
 use std::io::Read;
 use std::ops::RangeBounds;
 
-use super::entry::{self, about, not_found};
+use super::entry::{self, not_found};
 use super::{LazyPin, Metadata, Names, Pinned};
-use super::{blocks, fill, history, index, lazy_pin, partial, pin, stream, write};
+use super::{blocks, fill, history, index, lazy_pin, partial, pin, roots, stream, write};
 use crate::format::Tree;
 use crate::format::entry::{Header, PROTECTED};
-use crate::{Error, RawRef, ReadTx, Result, Tx, memory};
+use crate::{RawRef, ReadTx, Result, Tx, memory};
 
 impl ReadTx<'_> {
     /// The versions of the object `name` that can be read, oldest first. The last is the present one.
@@ -87,11 +87,7 @@ impl ReadTx<'_> {
 
     /// The reference and the type's fingerprint that were stored as the root `name`.
     pub fn get_raw_root(&self, name: impl AsRef<[u8]>) -> Result<Option<(RawRef, u64)>> {
-        let name = name.as_ref();
-        let Some(bytes) = entry::get_in(self, Tree::Roots, name)? else { return Ok(None) };
-        let [object, fingerprint]: [u64; 2] = bytemuck::try_pod_read_unaligned(bytes)
-            .map_err(|_| about(Tree::Roots, name, Error::damaged("it has the wrong size")))?;
-        Ok(Some((RawRef::from_bits(object), fingerprint)))
+        Ok(roots::get(self, name.as_ref())?.map(|root| (root.object, root.fingerprint)))
     }
 
     /// As [`list`](ReadTx::list), for the names of the roots.
@@ -189,12 +185,7 @@ impl Tx<'_> {
         fingerprint: u64,
     ) -> Result<()> {
         self.size_of(object)?;
-        write::put_in(
-            self,
-            Tree::Roots,
-            name.as_ref(),
-            bytemuck::bytes_of(&[object.to_bits(), fingerprint]),
-        )
+        roots::put(self, name.as_ref(), roots::Root { object, fingerprint, description: &[] })
     }
 
     /// Forgets the root `name`, and says whether it existed. Its object is not freed.

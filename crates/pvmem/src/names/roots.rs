@@ -1,10 +1,36 @@
-//! What messages call unnamed objects.
+//! What a root stores, and what messages call unnamed objects.
 
 use std::collections::HashMap;
 
-use super::describe;
+use super::{describe, entry, write};
 use crate::format::Tree;
-use crate::{RawRef, ReadTx};
+use crate::{Error, RawRef, ReadTx, Result, Tx};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Root<'t> {
+    pub object: RawRef,
+    pub fingerprint: u64,
+    /// That of its type. It is empty in a root that C or release 1 made.
+    pub description: &'t [u8],
+}
+
+impl Root<'_> {
+    /// The bytes before the description.
+    pub(crate) const HEAD: usize = 16;
+}
+
+pub(crate) fn get<'t>(tx: &'t ReadTx<'_>, name: &[u8]) -> Result<Option<Root<'t>>> {
+    let Some(bytes) = entry::get_in(tx, Tree::Roots, name)? else { return Ok(None) };
+    let too_short = || entry::about(Tree::Roots, name, Error::damaged("it has the wrong size"));
+    let (head, description) = bytes.split_at_checked(Root::HEAD).ok_or_else(too_short)?;
+    let [object, fingerprint]: [u64; 2] = bytemuck::pod_read_unaligned(head);
+    Ok(Some(Root { object: RawRef::from_bits(object), fingerprint, description }))
+}
+
+pub(crate) fn put(tx: &mut Tx<'_>, name: &[u8], root: Root<'_>) -> Result<()> {
+    let head = [root.object.to_bits(), root.fingerprint];
+    write::put_in(tx, Tree::Roots, name, &[bytemuck::bytes_of(&head), root.description].concat())
+}
 
 /// The roots that can be read, each after its object.
 fn roots<'t>(tx: &'t ReadTx<'_>) -> impl Iterator<Item = (RawRef, &'t [u8])> {

@@ -16,7 +16,7 @@ use crate::savings::Savings;
 use crate::tx::{self, Transactions};
 use crate::upgrade::Upgrade;
 use crate::{Durability, Error, Logging, ReadTx, Report, Result, Snapshot, Stat, Tx, TxOptions};
-use crate::{check, compact, copy, names, stat};
+use crate::{check, compact, copy, names, stat, sweep};
 
 /// An open store, which any number of threads can share.
 ///
@@ -269,6 +269,19 @@ impl Store {
     /// such bytes, stays open for 10 seconds.
     pub fn compact(&self) -> Result<()> {
         self.call(compact::compact)
+    }
+
+    /// Frees the unnamed objects that no root leads to, and returns their number. [`check`](Store::check)
+    /// counts them first. Writers wait meanwhile.
+    ///
+    /// A reference that is only in a variable, in a number, in a table or in a named object does not
+    /// keep its target.
+    ///
+    /// # Errors
+    /// [`Unsupported`](crate::ErrorKind::Unsupported), with nothing freed, if an
+    /// [untyped root](Report::untyped_root) may lead to them.
+    pub fn sweep(&self) -> Result<u64> {
+        self.call(sweep::sweep)
     }
 
     /// The store's energy level, why it last switched, and what its meter has read.

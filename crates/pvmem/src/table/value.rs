@@ -1,13 +1,14 @@
 //! Values as bytes.
 //!
-//! A [`Persist`] value is its bytes in memory. A tuple is its parts, one after another. Bytes or text
+//! A [`Persist`] value is its stored form. A tuple is its parts, one after another. Bytes or text
 //! at the end of a value stand as they are, and elsewhere follow their length in four bytes.
 
 use std::any::type_name;
 use std::borrow::Cow;
 
 use super::key::not_valid;
-use crate::typed::cast;
+use crate::typed::derive::NotTuple;
+use crate::typed::form;
 use crate::{Error, ErrorKind, Persist, Result, fingerprint};
 
 pub(super) mod sealed {
@@ -124,31 +125,34 @@ macro_rules! strings {
 strings!([u8], &'static [u8] => [u8], "bytes", Some);
 strings!(str, &'static str => str, "str", |bytes| str::from_utf8(bytes).ok());
 
-impl<T: Persist> sealed::Sealed for T {}
+impl<T: Persist + NotTuple> sealed::Sealed for T {}
 
-impl<T: Persist> Value for T {
+impl<T: Persist + NotTuple> Value for T {
     type In<'a> = T;
     type Out<'a> = T;
 
     /// The language's own types go by their names, and any other by its fingerprint.
     fn name() -> String {
-        const { assert!(!T::OWNS && !T::REFERS, "a table's value can hold no reference or collection") };
+        const {
+            let links = T::FORM.owns || T::FORM.refers;
+            assert!(!links, "a table's value can hold no reference or collection");
+        }
         T::plain_name().unwrap_or_else(|| format!("{}#{:016x}", explain::<T>(), fingerprint::<T>()))
     }
 
     #[inline]
     fn write(value: &T, _: bool, to: &mut Vec<u8>) -> Result<()> {
-        write_bytes(cast::bytes_of(value), true, to)
+        write_bytes(&form::encode(value), true, to)
     }
 
     #[inline]
     fn read(from: &mut &[u8], _: bool) -> Result<T> {
-        from.split_off(..size_of::<T>()).and_then(cast::copy_of).ok_or_else(invalid::<T>)
+        from.split_off(..T::FORM.size).and_then(form::try_decode).ok_or_else(invalid::<T>)
     }
 
     #[inline]
     fn as_bytes(value: &T) -> Option<&[u8]> {
-        Some(cast::bytes_of(value))
+        T::PLAIN.map(|plain| plain.bytes(std::slice::from_ref(value)))
     }
 }
 

@@ -68,6 +68,15 @@ pub(super) fn create(
     list_small(s, (at, origin), len, bin, edits)
 }
 
+impl Session<'_> {
+    /// Has the next unnamed object of `class` go to a slab that this transaction has made.
+    pub(crate) fn open_slab(&mut self, class: Class) -> Result<()> {
+        self.check_usable()?;
+        self.cx.heap.is_used = true;
+        self.cx.heap.open_slab(self.engine, Bin { kind: Kind::User, class })
+    }
+}
+
 /// The private copy of a new small object.
 #[inline(always)]
 fn copy(s: &mut Session<'_>, len: u64, content: &[Fill<'_>], filled: usize) -> Result<Edits> {

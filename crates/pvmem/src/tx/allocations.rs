@@ -97,19 +97,31 @@ impl Allocations {
         if let Some(slot) = take(other)? {
             return Ok(slot);
         }
-        let span = match allocate::reserve(engine, SLAB, SLAB) {
+        match self.add_slab(engine, bin) {
             // Looking for pages has also found every free slot.
             Err(error) if error.kind() == ErrorKind::Full => {
-                return take(Some(bin))?.map_or_else(|| take(other)?.ok_or(error), Ok);
+                take(Some(bin))?.map_or_else(|| take(other)?.ok_or(error), Ok)
             }
-            claim => claim?.keep(),
-        };
+            slab => Ok((slab?.take().expect("a new slab has room"), Origin::OwnSlot, bin)),
+        }
+    }
+
+    /// Sees that the next slot of `bin` is in one of the transaction's own slabs.
+    pub(super) fn open_slab(&mut self, engine: &Engine, bin: Bin) -> Result<()> {
+        match self.slabs.iter().position(|slab| slab.bin == bin) {
+            Some(position) if self.slabs[position].rest().next().is_some() => return Ok(()),
+            Some(position) => self.full_slabs.push(self.slabs.swap_remove(position)),
+            None => {}
+        }
+        self.add_slab(engine, bin).map(drop)
+    }
+
+    fn add_slab(&mut self, engine: &Engine, bin: Bin) -> Result<&mut NewSlab> {
+        let span = allocate::reserve(engine, SLAB, SLAB)?.keep();
         engine.home.medium.prepare(span.range());
-        let mut slab = engine.space.slots.add_slab(span.at, bin);
-        let at = slab.take().expect("a new slab has room");
-        self.slabs.push(slab);
+        self.slabs.push(engine.space.slots.add_slab(span.at, bin));
         self.takes_pages = true;
-        Ok((at, Origin::OwnSlot, bin))
+        Ok(self.slabs.last_mut().expect("it has just been added"))
     }
 
     /// Records the new slabs, and lists them and the new extents among `objects` as unversioned.

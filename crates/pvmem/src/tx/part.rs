@@ -70,7 +70,8 @@ impl Part {
         let range = self.range(len as usize);
         match kind {
             _ if self.whole != ANY => {
-                Error::new(ErrorKind::WrongType, "the object has another size")
+                let message = format!("the object has {len} bytes and not {}", self.whole);
+                Error::new(ErrorKind::WrongType, message)
             }
             Kind::User => Error::new(
                 ErrorKind::OutOfRange,

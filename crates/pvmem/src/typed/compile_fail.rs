@@ -11,8 +11,7 @@ macro_rules! twins {
         concat!(
             "```", $mode, "\n",
             "use pvmem::{Persist, Ref, TxOptions, collections::*, field};\n",
-            "let dir = tempfile::tempdir()?;\n",
-            "let store = pvmem::Store::open(dir.path().join(\"store\"))?;\n",
+            "let store = pvmem::Store::in_memory()?;\n",
             "let r = store.write(|tx| tx.create(7u64))?;\n",
             $($code,)*
             "\nOk::<(), pvmem::Error>(())\n```\n",
@@ -29,18 +28,20 @@ twins! {
         ["7u8" | "\"seven\""] ")))?;";
     no_heap_value: "store.write(|tx| Vec::new(tx)?.push(tx, " ["7u8" | "Box::new(7u8)"] "))?;";
 
-    no_variant_with_parentheses:
-        "#[derive(Clone, Copy, Persist)] #[repr(u8)] enum E { A, B" ["" | "()"] " }";
-
-    no_padding_between_fields:
-        "#[derive(Clone, Copy, Persist)] #[repr(C)] struct S(" ["u32" | "u8"] ", u32);";
-    no_padding_at_the_end:
-        "#[derive(Clone, Copy, Persist)] #[repr(C)] struct S(u32, " ["u32" | "u8"] ");";
-    no_padding_in_an_instance:
-        "#[derive(Clone, Copy, Persist)] #[repr(C)] struct S<T>(T, u32); store.write(|tx| tx.create([S("
-        ["1u32" | "1u8"] ", 2)]))?;";
-    no_padding_in_an_enum:
-        "#[derive(Clone, Copy, Persist)] #[repr(u8" ["" | ", align(2)"] ")] enum E { A }";
+    no_borrow_of_a_variant_with_parentheses:
+        "#[derive(Clone, Copy, Persist)] #[repr(u8)] enum E { A, B" ["" | "()"] " }
+        fn fixed<T: pvmem::Fixed>() {} fixed::<E>();";
+    no_borrow_of_padding:
+        "#[derive(Clone, Copy, Persist)] #[repr(C)] struct S(u32, " ["u32" | "u8"] ");
+        fn fixed<T: pvmem::Fixed>() {} fixed::<S>();";
+    no_borrow_of_padding_in_an_instance:
+        "#[derive(Clone, Copy, Persist)] #[repr(C)] struct S<T>(T, u32);
+        store.write(|tx| { let s = tx.create([S(" ["1u32" | "1u8"] ", 2)])?; tx.read(s).map(drop) })?;";
+    no_borrow_of_padding_in_an_enum:
+        "#[derive(Clone, Copy, Persist)] #[repr(u8" ["" | ", align(2)"] ")] enum E { A }
+        fn fixed<T: pvmem::Fixed>() {} fixed::<E>();";
+    no_call_beside_a_guard:
+        "store.write(|tx| { let o = tx.create(Some(1u8))?; let _g = " ["*" | ""] "tx.write(o)?; tx.destroy(o) })?;";
     no_alignment_above_16:
         "#[derive(Clone, Copy, Persist)] #[repr(C, align(" ["16" | "32"] "))] struct S([u8; 32]);";
 

@@ -1,10 +1,11 @@
 //! `Field<T>`: a part of a typed object.
 
+use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Range;
 
-use super::Ref;
+use super::form::Cursor;
+use super::{Persist, Ref};
 use crate::{Error, ErrorKind, RawRef, Result};
 
 /// The place of a `T` inside an object. Writing to it copies and logs only that `T`.
@@ -13,7 +14,7 @@ use crate::{Error, ErrorKind, RawRef, Result};
 pub struct Field<T> {
     pub(super) object: RawRef,
     pub(super) object_size: usize,
-    offset: usize,
+    pub(super) offset: usize,
     marker: PhantomData<fn() -> T>,
 }
 
@@ -24,11 +25,9 @@ pub struct Field<T> {
 /// use pvmem::{Persist, field};
 ///
 /// #[derive(Clone, Copy, Persist)]
-/// #[repr(C)]
 /// struct Page { views: u64, text: [u8; 4000] }
 ///
-/// # let dir = tempfile::tempdir()?;
-/// # let store = pvmem::Store::open(dir.path().join("store"))?;
+/// # let store = pvmem::Store::in_memory()?;
 /// store.write(|tx| {
 ///     let page = tx.root::<Page>("home")?;
 ///     *tx.write(field!(page, Page.views))? += 1;
@@ -49,34 +48,67 @@ macro_rules! field {
     };
 }
 
-/// The field at `offset`. The function is never called: it only names the field's type.
-pub fn project<T, F>(whole: Field<T>, offset: usize, _: fn(&T) -> &F) -> Field<F> {
-    whole.part(offset)
+/// The field that is at `offset` in memory. The function is never called: it only names the type.
+#[inline]
+pub fn project<T: Persist, F: Persist>(
+    whole: Field<T>,
+    offset: usize,
+    _: fn(&T) -> &F,
+) -> Field<F> {
+    if T::PLAIN.is_some() {
+        return whole.part(offset);
+    }
+    let mut search = Search { offset, ty: TypeId::of::<F>(), stored: Cursor(0), found: None };
+    T::locate(&mut search);
+    whole.part(search.found.expect("`offset_of!` names only fields of structs and tuples"))
+}
+
+/// Finds where a field is stored, from its type and its offset in memory. Only fields that have no
+/// bytes can share both.
+#[derive(Clone, Copy)]
+pub struct Search {
+    offset: usize,
+    ty: TypeId,
+    stored: Cursor,
+    found: Option<usize>,
+}
+
+impl Search {
+    /// Looks at and into the next field, which is at `offset` in memory.
+    #[inline]
+    pub fn field<F: Persist>(&mut self, offset: usize) {
+        let stored = self.stored.pass::<F>();
+        match self.offset.checked_sub(offset) {
+            Some(0) if self.ty == TypeId::of::<F>() => self.found = Some(stored),
+            Some(offset) if offset <= size_of::<F>() => {
+                let mut inner = Self { offset, stored: Cursor(stored), ..*self };
+                F::locate(&mut inner);
+                self.found = inner.found;
+            }
+            _ => {}
+        }
+    }
 }
 
 impl<T> Field<T> {
-    pub(super) fn range(self) -> Range<usize> {
-        self.offset..self.offset + size_of::<T>()
-    }
-
     fn part<F>(self, offset: usize) -> Field<F> {
         let Self { object, object_size, .. } = self;
         Field { object, object_size, offset: self.offset + offset, marker: PhantomData }
     }
 }
 
-impl<T, const N: usize> Field<[T; N]> {
+impl<T: Persist, const N: usize> Field<[T; N]> {
     /// The element at `index`, or [`ErrorKind::OutOfRange`].
     pub fn at(self, index: usize) -> Result<Field<T>> {
         if index >= N {
             let message = format!("index {index} is past the end of an array of {N}");
             return Err(Error::new(ErrorKind::OutOfRange, message));
         }
-        Ok(self.part(index * size_of::<T>()))
+        Ok(self.part(index * T::FORM.size))
     }
 }
 
-impl<T, const N: usize> Ref<[T; N]> {
+impl<T: Persist, const N: usize> Ref<[T; N]> {
     /// The element at `index`, or [`ErrorKind::OutOfRange`].
     pub fn at(self, index: usize) -> Result<Field<T>> {
         Field::from(self).at(index)
@@ -84,9 +116,9 @@ impl<T, const N: usize> Ref<[T; N]> {
 }
 
 /// The whole object.
-impl<T> From<Ref<T>> for Field<T> {
+impl<T: Persist> From<Ref<T>> for Field<T> {
     fn from(whole: Ref<T>) -> Self {
-        Self { object: whole.raw(), object_size: size_of::<T>(), offset: 0, marker: PhantomData }
+        Self { object: whole.raw(), object_size: T::FORM.size, offset: 0, marker: PhantomData }
     }
 }
 
@@ -100,6 +132,6 @@ impl<T> Clone for Field<T> {
 
 impl<T> fmt::Debug for Field<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Field({:#x}, {:?})", self.object.to_bits(), self.range())
+        write!(f, "Field({:#x} + {})", self.object.to_bits(), self.offset)
     }
 }

@@ -1,62 +1,58 @@
-//! The `Persist` trait, and its implementations for the language's own types.
+//! The `Persist` trait.
 
-use std::marker::PhantomData;
-
-use super::derive::{Garbage, Shape};
+use super::cast::Plain;
+use super::description::{Describer, Kind};
+use super::field::Search;
+use super::form::{Form, Reader, Writer};
+use super::layout::{InPlace, Layout};
 use crate::{RawRef, Result, Tx};
 
 /// A type whose values can live in a store. Derive it.
 ///
 /// ```
+/// use std::time::Duration;
+///
 /// use pvmem::{Persist, Ref, collections::String};
 ///
 /// #[derive(Clone, Copy, Persist)]
-/// #[repr(C)]
 /// struct Employee {
 ///     name: String,
-///     manager: Ref<Employee>,
-///     salary: u32,
-///     grade: Grade,
-///     _reserved: [u8; 3],
+///     manager: Option<Ref<Employee>>,
+///     desk: (u8, u16),
+///     contract: Contract,
 /// }
 ///
 /// #[derive(Clone, Copy, Persist)]
-/// #[repr(u8)]
-/// enum Grade { Junior, Senior }
+/// enum Contract {
+///     Permanent { salary: u32 },
+///     Temporary(Duration),
+/// }
 /// ```
 ///
-/// It is implemented for fixed-width integers, floats, `bool`, `char`, `()`, arrays, [`Ref`],
-/// [`RawRef`] and the [collections](crate::collections); not for pointers, references or `usize`,
-/// which mean nothing to another process. A struct must be `#[repr(C)]`, have no padding and be
-/// aligned to at most 16 bytes. An enum must have an integer `repr` and no fields.
+/// It is implemented for fixed-width integers, floats, `bool`, `char`, `()`, arrays, tuples, `Option`,
+/// `Duration`, `SystemTime`, [`Ref`], [`RawRef`] and the [collections](crate::collections), and with
+/// the feature `uuid` for `Uuid`. It is not for pointers, references or `usize`, which mean nothing to
+/// another process.
 ///
-/// # Safety
-///
-/// Only the derive may implement this trait: its items are private to this crate's version. It
-/// guarantees that a type whose `LAYOUT` compiles has no uninitialized byte and no interior
-/// mutability, and that any bytes which `ANY_BITS` or `is_valid` accepts are a value of the type.
+/// The stored form is the same under every compiler. Some types are borrowed where they lie, and the
+/// others are copied: see [`layout`](crate::layout). Only the derive should implement this trait, as its
+/// other items are private to this crate's version.
 ///
 /// [`Ref`]: crate::Ref
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored",
     note = "use fixed-width numbers, `pvmem::Ref`, `pvmem::collections`, or `#[derive(Persist)]`"
 )]
-pub unsafe trait Persist: Copy + 'static {
-    /// Fails to evaluate if the type has padding or is aligned to more than 16 bytes.
-    #[doc(hidden)]
-    const LAYOUT: () = ();
+pub trait Persist: Copy + 'static {
+    /// [`InPlace`] or [`ByValue`](crate::layout::ByValue).
+    type Layout: Layout;
 
-    /// Whether every bit pattern is a value.
     #[doc(hidden)]
-    const ANY_BITS: bool = true;
+    const FORM: Form;
 
-    /// Whether a value holds collections.
+    /// The proof that a value in memory is in its stored form.
     #[doc(hidden)]
-    const OWNS: bool = false;
-
-    /// Whether a value holds references.
-    #[doc(hidden)]
-    const REFERS: bool = false;
+    const PLAIN: Option<Plain<Self>> = None;
 
     /// The name of a type that is the language's own.
     #[doc(hidden)]
@@ -64,15 +60,16 @@ pub unsafe trait Persist: Copy + 'static {
         None
     }
 
-    /// Adds the layout to a fingerprint.
     #[doc(hidden)]
-    fn describe(shape: &mut Shape);
+    fn describe(types: &mut Describer) -> Kind;
 
-    /// Whether these `size_of::<Self>()` bytes, at any alignment, are a value.
+    /// Encodes a value. A type that is always plain needs neither this nor `read_fields`.
     #[doc(hidden)]
-    #[inline]
-    fn is_valid(_bytes: &[u8]) -> bool {
-        true
+    fn write_fields(&self, _to: Writer<'_>) {}
+
+    #[doc(hidden)]
+    fn read_fields(_from: Reader<'_>) -> Option<Self> {
+        None
     }
 
     /// Turns the zeros at `offset` into the empty value. In place, as it may not fit the stack.
@@ -81,110 +78,16 @@ pub unsafe trait Persist: Copy + 'static {
         Ok(())
     }
 
-    /// Hands over the collections that the value holds.
+    /// Shows `search` each field of a struct or a tuple.
     #[doc(hidden)]
-    fn disown(&self, _garbage: &mut Garbage) {}
+    fn locate(_search: &mut Search) {}
 }
 
-macro_rules! any_bits {
-    ($($ty:ty => $name:literal),*) => {$(
-        // SAFETY: the type has no padding, and every bit pattern is a value.
-        unsafe impl Persist for $ty {
-            fn plain_name() -> Option<String> {
-                Some($name.into())
-            }
+/// A type with a fixed layout, which is [borrowed in place](InPlace). Generic code asks for it to get
+/// `&T` and `&mut T`.
+pub trait Fixed: Persist<Layout = InPlace> {}
 
-            fn describe(shape: &mut Shape) {
-                shape.name($name);
-            }
-        }
-    )*};
-}
+impl<T: Persist<Layout = InPlace>> Fixed for T {}
 
-any_bits!(u8 => "u8", u16 => "u16", u32 => "u32", u64 => "u64", u128 => "u128");
-any_bits!(i8 => "i8", i16 => "i16", i32 => "i32", i64 => "i64", i128 => "i128");
-any_bits!(f32 => "f32", f64 => "f64", () => "unit");
-
-// SAFETY: any eight bytes.
-unsafe impl Persist for RawRef {
-    const REFERS: bool = true;
-
-    fn describe(shape: &mut Shape) {
-        shape.name("raw");
-    }
-}
-
-// SAFETY: it has no bytes.
-unsafe impl<T: ?Sized + 'static> Persist for PhantomData<T> {
-    fn describe(shape: &mut Shape) {
-        <()>::describe(shape);
-    }
-}
-
-// SAFETY: one byte, of which `is_valid` accepts just the two values.
-unsafe impl Persist for bool {
-    const ANY_BITS: bool = false;
-
-    fn plain_name() -> Option<String> {
-        Some("bool".into())
-    }
-
-    fn describe(shape: &mut Shape) {
-        shape.name("bool");
-    }
-
-    #[inline]
-    fn is_valid(bytes: &[u8]) -> bool {
-        matches!(bytes, [0 | 1])
-    }
-}
-
-// SAFETY: four bytes, which `is_valid` puts to the standard library's own test.
-unsafe impl Persist for char {
-    const ANY_BITS: bool = false;
-
-    fn plain_name() -> Option<String> {
-        Some("char".into())
-    }
-
-    fn describe(shape: &mut Shape) {
-        shape.name("char");
-    }
-
-    #[inline]
-    fn is_valid(bytes: &[u8]) -> bool {
-        char::from_u32(bytemuck::pod_read_unaligned(bytes)).is_some()
-    }
-}
-
-// SAFETY: an array adds no padding to its elements, and `is_valid` checks each.
-unsafe impl<T: Persist, const N: usize> Persist for [T; N] {
-    const LAYOUT: () = T::LAYOUT;
-    const ANY_BITS: bool = T::ANY_BITS;
-    const OWNS: bool = T::OWNS;
-    const REFERS: bool = T::REFERS;
-
-    fn plain_name() -> Option<String> {
-        Some(format!("[{}; {N}]", T::plain_name()?))
-    }
-
-    fn describe(shape: &mut Shape) {
-        T::describe(shape.name("array").number(N as u64));
-    }
-
-    #[inline]
-    fn is_valid(bytes: &[u8]) -> bool {
-        super::cast::all_valid::<T>(bytes)
-    }
-
-    fn initialize(tx: &mut Tx<'_>, object: RawRef, offset: usize) -> Result<()> {
-        if T::ANY_BITS && !T::OWNS {
-            return Ok(());
-        }
-        (0..N).try_for_each(|index| T::initialize(tx, object, offset + index * size_of::<T>()))
-    }
-
-    fn disown(&self, garbage: &mut Garbage) {
-        garbage.add_all(self);
-    }
-}
+/// Tells the other types from tuples, which a table stores in a way of its own.
+pub trait NotTuple {}

@@ -6,7 +6,10 @@ use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 use super::Persist;
-use super::derive::Shape;
+use super::cast::Plain;
+use super::description::{Describer, Kind};
+use super::form::Form;
+use super::layout::InPlace;
 use crate::RawRef;
 
 /// A reference to a `T` in a store, or null. It stays valid across transactions, threads and runs,
@@ -38,12 +41,13 @@ impl<T> Ref<T> {
     }
 }
 
-// SAFETY: a transparent `RawRef`, which is any eight bytes.
-unsafe impl<T: Persist> Persist for Ref<T> {
-    const REFERS: bool = true;
+impl<T: Persist> Persist for Ref<T> {
+    type Layout = InPlace;
+    const FORM: Form = Form::REFERENCE;
+    const PLAIN: Option<Plain<Self>> = plain_as!(0);
 
-    fn describe(shape: &mut Shape) {
-        shape.name("ref").target::<T>();
+    fn describe(types: &mut Describer) -> Kind {
+        Kind::Ref(types.id::<T>())
     }
 }
 

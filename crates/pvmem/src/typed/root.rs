@@ -2,38 +2,56 @@
 
 use std::any::type_name;
 
-use super::{Persist, Ref, fingerprint};
+use super::description::{Description, Id};
+use super::{Persist, Ref, fingerprint, form};
+use crate::error::quoted;
+use crate::names::roots::{self, Root};
 use crate::{Error, ErrorKind, ReadTx, Result, Tx};
 
+/// Why a `T` cannot read `root`, if it cannot.
+#[inline]
+fn difference<T: Persist>(root: Root<'_>) -> Option<String> {
+    let wanted = fingerprint::<T>();
+    if root.fingerprint == wanted {
+        return None;
+    }
+    match Description::parse(root.description) {
+        Some(stored) => Description::of::<T>().difference_from(&stored),
+        None => Some(format!(
+            "it has no description, and the fingerprint {:016x} in place of {wanted:016x}",
+            root.fingerprint
+        )),
+    }
+}
+
 impl ReadTx<'_> {
-    /// The root called `name`, if there is one. `WrongType` if it was stored as another type.
+    /// The root called `name`, if there is one. `WrongType` if it was stored as another type, with a
+    /// message that says what differs. Variants that were appended to an enum are no difference, if
+    /// its stored size is the same.
     pub fn get_root<T: Persist>(&self, name: impl AsRef<[u8]>) -> Result<Option<Ref<T>>> {
-        let name = name.as_ref();
-        let Some((object, stored)) = self.get_raw_root(name)? else { return Ok(None) };
-        let wanted = fingerprint::<T>();
-        if stored != wanted {
-            let message = format!(
-                "root \"{}\" was stored as a type with fingerprint {stored:016x}, and `{}` has \
-                 {wanted:016x}",
-                String::from_utf8_lossy(name).escape_debug(),
-                type_name::<T>(),
-            );
-            return Err(Error::new(ErrorKind::WrongType, message)
-                .with_help("if the type has changed, convert the root with `Tx::migrate_root`"));
-        }
-        Ok(Some(Ref::from_raw(object)))
+        Ok(self.root_of::<T>(name.as_ref())?.map(|root| Ref::from_raw(root.object)))
+    }
+
+    fn root_of<T: Persist>(&self, name: &[u8]) -> Result<Option<Root<'_>>> {
+        let root = roots::get(self, name)?;
+        let Some(difference) = root.and_then(difference::<T>) else { return Ok(root) };
+        let (name, wanted) = (quoted(name), &Description::of::<T>()[Id::ROOT].name);
+        let message = format!("the root {name} is not a `{wanted}`: {difference}");
+        Err(Error::new(ErrorKind::WrongType, message)
+            .with_help("if the type has changed, convert the root with `Tx::migrate_root`"))
     }
 }
 
 impl Tx<'_> {
-    /// The root called `name`. `WrongType` if it was stored as another type.
+    /// The root called `name`, as from [`get_root`](ReadTx::get_root). It also stores the description
+    /// of `T`, if the root has none or one with fewer variants.
     ///
-    /// On first use it is created empty: numbers are zero, references null, collections new, and
-    /// an enum is its `#[default]` or else its first variant. A struct's `Default` is not consulted;
+    /// On first use it is created empty: numbers are zero, references null, options `None`, collections
+    /// new, and an enum is its `#[default]` or else its first variant. A struct's `Default` is not consulted;
     /// [`root_with`](Tx::root_with) starts from any value.
     pub fn root<T: Persist>(&mut self, name: impl AsRef<[u8]>) -> Result<Ref<T>> {
         self.find_or_add_root(name.as_ref(), |tx| {
-            let object = tx.alloc(size_of::<T>())?;
+            let object = tx.alloc(T::FORM.size)?;
             T::initialize(tx, object, 0)?;
             Ok(Ref::from_raw(object))
         })
@@ -54,11 +72,12 @@ impl Tx<'_> {
     /// Makes `object` the root called `name`, whatever that was before. Frees nothing.
     pub fn set_root<T: Persist>(&mut self, name: impl AsRef<[u8]>, object: Ref<T>) -> Result<()> {
         self.read(object)?;
-        self.set_raw_root(name, object.raw(), fingerprint::<T>())
+        self.describe_root(name.as_ref(), object)
     }
 
     /// If the root called `name` is an `Old`, replaces it with `convert`'s result and returns true.
-    /// Otherwise does nothing, so a program can run its migrations in order at every start.
+    /// Otherwise does nothing, so a program can run its migrations in order at every start. A root
+    /// that lacks some of the last variants of `Old` counts as one, unless it can be read as a `New`.
     ///
     /// The old object is freed, so references to it go stale. Its collections pass to `convert`,
     /// which keeps or frees them.
@@ -74,12 +93,14 @@ impl Tx<'_> {
             return Err(Error::new(ErrorKind::InvalidInput, message)
                 .with_help("rename a field, or the migration would run at every start"));
         }
-        let old = match self.get_raw_root(name)? {
-            Some((object, stored)) if stored == fingerprint::<Old>() => Ref::from_raw(object),
-            _ => return Ok(false),
+        let is_old = |root: &Root<'_>| {
+            root.fingerprint == fingerprint::<Old>()
+                || (difference::<Old>(*root).is_none() && difference::<New>(*root).is_some())
         };
+        let Some(old) = roots::get(self, name)?.filter(is_old) else { return Ok(false) };
+        let old = Ref::<Old>::from_raw(old.object);
         self.atomic(|tx| {
-            let value = *tx.read::<Old>(old)?;
+            let value = form::decode(tx.bytes_of(old.into())?)?;
             let value = convert(tx, value)?;
             let new = tx.create(value)?;
             tx.set_root(name, new)?;
@@ -93,13 +114,30 @@ impl Tx<'_> {
         name: &[u8],
         create: impl FnOnce(&mut Self) -> Result<Ref<T>>,
     ) -> Result<Ref<T>> {
-        if let Some(root) = self.get_root(name)? {
-            return Ok(root);
+        let Some(root) = self.root_of::<T>(name)? else {
+            return self.atomic(|tx| {
+                let root = create(tx)?;
+                tx.set_root(name, root).map(|()| root)
+            });
+        };
+        let object = Ref::from_raw(root.object);
+        let is_current = root.fingerprint == fingerprint::<T>() && !root.description.is_empty();
+        if is_current || self.is_read_only() {
+            return Ok(object);
         }
-        self.atomic(|tx| {
-            let root = create(tx)?;
-            tx.set_root(name, root)?;
-            Ok(root)
-        })
+        match self.describe_root(name, object) {
+            // A program must be able to reach its data in order to make room.
+            Err(error) if error.kind() == ErrorKind::Full => Ok(object),
+            outcome => outcome.map(|()| object),
+        }
+    }
+
+    fn describe_root<T: Persist>(&mut self, name: &[u8], object: Ref<T>) -> Result<()> {
+        let description = &Description::of::<T>().to_bytes();
+        roots::put(
+            self,
+            name,
+            Root { object: object.raw(), fingerprint: fingerprint::<T>(), description },
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 use pvmem::collections::{self, BTreeMap, HashMap};
-use pvmem::{Persist, RawRef, Result, Tx, TxOptions};
+use pvmem::{Fixed, RawRef, Result, Tx, TxOptions};
 
 use crate::maps::{Sample, Wide};
 use crate::support::Scratch;
@@ -46,7 +46,7 @@ fn corrupt(tx: &mut Tx, objects: &[RawRef], rng: &mut Rng) -> Result<()> {
 /// Some calls on a collection, given a random number.
 type Call<C> = fn(&mut Tx, C, u16) -> Result<()>;
 
-fn survives<C: Persist>(fill: impl Fn(&mut Tx, C) -> Result<()>, calls: &[Call<C>]) -> Result<()> {
+fn survives<C: Fixed>(fill: impl Fn(&mut Tx, C) -> Result<()>, calls: &[Call<C>]) -> Result<()> {
     let (store, mut rng) = (Scratch::seeded(5), Rng::with_seed(5));
     let (root, objects) = store.write(|tx| {
         let root = tx.root::<C>("victim")?;
@@ -82,6 +82,7 @@ macro_rules! map_survives {
             |tx, map, _| map.len(tx).and(map.iter(tx)?.try_for_each(|pair| pair.map(drop))),
             |tx, map, _| map.for_each_mut(tx, |_, value| *value = false),
             |tx, map, _| map.free(tx),
+            |tx, map, _| map.repack(tx),
             $($more),*
         ])
     }};
@@ -127,6 +128,7 @@ fn a_damaged_vector_of_strings_neither_panics_nor_hangs() -> Result<()> {
             |tx, vec, _| each(tx, vec, |tx, text| text.insert_str(tx, 2, "some longer text")),
             |tx, vec, _| vec.swap_remove(tx, 1).and_then(|text| vec.insert(tx, 0, text)),
             |tx, vec, _| vec.free(tx),
+            |tx, vec, _| vec.repack(tx),
         ],
     )
 }

@@ -12,7 +12,9 @@ use pvmem::{ErrorKind, Persist, ReadTx, Result, Tx};
 use crate::model::{Subject, matches_its_model};
 use crate::support::{Scratch, kind, objects};
 
-pub trait Sample: Key<Owned: Ord + Clone + Debug + Send + Sync> + Debug {
+pub trait Sample:
+    for<'a> Key<Owned: Ord + Clone + Debug + Send + Sync, Read<'a>: PartialEq> + Debug
+{
     fn sample(n: u16) -> Self::Owned;
     fn arg(&self) -> Self::Arg<'_>;
 }
@@ -23,6 +25,17 @@ impl Sample for i64 {
     }
 
     fn arg(&self) -> i64 {
+        *self
+    }
+}
+
+/// It has no fixed layout.
+impl Sample for (Option<u8>, i32) {
+    fn sample(n: u16) -> Self {
+        (n.to_le_bytes()[0].checked_sub(9), (n as i16 >> 8).into())
+    }
+
+    fn arg(&self) -> Self {
         *self
     }
 }
@@ -74,8 +87,8 @@ fn pick<K: Sample + ?Sized>(model: &Model<K::Owned, u32>, rng: &mut Rng, hits: u
     next.filter(|_| rng.u8(..8) < hits).map_or_else(|| key.clone(), |(next, _)| next.clone())
 }
 
-fn owned<K: Sample + ?Sized>((key, value): (&K, &u32)) -> (K::Owned, u32) {
-    (key.to_owned(), *value)
+fn owned<K: Sample + ?Sized>((key, value): (K::Read<'_>, &u32)) -> (K::Owned, u32) {
+    (K::to_owned(&key), *value)
 }
 
 macro_rules! subject {
@@ -102,8 +115,8 @@ macro_rules! subject {
                     80..84 => {
                         assert_eq!(self.get(tx, key)?, model.get(key));
                         assert_eq!(self.contains_key(tx, key)?, model.contains_key(key));
-                        let expected = model.get_key_value(key).map(|(k, v)| (k.borrow(), v));
-                        assert_eq!(self.get_key_value(tx, key)?, expected);
+                        let expected = model.get_key_value(key).map(|(k, v)| (k.clone(), *v));
+                        assert_eq!(self.get_key_value(tx, key)?.map(owned::<K>), expected);
                     }
                     84..87 => assert_eq!(
                         self.get_mut(tx, key)?.map(|old| std::mem::replace(old, value)),
@@ -134,15 +147,19 @@ macro_rules! subject {
                 Ok(())
             }
 
+            fn repack(self, tx: &mut Tx) -> Result<()> {
+                Self::repack(self, tx)
+            }
+
             fn contents(self, tx: &ReadTx) -> Result<Self::Model> {
                 let pairs: Vec<_> = self.iter(tx)?.collect::<Result<_>>()?;
                 assert!(self.keys(tx)?.map(Result::unwrap).eq(pairs.iter().map(|pair| pair.0)));
                 assert!(self.values(tx)?.map(Result::unwrap).eq(pairs.iter().map(|pair| pair.1)));
                 assert_eq!(self.len(tx)?, pairs.len());
                 for &(key, value) in &pairs {
-                    assert_eq!(self.get(tx, key)?, Some(value));
+                    assert_eq!(self.get(tx, &key)?, Some(value));
                 }
-                let contents: Self::Model = pairs.iter().copied().map(owned).collect();
+                let contents: Self::Model = pairs.iter().copied().map(owned::<K>).collect();
                 assert_eq!(contents.len(), pairs.len());
                 Ok(contents)
             }
@@ -160,8 +177,8 @@ fn ordered_step<K: Sample + ?Sized>(
     rng: &mut Rng,
 ) -> Result<()> {
     let cloned = |(key, value): (&K::Owned, &u32)| (key.clone(), *value);
-    assert_eq!(map.first_key_value(tx)?.map(owned), model.first_key_value().map(cloned));
-    assert_eq!(map.last_key_value(tx)?.map(owned), model.last_key_value().map(cloned));
+    assert_eq!(map.first_key_value(tx)?.map(owned::<K>), model.first_key_value().map(cloned));
+    assert_eq!(map.last_key_value(tx)?.map(owned::<K>), model.last_key_value().map(cloned));
     match rng.u8(..8) {
         0 => assert_eq!(map.pop_first(tx)?, model.pop_first()),
         1 => assert_eq!(map.pop_last(tx)?, model.pop_last()),
@@ -182,7 +199,7 @@ fn ordered_step<K: Sample + ?Sized>(
             true => (ours.next(), theirs.next()),
             false => (ours.next_back(), theirs.next_back()),
         };
-        assert_eq!(ours.transpose()?.map(owned), theirs.map(cloned));
+        assert_eq!(ours.transpose()?.map(owned::<K>), theirs.map(cloned));
     }
     Ok(())
 }
@@ -215,6 +232,12 @@ fn a_tree_of_byte_strings_matches_its_model() {
 #[test]
 fn a_tall_tree_of_struct_keys_matches_its_model() {
     matches_its_model::<BTreeMap<Wide, u32>>(1000);
+}
+
+#[test]
+fn maps_whose_keys_are_decoded_match_their_models() {
+    matches_its_model::<HashMap<(Option<u8>, i32), u32>>(300);
+    matches_its_model::<BTreeMap<(Option<u8>, i32), u32>>(600);
 }
 
 #[test]

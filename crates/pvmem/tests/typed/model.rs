@@ -3,11 +3,11 @@
 use std::fmt::Debug;
 
 use fastrand::Rng;
-use pvmem::{Logging, Persist, ReadTx, Result, Tx, TxOptions};
+use pvmem::{Fixed, Logging, ReadTx, Result, Tx, TxOptions};
 
 use crate::support::{INTERLEAVED, Scratch, UNDO, WAL, objects};
 
-pub trait Subject: Persist + Send + Sync {
+pub trait Subject: Fixed + Send + Sync {
     type Model: Clone + Default + PartialEq + Debug + Send + Sync;
 
     /// Makes one call on both and compares the results. It leans towards a length of `target`.
@@ -15,6 +15,10 @@ pub trait Subject: Persist + Send + Sync {
     -> Result<()>;
 
     fn contents(self, tx: &ReadTx) -> Result<Self::Model>;
+
+    fn repack(self, _: &mut Tx) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Grows the collection to about `size` and empties it, twice, under each kind of logging. Some
@@ -36,6 +40,9 @@ fn run<S: Subject>(seed: u64, logging: &[Logging], size: usize) -> Result<()> {
             let mut changed = model.clone();
             for _ in 0..rng.usize(1..size / 6) {
                 subject.step(&mut tx, &mut changed, &mut rng, target)?;
+            }
+            if rng.u8(..20) == 0 {
+                subject.repack(&mut tx)?;
             }
             if rng.u8(..8) > 0 {
                 tx.commit()?;

@@ -50,7 +50,7 @@ fn a_root_starts_empty_and_is_found_again() -> Result<()> {
     let store = Scratch::new();
     assert!(store.read(|tx| tx.get_root::<App>("app"))?.is_none());
     let root = store.write(|tx| {
-        let root = tx.root("app")?;
+        let root = tx.root::<App>("app")?;
         let App(modes, reference, [first, second]) = *tx.read(root)?;
         first.insert(tx, "a", 1)?;
         assert_eq!((modes, reference, second.len(tx)?), ([Mode::On; 2], Ref::NULL, 0));
@@ -118,7 +118,7 @@ fn a_failed_migration_leaves_the_old_root() -> Result<()> {
     let old = store.write(|tx| tx.root::<V1>("site"))?;
     store.write(|tx| {
         let failed = tx.migrate_root::<V1, V2>("site", |tx, _| {
-            String::new(tx)?;
+            _ = String::new(tx)?;
             Err(Error::new(ErrorKind::Unsupported, "no"))
         });
         assert_eq!(kind(failed), ErrorKind::Unsupported);

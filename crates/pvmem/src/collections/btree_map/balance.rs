@@ -2,6 +2,7 @@
 //! parent, and a remove must not allocate.
 
 use super::Header;
+use super::geometry::set_target;
 use super::node::{Gap, Node};
 use crate::collections::{Key, damaged};
 use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx, field};
@@ -37,7 +38,7 @@ pub fn grow<K: Key + ?Sized, V: Persist>(
 ) -> Result<()> {
     let Header { root, count } = *tx.read(header)?;
     if root.is_null() {
-        let leaf = tx.alloc_from(&Node::<K, V>::image(0, &[]))?;
+        let leaf = tx.alloc_from(&Node::<K, V>::GEOMETRY.image(0, &[]))?;
         return set_root(tx, header, leaf);
     }
     let path = path::<K, V>(tx, root, key)?;
@@ -55,17 +56,17 @@ pub fn grow<K: Key + ?Sized, V: Persist>(
     } else {
         Node::<K, V>::key_part(&mut moved).fill(0);
     }
-    let sibling = tx.alloc_from(&Node::<K, V>::image(level, &moved))?;
-    Node::<K, V>::set_target(&mut link, sibling);
+    let sibling = tx.alloc_from(&Node::<K, V>::GEOMETRY.image(level, &moved))?;
+    set_target(&mut link, sibling);
 
     if let Some(Step { id, count, rank }) = parent.map(|parent| path[parent]) {
         Node::<K, V>::insert(tx, id, count, rank + 1)?.copy_from_slice(&link);
     } else {
         let level = level.checked_add(1).ok_or_else(|| damaged("a tree is too tall"))?;
         let mut slots = vec![0; link.len()];
-        Node::<K, V>::set_target(&mut slots, root);
+        set_target(&mut slots, root);
         slots.extend(link);
-        let root = tx.alloc_from(&Node::<K, V>::image(level, &slots))?;
+        let root = tx.alloc_from(&Node::<K, V>::GEOMETRY.image(level, &slots))?;
         count.spread(tx, header.raw())?;
         set_root(tx, header, root)?;
     }
@@ -128,7 +129,7 @@ fn merge<K: Key + ?Sized, V: Persist>(tx: &mut Tx<'_>, id: RawRef, position: usi
         None
     };
     slots.extend(moved);
-    let image = Node::<K, V>::image(left.level(), &slots);
+    let image = Node::<K, V>::GEOMETRY.image(left.level(), &slots);
     let (left, right, count) = (left.id, right.id, parent.count());
 
     tx.edit(left, ..)?.copy_from_slice(&image);
@@ -136,7 +137,7 @@ fn merge<K: Key + ?Sized, V: Persist>(tx: &mut Tx<'_>, id: RawRef, position: usi
     unused_key.into_iter().chain([right]).try_for_each(|object| tx.free(object))
 }
 
-pub fn set_root(tx: &mut Tx<'_>, header: Ref<Header>, root: RawRef) -> Result<()> {
+fn set_root(tx: &mut Tx<'_>, header: Ref<Header>, root: RawRef) -> Result<()> {
     *tx.write(field!(header, Header.root))? = root;
     Ok(())
 }

@@ -7,6 +7,7 @@ use std::iter::FusedIterator;
 use super::node::{Gap, Node};
 use crate::collections::Key;
 use crate::collections::record::Record;
+use crate::layout::Read;
 use crate::{Persist, RawRef, ReadTx, Result};
 
 /// A position in a leaf.
@@ -16,9 +17,9 @@ pub(super) struct Cursor<'t, K: ?Sized, V> {
     leaf: Node<'t, K, V>,
     position: usize,
     /// The leaf's keys are at least this.
-    lower: Option<&'t K>,
+    lower: Option<&'t [u8]>,
     /// The leaf's keys are less than this.
-    upper: Option<&'t K>,
+    upper: Option<&'t [u8]>,
 }
 
 impl<'t, K: Key + ?Sized, V: Persist> Cursor<'t, K, V> {
@@ -44,10 +45,10 @@ impl<'t, K: Key + ?Sized, V: Persist> Cursor<'t, K, V> {
                 return Ok(Self { tx, root, leaf: node, position, lower, upper });
             }
             if position > 0 {
-                lower = Some(node.key(tx, position)?);
+                lower = Some(node.key_bytes(tx, position)?);
             }
             if position + 1 < node.count() {
-                upper = Some(node.key(tx, position + 1)?);
+                upper = Some(node.key_bytes(tx, position + 1)?);
             }
             node = node.child(tx, position)?;
         }
@@ -57,7 +58,8 @@ impl<'t, K: Key + ?Sized, V: Persist> Cursor<'t, K, V> {
     fn forward(mut self) -> Result<Option<Self>> {
         while self.position >= self.leaf.count() {
             let Some(upper) = self.upper else { return Ok(None) };
-            self = Self { position: 0, ..Self::seek(self.tx, self.root, &Gap::After(upper))? };
+            let upper = K::decode(upper)?;
+            self = Self { position: 0, ..Self::seek(self.tx, self.root, &Gap::After(&upper))? };
         }
         Ok(Some(self))
     }
@@ -66,7 +68,7 @@ impl<'t, K: Key + ?Sized, V: Persist> Cursor<'t, K, V> {
     fn backward(mut self) -> Result<Option<Self>> {
         while self.position == 0 {
             let Some(lower) = self.lower else { return Ok(None) };
-            self = Self::seek(self.tx, self.root, &Gap::Before(lower))?;
+            self = Self::seek(self.tx, self.root, &Gap::Before(&*K::decode(lower)?))?;
         }
         Ok(Some(Self { position: self.position - 1, ..self }))
     }
@@ -92,7 +94,7 @@ impl<'t, K: Key + ?Sized, V: Persist> Iter<'t, K, V> {
     ) -> Result<Self> {
         let ends = Cursor::first(tx, root, start)?.zip(Cursor::last(tx, root, end)?);
         if let Some((first, last)) = &ends
-            && first.leaf.key(tx, first.position)? > last.leaf.key(tx, last.position)?
+            && *first.leaf.key(tx, first.position)? > *last.leaf.key(tx, last.position)?
         {
             return Ok(Self { ends: None });
         }
@@ -119,7 +121,7 @@ impl<'t, K: Key + ?Sized, V: Persist> Iter<'t, K, V> {
 }
 
 impl<'t, K: Key + ?Sized, V: Persist> Iterator for Iter<'t, K, V> {
-    type Item = Result<(&'t K, &'t V)>;
+    type Item = Result<(K::Read<'t>, Read<'t, V>)>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let pair = self.next_record().transpose()?.and_then(|record| record.pair());

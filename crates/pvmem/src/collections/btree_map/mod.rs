@@ -1,6 +1,8 @@
 //! An ordered map: a B+ tree whose leaves hold keys and refer to records.
 
 mod balance;
+mod build;
+mod geometry;
 mod iter;
 mod node;
 
@@ -8,19 +10,23 @@ use std::borrow::Borrow;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
+pub(super) use self::build::build;
+pub(super) use self::geometry::Geometry;
 use self::iter::Cursor;
 pub use self::iter::Iter;
 use self::node::{Gap, Node};
 use super::count::Count;
+use super::parts::Step;
 use super::record::{Placed, Record};
 use super::{Key, damaged};
-use crate::typed::derive::Garbage;
+use crate::layout::Read;
 use crate::{Error, ErrorKind, Persist, RawRef, ReadTx, Ref, Result, Tx};
 
 /// A persistent ordered map. See [`Key`] for what `K` can be.
 ///
 /// Transactions that use keys in different leaves run in parallel. A remove never allocates, and
 /// the tree gives nodes back as it shrinks.
+#[must_use = "a collection that is neither stored nor freed stays allocated"]
 #[repr(transparent)]
 pub struct BTreeMap<K: ?Sized, V> {
     header: Ref<Header>,
@@ -37,6 +43,17 @@ struct Header {
 
 const _: () = assert!(size_of::<Header>() == 80);
 
+impl Header {
+    fn emptied(&self) -> Self {
+        Self::default()
+    }
+}
+
+pub(super) fn steps_from_header(tx: &ReadTx<'_>, header: RawRef) -> Result<Vec<Step>> {
+    let Header { count, root } = *tx.read(Ref::<Header>::from_raw(header))?;
+    Ok(count.steps((!root.is_null()).then_some(Step::Node(root, None))))
+}
+
 /// Where a key is, or would be.
 struct Spot {
     leaf: RawRef,
@@ -45,7 +62,7 @@ struct Spot {
     record: Option<RawRef>,
 }
 
-map!(BTreeMap, "btree map", DoubleEndedIterator);
+map!(BTreeMap, true, DoubleEndedIterator);
 
 impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
     /// Creates an empty map.
@@ -84,30 +101,37 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
     }
 
     /// The least key, and its value.
-    pub fn first_key_value<'t>(self, tx: &'t ReadTx<'_>) -> Result<Option<(&'t K, &'t V)>> {
-        let first = Cursor::first(tx, tx.read(self.header)?.root, &Gap::Start)?;
+    pub fn first_key_value<'t>(
+        self,
+        tx: &'t ReadTx<'_>,
+    ) -> Result<Option<(K::Read<'t>, Read<'t, V>)>> {
+        let first = Cursor::<K, V>::first(tx, tx.read(self.header)?.root, &Gap::Start)?;
         first.map(|cursor| cursor.record()?.pair()).transpose()
     }
 
     /// The greatest key, and its value.
-    pub fn last_key_value<'t>(self, tx: &'t ReadTx<'_>) -> Result<Option<(&'t K, &'t V)>> {
-        let last = Cursor::last(tx, tx.read(self.header)?.root, &Gap::End)?;
+    pub fn last_key_value<'t>(
+        self,
+        tx: &'t ReadTx<'_>,
+    ) -> Result<Option<(K::Read<'t>, Read<'t, V>)>> {
+        let last = Cursor::<K, V>::last(tx, tx.read(self.header)?.root, &Gap::End)?;
         last.map(|cursor| cursor.record()?.pair()).transpose()
     }
 
     /// Removes the least key, and returns it with its value.
     pub fn pop_first(self, tx: &mut Tx<'_>) -> Result<Option<(K::Owned, V)>> {
-        let key = self.first_key_value(tx)?.map(|(key, _)| key.to_owned());
+        let key = self.first_key_value(tx)?.map(|(key, _)| K::to_owned(&key));
         key.map(|key| self.pop(tx, key)).transpose()
     }
 
     /// Removes the greatest key, and returns it with its value.
     pub fn pop_last(self, tx: &mut Tx<'_>) -> Result<Option<(K::Owned, V)>> {
-        let key = self.last_key_value(tx)?.map(|(key, _)| key.to_owned());
+        let key = self.last_key_value(tx)?.map(|(key, _)| K::to_owned(&key));
         key.map(|key| self.pop(tx, key)).transpose()
     }
 
-    /// Removes `key`, and returns its value.
+    /// Removes `key`, and returns its value. The collections in that are then yours;
+    /// [`delete`](Self::delete) frees them.
     pub fn remove(self, tx: &mut Tx<'_>, key: &K) -> Result<Option<V>> {
         let header = tx.read(self.header)?;
         let counter = header.count.counter(self.header.raw());
@@ -150,7 +174,7 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
                     return tx.atomic(|tx| {
                         let record = Record::create(tx, key, value)?;
                         let slot = Node::<K, V>::insert(tx, leaf, count, position)?;
-                        Node::<K, V>::fill(slot, key, record);
+                        Node::<K, V>::GEOMETRY.fill(slot, &key.encode(), record);
                         counter.add(tx, 1)?;
                         Ok(Placed::Inserted(record))
                     });
@@ -180,25 +204,5 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
             record = Some(node.target(position)?);
         }
         Ok(Some(Spot { leaf: node.id, count: node.count(), position, record }))
-    }
-
-    fn discard_all(self, tx: &mut Tx<'_>, garbage: &mut Garbage) -> Result<()> {
-        let Header { count, root } = *tx.read(self.header)?;
-        let mut nodes = Vec::from_iter((!root.is_null()).then_some(root));
-        let (mut records, mut objects) = (Vec::new(), Vec::new());
-        while let Some(id) = nodes.pop() {
-            let Some(node) = crate::typed::unless_damaged(Node::<K, V>::load(tx, id))? else {
-                tx.free(id)?;
-                continue;
-            };
-            for position in 0..node.count() {
-                if node.is_leaf() { &mut records } else { &mut nodes }.push(node.target(position)?);
-                objects.extend(node.whole_key(position)?);
-            }
-            records.drain(..).try_for_each(|id| Record::<K, V>::discard(tx, id, garbage))?;
-            objects.drain(..).chain([id]).try_for_each(|object| tx.free(object))?;
-        }
-        balance::set_root(tx, self.header, RawRef::NULL)?;
-        count.reset(tx, self.header.raw())
     }
 }

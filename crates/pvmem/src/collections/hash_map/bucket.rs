@@ -66,12 +66,12 @@ impl<'t> Window<'t> {
     pub fn find<K: Key + ?Sized, V: Persist>(
         &self,
         tx: &'t ReadTx<'_>,
-        key: &K,
+        key: &[u8],
     ) -> Result<Option<(Position, Record<'t, K, V>)>> {
         for (index, slot) in self.slots.iter().enumerate() {
             if slot.hash == self.hash && slot.is_used() {
                 let record = Record::load(tx, slot.record)?;
-                if record.key_bytes() == key.encode() {
+                if record.key_bytes() == key {
                     return Ok(Some((Position(self.bucket, self.first + index), record)));
                 }
             }

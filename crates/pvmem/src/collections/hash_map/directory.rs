@@ -7,8 +7,8 @@ use std::mem::offset_of;
 use super::Header;
 use super::bucket::{self, Slot, WINDOW};
 use crate::collections::damaged;
-use crate::typed::cast;
 use crate::typed::derive::overwrite;
+use crate::typed::{cast, form};
 use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx};
 
 const PAGE_BITS: u32 = 8;
@@ -56,6 +56,17 @@ impl Link {
 
     fn children<'t>(self, tx: &'t ReadTx<'_>) -> Result<&'t [Link]> {
         cast::values(tx.load(self.target, ..LINK << self.page_bits()?)?)
+    }
+
+    /// The links of a page, with one for each run.
+    pub fn distinct_children<'t>(
+        self,
+        tx: &'t ReadTx<'_>,
+    ) -> Result<impl Iterator<Item = Link> + 't> {
+        let (children, mut index) = (self.children(tx)?, 0);
+        Ok(std::iter::from_fn(move || {
+            children.get(index).inspect(|it| index += it.run(self)).copied()
+        }))
     }
 
     /// How many of `page`'s links are this one.
@@ -124,7 +135,7 @@ pub fn grow(tx: &mut Tx<'_>, header: Ref<Header>, hash: u64) -> Result<()> {
         }
         Some(page) if page.link.bits < PAGE_BITS => {
             let links: Vec<_> = page.link.children(tx)?.iter().map(|&link| [link; 2]).collect();
-            let doubled = tx.alloc_from(cast::bytes_of_slice(&links))?;
+            let doubled = tx.alloc_from(&form::encode_all(&links)?)?;
             page.relink(tx, doubled, PAGE, page.link.bits + 1)?;
             tx.free(page.link.target)
         }
@@ -155,7 +166,7 @@ fn split(tx: &mut Tx<'_>, bucket: Step, page: Link, bit: u32) -> Result<()> {
     Ok(())
 }
 
-/// Visits each page and bucket once. It holds no borrow, so the caller can free them as it goes.
+/// Visits each page and bucket once.
 pub struct Links {
     pending: Vec<Link>,
     /// Pages that damage has linked twice would make the walk endless.
@@ -173,11 +184,7 @@ impl Links {
             if !self.pages.insert(link.target) {
                 return Err(damaged("a hash map's page is linked twice"));
             }
-            let (children, mut index) = (link.children(tx)?, 0);
-            while let Some(&child) = children.get(index) {
-                self.pending.push(child);
-                index += child.run(link);
-            }
+            self.pending.extend(link.distinct_children(tx)?);
         }
         Ok(Some(link))
     }

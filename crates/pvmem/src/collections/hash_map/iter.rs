@@ -8,6 +8,7 @@ use super::bucket::{self, Slot};
 use super::directory::{Link, Links};
 use crate::collections::Key;
 use crate::collections::record::Record;
+use crate::layout::Read;
 use crate::{Persist, ReadTx, Result};
 
 /// The keys and values of a [`HashMap`](super::HashMap). It ends after an error.
@@ -38,7 +39,7 @@ impl<'t, K: Key + ?Sized, V: Persist> Iter<'t, K, V> {
 }
 
 impl<'t, K: Key + ?Sized, V: Persist> Iterator for Iter<'t, K, V> {
-    type Item = Result<(&'t K, &'t V)>;
+    type Item = Result<(K::Read<'t>, Read<'t, V>)>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let pair = self.next_record().transpose()?.and_then(|record| record.pair());

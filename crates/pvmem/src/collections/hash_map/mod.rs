@@ -12,19 +12,21 @@ use std::marker::PhantomData;
 
 use siphasher::sip::SipHasher13;
 
-use self::bucket::{Slot, Window};
-use self::directory::{Link, Links};
+use self::bucket::{Position, Slot, Window};
+pub(super) use self::directory::Link;
 pub use self::iter::Iter;
 use super::count::Count;
+use super::parts::{Part, Parts, Step};
 use super::record::{Placed, Record};
 use super::{Key, damaged};
-use crate::typed::derive::Garbage;
-use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx, field};
+use crate::layout::Read;
+use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx};
 
 /// A persistent hash map. See [`Key`] for what `K` can be.
 ///
 /// Transactions that use different keys mostly run in parallel. No insert moves more than one
-/// bucket's 128 references, and a remove never allocates. Buckets are kept until `clear`.
+/// bucket's 128 references, and a remove never allocates. Buckets are kept until `clear` or `repack`.
+#[must_use = "a collection that is neither stored nor freed stays allocated"]
 #[repr(transparent)]
 pub struct HashMap<K: ?Sized, V> {
     header: Ref<Header>,
@@ -43,13 +45,26 @@ struct Header {
 
 const _: () = assert!(size_of::<Header>() == 96);
 
+impl Header {
+    fn emptied(&self) -> Self {
+        Self { count: Count::default(), seed: self.seed, root: Link::default() }
+    }
+
+    /// That of `key`, in the map whose header this is, at `place`.
+    #[inline]
+    fn window<'t>(&self, tx: &'t ReadTx<'_>, place: Ref<Self>, key: &[u8]) -> Result<Window<'t>> {
+        let hash = hash(self.seed, key);
+        Window::load(tx, directory::descend(tx, place, self.root, hash)?.bucket.link, hash)
+    }
+}
+
 /// Part of the format, so never `std`'s hasher.
 #[inline]
 fn hash(seed: u64, key: &[u8]) -> u64 {
     SipHasher13::new_with_keys(seed, !seed).hash(key)
 }
 
-map!(HashMap, "hash map", Iterator);
+map!(HashMap, false, Iterator);
 
 impl<K: Key + ?Sized, V: Persist> HashMap<K, V> {
     /// Creates an empty map.
@@ -63,11 +78,13 @@ impl<K: Key + ?Sized, V: Persist> HashMap<K, V> {
         Ok(Iter::new(tx, tx.read(self.header)?.root))
     }
 
-    /// Removes `key`, and returns its value.
+    /// Removes `key`, and returns its value. The collections in that are then yours;
+    /// [`delete`](Self::delete) frees them.
     pub fn remove(self, tx: &mut Tx<'_>, key: &K) -> Result<Option<V>> {
         let header = tx.read(self.header)?;
         let counter = header.count.counter(self.header.raw());
-        let window = self.window(tx, header, key)?;
+        let key = &*key.encode();
+        let window = header.window(tx, self.header, key)?;
         let Some((position, record)) = window.find::<K, V>(tx, key)? else { return Ok(None) };
         let (record, value) = (record.id, *record.value()?);
         tx.atomic(|tx| {
@@ -80,16 +97,18 @@ impl<K: Key + ?Sized, V: Persist> HashMap<K, V> {
 
     #[inline]
     fn find<'t>(self, tx: &'t ReadTx<'_>, key: &K) -> Result<Option<Record<'t, K, V>>> {
-        let window = self.window(tx, tx.read(self.header)?, key)?;
+        let key = &*key.encode();
+        let window = tx.read(self.header)?.window(tx, self.header, key)?;
         Ok(window.find(tx, key)?.map(|(_, record)| record))
     }
 
     fn place(self, tx: &mut Tx<'_>, key: &K, value: &V) -> Result<Placed> {
+        let bytes = &*key.encode();
         for _ in 0..=directory::MAX_STEPS {
             let header = tx.read(self.header)?;
             let counter = header.count.counter(self.header.raw());
-            let window = self.window(tx, header, key)?;
-            if let Some((_, record)) = window.find::<K, V>(tx, key)? {
+            let window = header.window(tx, self.header, bytes)?;
+            if let Some((_, record)) = window.find::<K, V>(tx, bytes)? {
                 return Ok(Placed::Found(record.id));
             }
             let hash = window.hash;
@@ -105,31 +124,55 @@ impl<K: Key + ?Sized, V: Persist> HashMap<K, V> {
                 Ok(Placed::Inserted(record))
             });
         }
-        Err(damaged("a hash map's bucket stays full"))
+        Err(damaged(STAYS_FULL))
     }
+}
 
-    #[inline]
-    fn window<'t>(self, tx: &'t ReadTx<'_>, header: &Header, key: &K) -> Result<Window<'t>> {
-        let hash = hash(header.seed, key.encode());
-        Window::load(tx, directory::descend(tx, self.header, header.root, hash)?.bucket.link, hash)
+const STAYS_FULL: &str = "a hash map's bucket stays full";
+
+pub(super) fn steps_from_header(tx: &ReadTx<'_>, header: RawRef) -> Result<Vec<Step>> {
+    let Header { count, root, .. } = *tx.read(Ref::<Header>::from_raw(header))?;
+    Ok(count.steps((!root.target.is_null()).then_some(Step::Link(root))))
+}
+
+pub(super) fn steps_from_link(tx: &ReadTx<'_>, link: Link) -> Result<Vec<Step>> {
+    if link.is_page() {
+        return Ok(link.distinct_children(tx)?.map(Step::Link).collect());
     }
+    let used = bucket::slots(tx, link)?.iter().filter(|slot| slot.is_used());
+    Ok(used.map(|slot| Step::Yield(Part::Record(slot.record))).collect())
+}
 
-    fn discard_all(self, tx: &mut Tx<'_>, garbage: &mut Garbage) -> Result<()> {
-        let header = *tx.read(self.header)?;
-        let mut links = Links::new(header.root);
-        while let Some(link) = links.next(tx)? {
-            if !link.is_page() {
-                let slots = crate::typed::unless_damaged(bucket::slots(tx, link))?;
-                for slot in slots.unwrap_or_default().to_vec().iter().filter(|slot| slot.is_used())
-                {
-                    Record::<K, V>::discard(tx, slot.record, garbage)?;
-                }
-            }
-            tx.free(link.target)?;
+/// Makes `header` that of a map of `records`, whatever it led to.
+pub(super) fn build(
+    tx: &mut Tx<'_>,
+    (header, parts): (RawRef, &Parts<'_>),
+    records: &[RawRef],
+) -> Result<()> {
+    let header = Ref::<Header>::from_raw(header);
+    let empty = tx.read(header)?.emptied();
+    tx.set(header, Header { count: Count::of(records.len()), ..empty })?;
+    records.iter().try_for_each(|&record| {
+        let (position, hash) = vacancy(tx, (header, parts), record)?;
+        position.set(tx, Slot { hash, record })
+    })
+}
+
+/// Makes room for `record`, and also returns the hash of its key.
+fn vacancy(
+    tx: &mut Tx<'_>,
+    (header, parts): (Ref<Header>, &Parts<'_>),
+    record: RawRef,
+) -> Result<(Position, u64)> {
+    for _ in 0..=directory::MAX_STEPS {
+        let window =
+            tx.read(header)?.window(tx, header, parts.load(tx, Part::Record(record))?.1)?;
+        match (window.vacancy(), window.hash) {
+            (Some(position), hash) => return Ok((position, hash)),
+            (None, hash) => directory::grow(tx, header, hash)?,
         }
-        *tx.write(field!(self.header, Header.root))? = Link::default();
-        header.count.reset(tx, self.header.raw())
     }
+    Err(damaged(STAYS_FULL))
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ pub struct Buffer {
     pub data: RawRef,
     pub len: usize,
     pub capacity: usize,
-    element: usize,
+    pub element: usize,
 }
 
 impl Buffer {
@@ -91,6 +91,15 @@ impl Buffer {
         Ok(())
     }
 
+    pub fn set_data(self, tx: &mut Tx<'_>, data: RawRef) -> Result<()> {
+        tx.set(field!(self.header, Header.data), data)
+    }
+
+    /// Gives spare capacity back.
+    pub fn shrink(self, tx: &mut Tx<'_>) -> Result<Self> {
+        if self.len == self.capacity { Ok(self) } else { self.reallocate(tx, self.len) }
+    }
+
     /// Makes room for `additional` more elements, at least doubling if it must grow.
     #[inline]
     pub fn reserve(self, tx: &mut Tx<'_>, additional: usize) -> Result<Self> {
@@ -102,7 +111,7 @@ impl Buffer {
     }
 
     /// Moves the elements to an object of `capacity`, which is at least the length.
-    pub fn reallocate(self, tx: &mut Tx<'_>, capacity: usize) -> Result<Self> {
+    fn reallocate(self, tx: &mut Tx<'_>, capacity: usize) -> Result<Self> {
         const PIECE: usize = 64 << 10;
         tx.atomic(|tx| {
             let size = capacity.saturating_mul(self.element);
@@ -113,7 +122,7 @@ impl Buffer {
                 let piece = tx.load(self.data, range.clone())?.to_vec();
                 tx.edit(data, range)?.copy_from_slice(&piece);
             }
-            *tx.write(field!(self.header, Header.data))? = data;
+            self.set_data(tx, data)?;
             if !self.data.is_null() {
                 tx.free(self.data)?;
             }

@@ -7,15 +7,19 @@ use std::ops::RangeBounds;
 use std::slice;
 
 use self::buffer::{Buffer, Header};
-use crate::typed::derive::{Garbage, Shape, overwrite};
-use crate::typed::{cast, unless_damaged};
+use super::garbage::{self, Garbage};
+use crate::layout::{Iter, IterMut, Layout, Read, Slice, SliceMut, Write};
+use crate::typed::derive::{Describer, Kind};
+use crate::typed::form;
 use crate::{Persist, RawRef, ReadTx, Ref, Result, Tx, memory};
 
 /// A persistent vector. Its elements are contiguous, so [`as_slice`](Self::as_slice) and
-/// [`slice`](Self::slice) offer every method of a slice without a copy.
+/// [`slice`](Self::slice) offer every method of a slice. They make no copy if the elements have a
+/// [fixed layout](crate::layout).
 ///
 /// The elements share one lock, so writers of one vector take turns. An index or a range past the
 /// end is an `OutOfRange` error wherever the standard library would panic.
+#[must_use = "a collection that is neither stored nor freed stays allocated"]
 #[repr(transparent)]
 pub struct Vec<T> {
     pub(super) header: Ref<Header>,
@@ -24,35 +28,18 @@ pub struct Vec<T> {
 
 handle!(Vec[T][T]);
 
-// SAFETY: a transparent `Ref`, which is any eight bytes.
-unsafe impl<T: Persist> Persist for Vec<T> {
-    const OWNS: bool = true;
+impl<T: Persist> Persist for Vec<T> {
+    persist_handle!(header);
 
-    fn describe(shape: &mut Shape) {
-        shape.name("vec").target::<T>();
-    }
-
-    fn initialize(tx: &mut Tx<'_>, object: RawRef, offset: usize) -> Result<()> {
-        let vec = Self::new(tx)?;
-        overwrite(tx, object, offset, &vec)
-    }
-
-    fn disown(&self, garbage: &mut Garbage) {
-        garbage.add(self.header.raw(), |tx, header, garbage| {
-            let vec = Self { header: Ref::from_raw(header), marker: PhantomData };
-            if T::OWNS {
-                garbage.add_all(unless_damaged(vec.as_slice(tx))?.unwrap_or_default());
-            }
-            let data = unless_damaged(vec.buffer(tx))?.map_or(RawRef::NULL, |buffer| buffer.data);
-            [data, header].into_iter().filter(|id| !id.is_null()).try_for_each(|id| tx.free(id))
-        });
+    fn describe(types: &mut Describer) -> Kind {
+        Kind::Vec(types.id::<T>())
     }
 }
 
 impl<T: Persist> Vec<T> {
     const ELEMENT: usize = {
-        assert!(size_of::<T>() > 0, "a stored vector's elements cannot be zero-sized");
-        size_of::<T>()
+        assert!(T::FORM.size > 0, "a stored vector's elements cannot be zero-sized");
+        T::FORM.size
     };
 
     /// Creates an empty vector.
@@ -98,16 +85,22 @@ impl<T: Persist> Vec<T> {
 
     /// Gives spare capacity back.
     pub fn shrink_to_fit(self, tx: &mut Tx<'_>) -> Result<()> {
-        match self.buffer(tx)? {
-            buffer if buffer.len == buffer.capacity => Ok(()),
-            buffer => buffer.reallocate(tx, buffer.len).map(drop),
-        }
+        self.buffer(tx)?.shrink(tx).map(drop)
+    }
+
+    /// Rebuilds the vector, and the collections in its elements, in as little space as it can, as
+    /// [`BTreeMap::repack`](super::BTreeMap::repack) does a map.
+    pub fn repack(self, tx: &mut Tx<'_>) -> Result<()> {
+        super::repack::repack(tx, self)
     }
 
     /// Borrows the elements in `range`.
-    pub fn slice<'t>(self, tx: &'t ReadTx<'_>, range: impl RangeBounds<usize>) -> Result<&'t [T]> {
-        let buffer = self.buffer(tx)?;
-        cast::values(buffer.load(tx, buffer.resolve(range)?)?)
+    pub fn slice<'t>(
+        self,
+        tx: &'t ReadTx<'_>,
+        range: impl RangeBounds<usize>,
+    ) -> Result<Slice<'t, T>> {
+        T::Layout::slice(self.bytes(tx, range)?)
     }
 
     /// Borrows the elements in `range` to change them. All of the range is logged.
@@ -115,53 +108,54 @@ impl<T: Persist> Vec<T> {
         self,
         tx: &'t mut Tx<'_>,
         range: impl RangeBounds<usize>,
-    ) -> Result<&'t mut [T]> {
-        let buffer = self.buffer(tx)?;
-        cast::values_mut(buffer.edit(tx, buffer.resolve(range)?)?)
+    ) -> Result<SliceMut<'t, T>> {
+        T::Layout::slice_mut(self.bytes_to_edit(tx, range)?)
     }
 
     /// Borrows all the elements.
-    pub fn as_slice<'t>(self, tx: &'t ReadTx<'_>) -> Result<&'t [T]> {
+    pub fn as_slice<'t>(self, tx: &'t ReadTx<'_>) -> Result<Slice<'t, T>> {
         self.slice(tx, ..)
     }
 
     /// Borrows all the elements to change them. All are logged.
-    pub fn as_mut_slice<'t>(self, tx: &'t mut Tx<'_>) -> Result<&'t mut [T]> {
+    pub fn as_mut_slice<'t>(self, tx: &'t mut Tx<'_>) -> Result<SliceMut<'t, T>> {
         self.slice_mut(tx, ..)
     }
 
     /// The elements, in order.
-    pub fn iter<'t>(self, tx: &'t ReadTx<'_>) -> Result<slice::Iter<'t, T>> {
-        Ok(self.as_slice(tx)?.iter())
+    pub fn iter<'t>(self, tx: &'t ReadTx<'_>) -> Result<Iter<'t, T>> {
+        T::Layout::iter(self.bytes(tx, ..)?)
     }
 
     /// The elements, in order, to change. All are logged.
-    pub fn iter_mut<'t>(self, tx: &'t mut Tx<'_>) -> Result<slice::IterMut<'t, T>> {
-        Ok(self.as_mut_slice(tx)?.iter_mut())
+    pub fn iter_mut<'t>(self, tx: &'t mut Tx<'_>) -> Result<IterMut<'t, T>> {
+        T::Layout::iter_mut(self.bytes_to_edit(tx, ..)?)
     }
 
     /// Borrows the element at `index`.
-    pub fn get<'t>(self, tx: &'t ReadTx<'_>, index: usize) -> Result<Option<&'t T>> {
+    pub fn get<'t>(self, tx: &'t ReadTx<'_>, index: usize) -> Result<Option<Read<'t, T>>> {
         let buffer = self.buffer(tx)?;
-        (index < buffer.len).then(|| cast::value(buffer.load(tx, index..index + 1)?)).transpose()
+        (index < buffer.len)
+            .then(|| T::Layout::read(buffer.load(tx, index..index + 1)?))
+            .transpose()
     }
 
     /// Borrows the element at `index` to change it. Only that element is logged.
-    pub fn get_mut<'t>(self, tx: &'t mut Tx<'_>, index: usize) -> Result<Option<&'t mut T>> {
+    pub fn get_mut<'t>(self, tx: &'t mut Tx<'_>, index: usize) -> Result<Option<Write<'t, T>>> {
         let buffer = self.buffer(tx)?;
         if index >= buffer.len {
             return Ok(None);
         }
-        cast::value_mut(buffer.edit(tx, index..index + 1)?).map(Some)
+        T::Layout::write(buffer.edit(tx, index..index + 1)?).map(Some)
     }
 
     /// Borrows the first element.
-    pub fn first<'t>(self, tx: &'t ReadTx<'_>) -> Result<Option<&'t T>> {
+    pub fn first<'t>(self, tx: &'t ReadTx<'_>) -> Result<Option<Read<'t, T>>> {
         self.get(tx, 0)
     }
 
     /// Borrows the last element.
-    pub fn last<'t>(self, tx: &'t ReadTx<'_>) -> Result<Option<&'t T>> {
+    pub fn last<'t>(self, tx: &'t ReadTx<'_>) -> Result<Option<Read<'t, T>>> {
         self.get(tx, self.len(tx)?.saturating_sub(1))
     }
 
@@ -173,13 +167,24 @@ impl<T: Persist> Vec<T> {
     /// Appends `values`.
     pub fn extend_from_slice(self, tx: &mut Tx<'_>, values: &[T]) -> Result<()> {
         let buffer = self.buffer(tx)?;
-        buffer.splice(tx, buffer.len..buffer.len, cast::bytes_of_slice(values))
+        buffer.splice(tx, buffer.len..buffer.len, &form::encode_all(values)?)
     }
 
     /// Inserts `value` at `index`, and moves the later elements up.
     pub fn insert(self, tx: &mut Tx<'_>, index: usize, value: T) -> Result<()> {
         let buffer = self.buffer(tx)?;
-        buffer.splice(tx, buffer.resolve(index..index)?, cast::bytes_of(&value))
+        buffer.splice(tx, buffer.resolve(index..index)?, &form::encode(&value))
+    }
+
+    /// Replaces the element at `index`, and frees its collections, except those that `value` holds
+    /// too, at any depth.
+    pub fn assign(self, tx: &mut Tx<'_>, index: usize, value: T) -> Result<()> {
+        garbage::assign(tx, &value, |tx| self.bytes_to_edit(tx, index..=index))
+    }
+
+    /// Removes the element at `index`, moves the later ones down, and frees its collections.
+    pub fn delete(self, tx: &mut Tx<'_>, index: usize) -> Result<()> {
+        tx.atomic(|tx| self.remove(tx, index).and_then(|value| tx.dispose(value)))
     }
 
     /// Removes the last element, and returns it.
@@ -187,9 +192,10 @@ impl<T: Persist> Vec<T> {
         self.len(tx)?.checked_sub(1).map(|last| self.remove(tx, last)).transpose()
     }
 
-    /// Removes the element at `index`, moves the later ones down, and returns it.
+    /// Removes the element at `index`, moves the later ones down, and returns it. Its collections are
+    /// then yours; [`delete`](Self::delete) frees them.
     pub fn remove(self, tx: &mut Tx<'_>, index: usize) -> Result<T> {
-        let value = self.slice(tx, index..=index)?[0];
+        let value = self.copy(tx, index)?;
         self.buffer(tx)?.splice(tx, index..index + 1, &[])?;
         Ok(value)
     }
@@ -205,10 +211,10 @@ impl<T: Persist> Vec<T> {
 
     /// Exchanges two elements. Only they are logged.
     pub fn swap(self, tx: &mut Tx<'_>, a: usize, b: usize) -> Result<()> {
-        let (at_a, at_b) = (self.slice(tx, a..=a)?[0], self.slice(tx, b..=b)?[0]);
+        let (at_a, at_b) = (self.copy(tx, a)?, self.copy(tx, b)?);
         tx.atomic(|tx| {
-            self.slice_mut(tx, a..=a)?[0] = at_b;
-            self.slice_mut(tx, b..=b)?[0] = at_a;
+            form::store(&[at_b], self.bytes_to_edit(tx, a..=a)?);
+            form::store(&[at_a], self.bytes_to_edit(tx, b..=b)?);
             Ok(())
         })
     }
@@ -216,12 +222,12 @@ impl<T: Persist> Vec<T> {
     /// Truncates to `len`, or appends copies of `value` up to it. `T` cannot hold collections, as
     /// the copies would share them.
     pub fn resize(self, tx: &mut Tx<'_>, len: usize, value: T) -> Result<()> {
-        const { assert!(!T::OWNS, "`resize` would copy handles: push new collections instead") };
+        const { assert!(!T::FORM.owns, "`resize` would copy handles: push new collections instead") };
         tx.atomic(|tx| {
             let buffer = self.buffer(tx)?;
             let buffer = buffer.reserve(tx, len.saturating_sub(buffer.len))?;
             for element in buffer.edit(tx, buffer.len..len)?.chunks_exact_mut(Self::ELEMENT) {
-                element.copy_from_slice(cast::bytes_of(&value));
+                form::store(slice::from_ref(&value), element);
             }
             buffer.set_len(tx, len)
         })
@@ -229,29 +235,28 @@ impl<T: Persist> Vec<T> {
 
     /// Removes the elements that `keep` rejects, and frees their collections.
     pub fn retain(self, tx: &mut Tx<'_>, mut keep: impl FnMut(&T) -> bool) -> Result<()> {
-        let all = self.as_slice(tx)?;
-        let Some(first) = all.iter().position(|value| !keep(value)) else { return Ok(()) };
-        let (mut kept, mut rejected) = (std::vec::Vec::new(), vec![all[first]]);
-        for value in &all[first + 1..] {
-            memory::push(if keep(value) { &mut kept } else { &mut rejected }, *value)?;
+        let (mut kept, mut garbage, mut first) = (std::vec::Vec::new(), Garbage::new::<T>(), None);
+        for (index, bytes) in self.bytes(tx, ..)?.chunks_exact(Self::ELEMENT).enumerate() {
+            if !keep(&*T::Layout::read(bytes)?) {
+                first.get_or_insert(index);
+                garbage.add(bytes)?;
+            } else if first.is_some() {
+                memory::reserve(&mut kept, bytes.len())?;
+                kept.extend_from_slice(bytes);
+            }
         }
-        Garbage::collect(tx, |tx, garbage| {
-            garbage.add_all(&rejected);
-            let buffer = self.buffer(tx)?;
-            buffer.splice(tx, first..buffer.len, cast::bytes_of_slice(&kept))
-        })
+        let (Some(first), buffer) = (first, self.buffer(tx)?) else { return Ok(()) };
+        garbage.free_after(tx, |tx| buffer.splice(tx, first..buffer.len, &kept))
     }
 
     /// Removes the elements from `len` on, and frees their collections. The capacity stays.
     pub fn truncate(self, tx: &mut Tx<'_>, len: usize) -> Result<()> {
-        let buffer = self.buffer(tx)?;
+        let (buffer, mut garbage) = (self.buffer(tx)?, Garbage::new::<T>());
         let len = len.min(buffer.len);
-        Garbage::collect(tx, |tx, garbage| {
-            if T::OWNS {
-                garbage.add_all(self.slice(tx, len..)?);
-            }
-            buffer.set_len(tx, len)
-        })
+        if T::FORM.owns {
+            garbage.add(self.bytes(tx, len..)?)?;
+        }
+        garbage.free_after(tx, |tx| buffer.set_len(tx, len))
     }
 
     /// Removes every element, and frees their collections. The capacity stays.
@@ -262,6 +267,26 @@ impl<T: Persist> Vec<T> {
     /// Frees the vector, and the collections in its elements.
     pub fn free(self, tx: &mut Tx<'_>) -> Result<()> {
         tx.dispose(self)
+    }
+
+    fn copy(self, tx: &ReadTx<'_>, index: usize) -> Result<T> {
+        form::decode(self.bytes(tx, index..=index)?)
+    }
+
+    #[inline]
+    fn bytes<'t>(self, tx: &'t ReadTx<'_>, range: impl RangeBounds<usize>) -> Result<&'t [u8]> {
+        let buffer = self.buffer(tx)?;
+        buffer.load(tx, buffer.resolve(range)?)
+    }
+
+    #[inline]
+    fn bytes_to_edit<'t>(
+        self,
+        tx: &'t mut Tx<'_>,
+        range: impl RangeBounds<usize>,
+    ) -> Result<&'t mut [u8]> {
+        let buffer = self.buffer(tx)?;
+        buffer.edit(tx, buffer.resolve(range)?)
     }
 
     #[inline]
