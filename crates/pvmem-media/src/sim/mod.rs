@@ -17,6 +17,7 @@ mod counters;
 mod cut;
 mod faults;
 mod image;
+mod mirror;
 mod model;
 mod page;
 mod recorder;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustix::fs::{SeekFrom, seek};
 use rustix::io::Errno;
 
+use super::mirror::Mirror;
 use super::page::{Cause, PAGE, Page, Stamp, ZEROS};
 use crate::Kind;
 
@@ -30,9 +31,11 @@ impl Model {
     pub fn of(file: &File, kind: Kind, named: bool) -> io::Result<Self> {
         let lengths = vec![(0, file.metadata()?.len())];
         let mut model = Self { kind, pages: BTreeMap::new(), lengths, named, now: 0 };
-        model.read_data(file, |model, at, bytes| {
-            let page = Page::settled(Arc::new(bytes.try_into().expect("a whole page")));
-            model.pages.insert(at, Arc::new(page));
+        each_run_of_data(file, |run| {
+            read(file, run, |at, bytes| {
+                let page = Page::settled(Arc::new(bytes.try_into().expect("a whole page")));
+                model.pages.insert(at, Arc::new(page));
+            })
         })?;
         Ok(model)
     }
@@ -68,25 +71,15 @@ impl Model {
     }
 
     /// Finds the plain stores in the whole file.
-    pub fn observe_stores(&mut self, file: &File) -> io::Result<()> {
-        self.read_data(file, |model, at, bytes| model.update(at, bytes, Cause::Store))
-    }
-
-    /// Visits each page that is not a hole.
-    fn read_data(
-        &mut self,
-        file: &File,
-        mut visit: impl FnMut(&mut Self, u64, &[u8]),
-    ) -> io::Result<()> {
-        let mut end = 0;
-        loop {
-            let start = match seek(file, SeekFrom::Data(end)) {
-                Err(Errno::NXIO) => return Ok(()),
-                start => start?,
-            };
-            end = seek(file, SeekFrom::Hole(start))?.max(start + 1).next_multiple_of(PAGE as u64);
-            read(file, page_of(start)..end, |at, bytes| visit(self, at, bytes))?;
-        }
+    pub fn observe_stores(&mut self, file: &File, mirror: &Mirror) -> io::Result<()> {
+        each_run_of_data(file, |run| {
+            for at in run.step_by(PAGE) {
+                if !mirror.holds(at, self.pages.get(&at).map_or(&*ZEROS, |page| &page.visible)) {
+                    self.observe(file, &(at..at + PAGE as u64), Cause::Store)?;
+                }
+            }
+            Ok(())
+        })
     }
 
     fn update(&mut self, at: u64, bytes: &[u8], cause: Cause) {
@@ -134,6 +127,22 @@ impl Model {
 
 fn page_of(at: u64) -> u64 {
     at & !(PAGE as u64 - 1)
+}
+
+/// Visits each run of whole pages that are not holes.
+fn each_run_of_data(
+    file: &File,
+    mut visit: impl FnMut(Range<u64>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut end = 0;
+    loop {
+        let start = match seek(file, SeekFrom::Data(end)) {
+            Err(Errno::NXIO) => return Ok(()),
+            start => start?,
+        };
+        end = seek(file, SeekFrom::Hole(start))?.max(start + 1).next_multiple_of(PAGE as u64);
+        visit(page_of(start)..end)?;
+    }
 }
 
 /// Visits `range` in parts that cross no page. Past the end of the file it reads zeros.

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
+use super::mirror::Mirror;
 use super::model::Model;
 use super::page::{Cause, Stamp};
 use super::{Cut, lock};
@@ -25,6 +26,7 @@ pub struct Recorder {
 struct State {
     model: Option<Model>,
     file: Option<File>,
+    mirror: Mirror,
     threads: HashMap<ThreadId, Thread>,
     acknowledged: u64,
     paused: bool,
@@ -66,10 +68,12 @@ impl Recorder {
     /// Hands over the cuts so far, in order, and last of all a cut at this moment.
     pub fn take_cuts(&self) -> Vec<Cut> {
         let mut state = lock(&self.state);
-        let State { model, file, cuts, acknowledged, .. } = &mut *state;
+        let State { model, file, mirror, cuts, acknowledged, .. } = &mut *state;
         if let Some(model) = model {
             if let (Kind::Direct, Some(file)) = (model.kind, file) {
-                model.observe_stores(file).expect(UNREADABLE);
+                // The store may be closed, and anything may have become of its file.
+                mirror.shorten(file.metadata().expect(UNREADABLE).len());
+                model.observe_stores(file, mirror).expect(UNREADABLE);
             }
             cuts.push(Cut { model: model.clone(), site: None, acknowledged: *acknowledged });
         }
@@ -78,7 +82,8 @@ impl Recorder {
 
     fn begin(&self, op: &Op) -> io::Result<()> {
         let mut state = lock(&self.state);
-        let State { model: Some(model), file: Some(file), threads, .. } = &mut *state else {
+        let State { model: Some(model), file: Some(file), mirror, threads, .. } = &mut *state
+        else {
             return Ok(());
         };
         match op {
@@ -88,7 +93,10 @@ impl Recorder {
             _ if model.kind == Kind::File => {}
             // These hide earlier plain stores, which may have reached the medium all the same.
             Op::Write(_, range) | Op::Punch(range) => model.observe(file, range, Cause::Store)?,
-            Op::SetLen(len) => model.observe(file, &(*len..model.len()), Cause::Store)?,
+            Op::SetLen(len) => {
+                mirror.shorten(*len);
+                model.observe(file, &(*len..model.len()), Cause::Store)?
+            }
             _ => {}
         }
         Ok(())
@@ -96,12 +104,12 @@ impl Recorder {
 
     fn finish(&self, op: &Op) -> io::Result<()> {
         let mut state = lock(&self.state);
-        let State { model, file, threads, acknowledged, paused, cuts } = &mut *state;
+        let State { model, file, mirror, threads, acknowledged, paused, cuts } = &mut *state;
         let (Some(model), Some(file)) = (model, file) else { return Ok(()) };
         let thread = threads.entry(thread::current().id()).or_default();
         if let Op::Fence(site) | Op::Sync(site) | Op::SyncName(site) = op {
             if model.kind == Kind::Direct {
-                model.observe_stores(file)?;
+                model.observe_stores(file, mirror)?;
             }
             if !*paused {
                 let acknowledged = *acknowledged;
@@ -130,6 +138,9 @@ impl Recorder {
             Op::SetLen(len) => {
                 model.observe(file, &(*len..model.len()), Cause::Hole)?;
                 model.set_len(*len);
+                if model.kind == Kind::Direct {
+                    mirror.set_len(file, *len)?;
+                }
             }
             Op::Allocate(range) if range.end > model.len() => model.set_len(range.end),
             Op::Punch(range) => model.observe(file, range, Cause::Hole)?,
@@ -149,6 +160,10 @@ impl Probe for Recorder {
             state.model = Some(Model::of(file, kind, !created).expect(UNREADABLE));
         }
         state.file = Some(file.try_clone().expect(UNREADABLE));
+        state.mirror = Mirror::default();
+        if kind == Kind::Direct {
+            file.metadata().and_then(|it| state.mirror.set_len(file, it.len())).expect(UNREADABLE);
+        }
     }
 
     fn before(&self, op: &Op) -> io::Result<()> {
