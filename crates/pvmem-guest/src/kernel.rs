@@ -32,7 +32,7 @@ impl Kernel {
     pub fn fetch(version: &str) -> Result<Kernel> {
         let known = Self::VERSIONS.join(" and ");
         ensure!(Self::VERSIONS.contains(&version), "no kernel {version}: there are {known}");
-        let dir = cache()?.join(format!("{version}-{LAYOUT}"));
+        let dir = Self::cache()?.join(format!("{version}-{LAYOUT}"));
         let _lock = crate::lock(&dir)?;
         let sh = Shell::new()?;
         // Written last, so an interrupted download is started again.
@@ -68,13 +68,14 @@ impl Kernel {
     pub fn headers(&self) -> PathBuf {
         self.dir.join(format!("usr/src/linux-headers-{}", self.release))
     }
-}
 
-fn cache() -> Result<PathBuf> {
-    let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let base = chosen.filter(|dir| dir.is_absolute());
-    let base = base.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    Ok(base.context("there is no home directory to cache kernels in")?.join("pvmem/kernels"))
+    /// Where what comes from the kernels' packages is kept.
+    pub fn cache() -> Result<PathBuf> {
+        let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+        let base = chosen.filter(|dir| dir.is_absolute());
+        let base = base.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        Ok(base.context("there is no home directory to cache kernels in")?.join("pvmem/kernels"))
+    }
 }
 
 /// Downloads the packages into the current directory, and returns the kernel's release.

@@ -17,6 +17,9 @@ use crate::{Guest, Kernel, guest, initramfs};
 pub struct Machine {
     /// Processors: 2.
     pub cpus: u32,
+    /// Whether they run at once: yes. Otherwise they take turns on one thread, which costs a busy
+    /// host less, since none spins for another that the host has stopped. It also hides most races.
+    pub parallel: bool,
     /// DRAM in MiB: 1,024.
     pub memory_mib: u64,
     /// The size in MiB of the NVDIMM, if its image is new: 1,024. A multiple of 128.
@@ -46,6 +49,7 @@ impl Machine {
         let scratch = tempfile::Builder::new().prefix("pvmem-guest-").tempdir()?;
         Ok(Machine {
             cpus: 2,
+            parallel: true,
             memory_mib: 1024,
             nvdimm_mib: 1024,
             nvdimm: scratch.path().join("nvdimm.img"),
@@ -94,7 +98,8 @@ impl Machine {
         let initramfs = self.initramfs(share.as_deref(), shell)?;
 
         let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.args("-accel tcg -nic none -nodefaults -display none -no-reboot".split(' '));
+        qemu.args(["-accel", if self.parallel { "tcg,thread=multi" } else { "tcg,thread=single" }]);
+        qemu.args("-nic none -nodefaults -display none -no-reboot".split(' '));
         qemu.args(["-machine", "q35,nvdimm=on,sata=off,smbus=off"]);
         // With the first two a guest clears and copies memory by the byte, which is slow to emulate.
         qemu.args(["-cpu", "max,erms=off,fsrm=off,la57=off"]);
@@ -134,6 +139,8 @@ impl Machine {
             "memhp_default_state=online_movable",
             // `inside/init` starts the other processors, once it is safe to patch code under them.
             "maxcpus=1 noreplace-smp",
+            // QEMU translates a program's code again for each address at which it runs.
+            "norandmaps",
             // These only cost time under emulation, or misfire on a busy host.
             "mitigations=off cryptomgr.notests no_timer_check tsc=reliable nosoftlockup",
             "rcupdate.rcu_cpu_stall_timeout=120 rcupdate.rcu_expedited=1 lpj=10000000",

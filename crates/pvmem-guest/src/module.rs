@@ -1,6 +1,8 @@
 //! Builds `pvmem.ko`, and `retranslate.ko`, which keeps an emulated kernel from failing.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
@@ -18,9 +20,16 @@ impl Kernel {
         Ok(self.module()?.with_file_name("tests/retranslate/retranslate.ko"))
     }
 
-    /// Brings this kernel's modules up to date with `pvm-kernel/`, with warnings as errors.
+    /// Brings this kernel's modules up to date with `pvm-kernel/`, with warnings as errors. It does
+    /// so once in a process, since Kbuild takes a second to find that nothing has changed.
     pub fn build_module(&self) -> Result<()> {
-        self.make_module(&[])
+        static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+        if !built.contains(self.release()) {
+            self.make_module(&[])?;
+            built.insert(self.release().into());
+        }
+        Ok(())
     }
 
     /// Builds them, and has sparse check every source file.

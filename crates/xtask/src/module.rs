@@ -18,10 +18,10 @@ pub fn lint(sh: &Shell) -> Result<()> {
     Ok(cmd!(sh, "perl {checkpatch}").args(files.lines()).quiet().run()?)
 }
 
-/// Debian ships it only with the kernel's source, so that is downloaded once.
+/// Debian ships it only with the kernel's source, so that is downloaded once, as the kernels are.
 fn checkpatch(sh: &Shell) -> Result<PathBuf> {
     const SOURCE: &str = "linux-source-6.1";
-    let dir = pvmem_guest::target_dir()?.join("pvm-kernel/checkpatch");
+    let dir = Kernel::cache()?.join("checkpatch");
     if !dir.exists() {
         let partial = sh.create_dir(dir.with_extension("partial"))?;
         let _dir = sh.push_dir(&partial);

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 #: kernel 6.12
+#: processors parallel
 # The switch rewrites the scheduler, which a sleeper and a spinner keep busy on the other processor.
 # Without retranslate.ko the guest panics.
 switch=/proc/sys/kernel/sched_schedstats

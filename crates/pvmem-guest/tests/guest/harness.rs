@@ -1,11 +1,11 @@
 //! The harness itself: if it missed a failure, every other test here would pass.
 
 use anyhow::Result;
-use pvmem_guest::{Kernel, Machine};
+use pvmem_guest::Kernel;
 
 pub fn failures_are_reported(kernel: &Kernel) -> Result<()> {
     let share = tempfile::tempdir()?;
-    let mut machine = Machine::new(kernel)?;
+    let mut machine = crate::machine(kernel)?;
     machine.share = Some(share.path().into());
     let mut guest = machine.boot()?;
     assert_eq!(guest.run("uname -r; printf partial")?, format!("{}\npartial", kernel.release()));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
-use pvmem_guest::{Event, Guest, Kernel, Machine};
+use pvmem_guest::{Event, Guest, Kernel};
 
 use crate::{host, inside};
 
@@ -21,7 +21,7 @@ pub fn ten_kills(kernel: &Kernel) -> Result<()> {
 /// Imports a tree, then kills the guest `kills` times while it commits.
 fn run(kernel: &Kernel, kills: u32) -> Result<()> {
     host::build_commands()?;
-    let mut machine = Machine::new(kernel)?;
+    let mut machine = crate::machine(kernel)?;
     (machine.memory_mib, machine.nvdimm_mib) = (256, 256);
     let (write, verify) = (inside::command("write-ledger")?, inside::command("verify-ledger")?);
     let export = format!(

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use pvmem_guest::{Event, Guest, Kernel, Machine};
+use pvmem_guest::{Event, Guest, Kernel};
 
 use crate::host;
 
@@ -34,7 +34,7 @@ pub fn everything(kernel: &Kernel) -> Result<()> {
 fn run(kernel: &Kernel, cases: &[&str], moves: &[&str]) -> Result<()> {
     host::build_commands()?;
     host::build("tests/guest/capacity/build")?;
-    let mut machine = Machine::new(kernel)?;
+    let mut machine = crate::machine(kernel)?;
     (machine.memory_mib, machine.nvdimm_mib) = (256, 768);
     let mut guest = machine.boot()?;
     guest.run("nvdimm pvmem")?;

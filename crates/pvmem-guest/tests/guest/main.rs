@@ -10,20 +10,22 @@ mod kills;
 mod lending;
 mod module;
 mod ports;
+mod samples;
 mod scripts;
 mod sharing;
 mod tiers;
 
 use anyhow::Result;
 use libtest_mimic::{Arguments, Trial};
-use pvmem_guest::Kernel;
+use pvmem_guest::{Kernel, Machine};
 
 type Scenario = (&'static str, &'static [&'static str], fn(&Kernel) -> Result<()>);
 
 const BOTH: &[&str] = &Kernel::VERSIONS;
 
-/// Each with its kernels. One with `full_size` in its name runs only under `--ignored`.
+/// Each with its kernels, the longest first. One with `full_size` in its name runs only under `--ignored`.
 const SCENARIOS: &[Scenario] = &[
+    ("module::swap_keeps_every_page", &["6.12"], module::swap),
     (
         "module::passes_its_tests_and_survives_a_kill",
         BOTH,
@@ -31,10 +33,10 @@ const SCENARIOS: &[Scenario] = &[
     ),
     ("module::a_power_off_leaves_only_what_was_stored", BOTH, module::power_off),
     ("module::full_size_a_restart_leaves_only_what_was_stored", BOTH, module::restart),
-    ("module::swap_keeps_every_page", &["6.12"], module::swap),
     ("module::full_size_swap_keeps_every_page", BOTH, module::swap_at_full_size),
     ("store::three_kills_lose_no_commit_and_leak_no_page", BOTH, kills::three_kills),
     ("store::full_size_ten_kills_lose_no_commit_and_leak_no_page", BOTH, kills::ten_kills),
+    ("samples::every_pool_opens_whole", &["6.12"], samples::every_pool_opens_whole),
     ("harness::failures_are_reported", &["6.1"], harness::failures_are_reported),
     (
         "ports::full_size_libpmemobj_and_leveldb_survive_a_reboot",
@@ -55,6 +57,17 @@ const SCENARIOS: &[Scenario] = &[
 /// One that applies to several kernels runs on the older ones only under `--ignored`, unless it is
 /// this one. All of CI would not fit in its time.
 const ON_EVERY_KERNEL: &str = "module::passes_its_tests_and_survives_a_kill";
+
+fn is_full_run() -> bool {
+    std::env::args().any(|word| word == "--ignored" || word == "--include-ignored")
+}
+
+/// For a test that does not look for races. Its processors run at once only in the full run.
+fn machine(kernel: &Kernel) -> Result<Machine> {
+    let mut machine = Machine::new(kernel)?;
+    machine.parallel = is_full_run();
+    Ok(machine)
+}
 
 fn trial(
     (version, versions): (&'static str, &[&str]),
@@ -81,6 +94,9 @@ fn main() -> Result<std::process::ExitCode> {
     let will_run =
         |trial: &Trial| !args.list && !args.is_filtered_out(trial) && !args.is_ignored(trial);
     let mut trials = Vec::new();
+    for &(name, versions, test) in SCENARIOS {
+        trials.extend(versions.iter().map(|&version| trial((version, versions), name, test)));
+    }
     for script in scripts::all()? {
         let versions = script.kernels();
         for &version in &versions {
@@ -93,9 +109,6 @@ fn main() -> Result<std::process::ExitCode> {
             }
             trials.push(trial);
         }
-    }
-    for &(name, versions, test) in SCENARIOS {
-        trials.extend(versions.iter().map(|&version| trial((version, versions), name, test)));
     }
     let conclusion = libtest_mimic::run(&args, trials);
     scripts::stop_idle_guests();

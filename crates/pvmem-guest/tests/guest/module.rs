@@ -20,6 +20,8 @@ fn small_machine(kernel: &Kernel) -> Result<Machine> {
     let mut machine = Machine::new(kernel)?;
     // Three blocks: the metadata's, and two to lend. Each more would slow every binding.
     (machine.nvdimm_mib, machine.disk_mib) = (384, 16);
+    // The module chooses where a mapping goes, which must work from any starting point.
+    machine.kernel_args.push("sysctl.kernel.randomize_va_space=2".into());
     Ok(machine)
 }
 

@@ -8,8 +8,9 @@
 //! | `memory`, `nvdimm`, `disk` | sizes in MiB: 1024, 1024 and 256 unless given |
 //! | `kernel` | the only version that it applies to |
 //! | `timeout` | in seconds: 300 unless given |
+//! | `processors` | `parallel`, if it looks for races. Otherwise they take turns, but for the full run |
 //!
-//! Scripts that ask for the same sizes run one after another in one guest, so each starts with
+//! Scripts that ask for the same machine run one after another in one guest, so each starts with
 //! `nvdimm STATE`, and undoes any other setting that it changes. A guest is not used again after a
 //! failure. `pvmem` and `pvmemctl` are built, the functions of `tests/guest/lib.sh` are defined,
 //! and `$TMPDIR` is an empty directory in memory. `$INSIDE inside NAME` runs a part of this program.
@@ -46,6 +47,7 @@ struct Sizes {
     memory: u64,
     nvdimm: u64,
     disk: u64,
+    parallel: bool,
 }
 
 #[derive(Clone)]
@@ -81,7 +83,7 @@ impl Script {
             name: name.to_string_lossy().replace('/', "::"),
             path: quote(path),
             builds: Vec::new(),
-            sizes: Sizes { memory: 1024, nvdimm: 1024, disk: 256 },
+            sizes: Sizes { memory: 1024, nvdimm: 1024, disk: 256, parallel: crate::is_full_run() },
             kernel: None,
             timeout: 300,
         };
@@ -91,6 +93,7 @@ impl Script {
                 Some(("memory", mib)) => script.sizes.memory = mib.parse()?,
                 Some(("nvdimm", mib)) => script.sizes.nvdimm = mib.parse()?,
                 Some(("disk", mib)) => script.sizes.disk = mib.parse()?,
+                Some(("processors", "parallel")) => script.sizes.parallel = true,
                 Some(("kernel", version)) => script.kernel = Some(version.into()),
                 Some(("timeout", seconds)) => script.timeout = seconds.parse()?,
                 _ => bail!("`#: {line}` is no known setting"),
@@ -131,7 +134,7 @@ impl Script {
         }
         let mut machine = Machine::new(kernel)?;
         (machine.memory_mib, machine.nvdimm_mib) = (sizes.memory, sizes.nvdimm);
-        machine.disk_mib = sizes.disk;
+        (machine.disk_mib, machine.parallel) = (sizes.disk, sizes.parallel);
         Ok(Idle { version, sizes, guest: machine.boot()?, _machine: machine })
     }
 }
