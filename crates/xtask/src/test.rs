@@ -24,26 +24,28 @@ pub struct Args {
 
 type Step = (&'static str, fn(&Shell) -> Result<()>);
 
-/// What every run does, quickest first.
+/// What every run does.
 const STEPS: &[Step] = &[
     ("rustfmt", rustfmt),
     ("clang-format", clang_format),
     ("shellcheck", shellcheck),
-    ("clippy", clippy),
-    ("rustdoc", rustdoc),
     ("module-lint", module::lint),
     ("module-sim", module::simulate),
+    ("clippy", clippy),
+    ("rustdoc", rustdoc),
+    ("fuzz-lint", fuzz::lint),
     ("tests", tests),
     ("lmdb", lmdb),
     ("interface", interface::compare),
-    ("fuzz-lint", fuzz::lint),
     ("guest", vm::test),
     ("raft", raft::test),
 ];
 
 /// In a whole run these go on beside the others, whose builds and tests often leave a core idle.
-/// Their low priority keeps them to those gaps. None builds in the workspace's own target directory.
-const ASIDE: [&str; 3] = ["module-lint", "module-sim", "fuzz-lint"];
+/// Their low priority keeps them to those gaps. They have a target directory of their own, since
+/// Cargo locks one while it works there.
+const ASIDE: [&str; 6] =
+    ["module-lint", "module-sim", "clippy", "rustdoc", "fuzz-lint", "interface"];
 
 /// A whole run is mostly first builds, which these make cheaper. `.ci/run` sets them too, so that
 /// this program's own build is shared.
@@ -94,30 +96,25 @@ fn clippy(sh: &Shell) -> Result<()> {
 }
 
 pub fn rustdoc(sh: &Shell) -> Result<()> {
-    let doc = cmd!(sh, "cargo doc --locked --workspace --exclude pvmem-bench-peers --no-deps");
+    let doc = cmd!(sh, "cargo doc --locked --workspace --no-deps");
     Ok(doc.env("RUSTDOCFLAGS", "-D warnings").run()?)
 }
 
-/// The packages that link to jemalloc. Tested with the rest, they would give `pvmemctl` a feature
-/// that it is not installed with, and it would be built twice.
-const ALLOCATORS: [&str; 3] = ["pvmem-capacity", "pvmem-capacity-c", "pvmem-preload"];
-
-/// `cargo test` for every other package, but for the benchmark's peers, which are only linted.
+/// `cargo test` for most packages. `.cargo/config.toml` says which, and why.
 pub fn cargo_test(sh: &Shell) -> Cmd<'_> {
-    let others = ALLOCATORS.into_iter().flat_map(|package| ["--exclude", package]);
-    cmd!(
-        sh,
-        "cargo test --locked --no-fail-fast --workspace --exclude pvmem-bench-peers {others...}"
-    )
+    cmd!(sh, "cargo test-most")
 }
 
 fn every_package(sh: &Shell, args: &[&str]) -> Result<()> {
-    let packages = ALLOCATORS.into_iter().flat_map(|package| ["-p", package]);
+    let packages = ["-p", "pvmem-capacity", "-p", "pvmem-capacity-c", "-p", "pvmem-preload"];
     let allocators = cmd!(sh, "cargo test --locked --no-fail-fast {packages...} {args...}");
     Ok(cargo_test(sh).args(args).run().and(allocators.run())?)
 }
 
 fn tests(sh: &Shell) -> Result<()> {
+    // Many wait for a disk, a timer or another process.
+    let threads = 2 * std::thread::available_parallelism()?.get();
+    let _threads = sh.push_env("RUST_TEST_THREADS", threads.to_string());
     every_package(sh, &[])
 }
 
@@ -142,12 +139,13 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
     needs::components(sh)?;
     let mut times = vec![("packages", start.elapsed(), "ok")];
     let mut failed = Vec::new();
-    if args.full {
-        sh.set_var("PVMEM_CRASH_IMAGES", "50000");
-    }
+    // A plain `cargo test` tries fewer.
+    sh.set_var("PVMEM_CRASH_IMAGES", if args.full { "50000" } else { "5000" });
+    sh.set_var("PVMEM_DAMAGE_TRIALS", "2500");
 
     let mut steps = Command::new("nice");
-    steps.arg(std::env::current_exe()?).arg("test").args(ASIDE);
+    steps.arg("-19").arg(std::env::current_exe()?).arg("test").args(ASIDE);
+    steps.env("CARGO_TARGET_DIR", pvmem_guest::target_dir()?.join("lint"));
     for (name, value) in FIRST_BUILDS.into_iter().filter(|_| args.only.is_empty()) {
         sh.set_var(name, value);
         steps.env(name, value);

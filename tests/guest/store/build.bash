@@ -2,8 +2,7 @@
 # Builds the store's test programs, and links them into $TARGET/store-tests under their own names.
 set -euo pipefail
 mkdir -p "$TARGET/store-tests"
-# With --workspace, this reuses what `cargo test --workspace` has built.
-cargo test --locked --workspace --no-run --message-format=json-render-diagnostics \
+cargo test-most --no-run --message-format=json-render-diagnostics \
     --test store --test damage --test typed --test crash |
     sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p' |
     while read -r program; do

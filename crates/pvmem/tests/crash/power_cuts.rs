@@ -10,7 +10,7 @@ use crate::snapshots::among_snapshots;
 use crate::traps::close_after_a_delete;
 
 fn survives(medium: Medium) {
-    let wanted = number_from_env("PVMEM_CRASH_IMAGES").unwrap_or(5_000);
+    let wanted = number_from_env("PVMEM_CRASH_IMAGES").unwrap_or(1_000);
     let first = number_from_env("PVMEM_CRASH_SEED").unwrap_or(0);
     let (mut seed, mut images) = (first, 0);
     while images < wanted {

@@ -1,4 +1,6 @@
-//! 10,000 flips, zeroed sectors and truncations. Each is reported or harmless.
+//! Flips, zeroed sectors and truncations. Each is reported or harmless.
+//!
+//! `PVMEM_DAMAGE_TRIALS` sets how many each of four stores gets: 400 by default, and 2,500 in CI.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -198,7 +200,8 @@ fn sweep(direct: bool, crashed: bool) {
     let structures = in_use.iter().filter(|sector| !is_data(sector)).cloned().collect();
 
     let (mut outcomes, mut failures) = (Outcomes::default(), Vec::new());
-    for _ in 0..2500 {
+    let trials = std::env::var("PVMEM_DAMAGE_TRIALS").map_or(400, |text| text.parse().unwrap());
+    for _ in 0..trials {
         let sectors = if rng.u8(..4) == 0 { &in_use } else { &structures };
         let sector = rng.choice(sectors).unwrap().clone();
         let damage = Damage::random(&image.bytes, sector, &mut rng);

@@ -40,13 +40,16 @@ pub fn compare(sh: &Shell) -> Result<()> {
 fn write(sh: &Shell, to: &str) -> Result<()> {
     let target = pvmem_guest::target_dir()?;
     test::rustdoc(sh)?;
+    let lints = sh.var_os("CARGO_TARGET_DIR").map(|dir| sh.current_dir().join(dir));
+    let pages = lints.as_ref().unwrap_or(&target).join("doc");
     for name in CRATES {
-        sh.write_file(format!("{to}/{name}.rs.txt"), rust::api(&target.join("doc").join(name))?)?;
+        sh.write_file(format!("{to}/{name}.rs.txt"), rust::api(&pages.join(name))?)?;
     }
 
-    // As the tests build them, so that nothing is built twice.
-    cmd!(sh, "cargo build --locked -p pvmem-c").run()?;
-    cmd!(sh, "cargo build --locked -p pvmem-capacity-c -p pvmem-preload").run()?;
+    // As the tests build them, and where, so that nothing is built twice.
+    let build = || cmd!(sh, "cargo build --locked --target-dir {target}");
+    build().args(["-p", "pvmem-c"]).run()?;
+    build().args(["-p", "pvmem-capacity-c", "-p", "pvmem-preload"]).run()?;
     for (name, file) in LIBRARIES {
         let mut symbols = install_c::exports(sh, &target.join("debug").join(file))?;
         symbols.sort();
