@@ -32,11 +32,11 @@ fn serve(
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     // The log, and its next index.
     let state = Mutex::new((log, 0));
+    let size = side.size;
     let append = |count: u64| {
         let (log, next) = &mut *state.lock().expect("no verb panics");
-        let entry = |index| {
-            RaftEntry::new_normal(log_id::<Types>(1, 1, index), format!("{index:01$}", side.size))
-        };
+        let entry =
+            |index| RaftEntry::new_normal(log_id::<Types>(1, 1, index), format!("{index:0size$}"));
         let entries = Vec::from_iter((*next..*next + count).map(entry));
         *next += count;
         Ok(runtime.block_on(log.blocking_append(entries)).map(|()| 0)?)
