@@ -37,6 +37,7 @@ const STEPS: &[Step] = &[
     ("tests", tests),
     ("lmdb", lmdb),
     ("interface", interface::compare),
+    ("raft-build", raft::build),
     ("guest", vm::test),
     ("raft", raft::test),
 ];
@@ -44,8 +45,8 @@ const STEPS: &[Step] = &[
 /// In a whole run these go on beside the others, whose builds and tests often leave a core idle.
 /// Their low priority keeps them to those gaps. They have a target directory of their own, since
 /// Cargo locks one while it works there.
-const ASIDE: [&str; 6] =
-    ["module-lint", "module-sim", "clippy", "rustdoc", "fuzz-lint", "interface"];
+const ASIDE: [&str; 7] =
+    ["module-lint", "module-sim", "clippy", "rustdoc", "fuzz-lint", "interface", "raft-build"];
 
 /// A whole run is mostly first builds, which these make cheaper. `.ci/run` sets them too, so that
 /// this program's own build is shared.
