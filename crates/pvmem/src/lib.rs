@@ -99,5 +99,6 @@ pub mod __shared {
     pub use crate::format::tail::ROOTS as TAIL_ROOTS;
     pub use crate::inspect::{Event, root_type, walk_root};
     pub use crate::memory::{concat, push, reserve};
+    pub use crate::names::roots::{Root, get as get_root, put as put_root};
     pub use crate::sites::SITES;
 }

@@ -6,9 +6,12 @@ use super::{describe, entry, write};
 use crate::format::Tree;
 use crate::{Error, RawRef, ReadTx, Result, Tx};
 
+/// What is stored under a root's name.
 #[derive(Clone, Copy)]
-pub(crate) struct Root<'t> {
+pub struct Root<'t> {
+    /// Its value.
     pub object: RawRef,
+    /// That of its type.
     pub fingerprint: u64,
     /// That of its type. It is empty in a root that C or release 1 made.
     pub description: &'t [u8],
@@ -19,7 +22,8 @@ impl Root<'_> {
     pub(crate) const HEAD: usize = 16;
 }
 
-pub(crate) fn get<'t>(tx: &'t ReadTx<'_>, name: &[u8]) -> Result<Option<Root<'t>>> {
+/// The root `name`.
+pub fn get<'t>(tx: &'t ReadTx<'_>, name: &[u8]) -> Result<Option<Root<'t>>> {
     let Some(bytes) = entry::get_in(tx, Tree::Roots, name)? else { return Ok(None) };
     let too_short = || entry::about(Tree::Roots, name, Error::damaged("it has the wrong size"));
     let (head, description) = bytes.split_at_checked(Root::HEAD).ok_or_else(too_short)?;
@@ -27,7 +31,8 @@ pub(crate) fn get<'t>(tx: &'t ReadTx<'_>, name: &[u8]) -> Result<Option<Root<'t>
     Ok(Some(Root { object: RawRef::from_bits(object), fingerprint, description }))
 }
 
-pub(crate) fn put(tx: &mut Tx<'_>, name: &[u8], root: Root<'_>) -> Result<()> {
+/// Makes `root` the root `name`.
+pub fn put(tx: &mut Tx<'_>, name: &[u8], root: Root<'_>) -> Result<()> {
     let head = [root.object.to_bits(), root.fingerprint];
     write::put_in(tx, Tree::Roots, name, &[bytemuck::bytes_of(&head), root.description].concat())
 }

@@ -1,7 +1,8 @@
 //! What a root says of its type: the differences that it names, and those that it allows.
 
+use pvmem::__shared::{Root, get_root, put_root, root_type, walk_root};
 use pvmem::collections::{BTreeMap, HashMap, String, Vec};
-use pvmem::{ErrorKind, Persist, Ref, Result, Store, TxOptions, fingerprint};
+use pvmem::{ErrorKind, Persist, RawRef, Ref, Result, Store, TxOptions, fingerprint};
 
 use crate::support::{Scratch, kind};
 
@@ -131,4 +132,61 @@ fn a_root_with_no_description_gains_one_from_its_program() -> Result<()> {
         assert_eq!(tx.root::<Three>("root")?.raw(), object.raw());
         Ok(())
     })
+}
+
+#[test]
+fn a_uuid_is_shown_as_text() -> Result<()> {
+    let id = uuid::Uuid::from_u128(0x0123_4567_89ab_cdef_0011_2233_4455_6677);
+    Store::in_memory()?.write(|tx| {
+        let (object, mut shown) = (tx.alloc_from(id.as_bytes())?, vec![]);
+        let description = b"\x01\x04Uuid\x10\x01\x04uuid";
+        put_root(tx, b"id", Root { object, fingerprint: 0, description })?;
+        walk_root(tx, b"id", &mut |event| {
+            shown.push(format!("{event:?}"));
+            Ok(())
+        })?;
+        assert_eq!(shown, [format!("Text(\"{id}\")")]);
+        Ok(())
+    })
+}
+
+#[test]
+fn no_change_to_a_description_makes_its_readers_panic_or_hang() -> Result<()> {
+    #[derive(Clone, Copy, Persist)]
+    struct Everything {
+        next: [Option<Ref<Everything>>; 2],
+        numbers: (bool, i16, char, f32, (), RawRef),
+        words: BTreeMap<str, Vec<u16>>,
+        texts: HashMap<(u8, u32), String>,
+    }
+    let store = Store::in_memory()?;
+    let (object, whole) = store.write(|tx| {
+        let root = tx.root::<Everything>("root")?;
+        let Everything { words, texts, .. } = *tx.read(root)?;
+        tx.write(root)?.next[1] = Some(root);
+        words.entry(tx, "word")?.or_insert_with(Vec::new)?.push(tx, 7)?;
+        texts.entry(tx, (1, 2))?.or_insert_with(String::new)?.push(tx, 'x')?;
+        Ok((root.raw(), get_root(tx, b"root")?.unwrap().description.to_vec()))
+    })?;
+    let is_accepted = |description: &[u8]| {
+        let mut tx = store.begin(TxOptions::new())?;
+        put_root(&mut tx, b"root", Root { object, fingerprint: 0, description })?;
+        let is_accepted = root_type(&tx, b"root")?.is_some();
+        if is_accepted {
+            _ = (tx.get_root::<Everything>("root"), walk_root(&tx, b"root", &mut |_| Ok(())));
+            tx.commit()?;
+            assert!(store.check()?.is_sound());
+        }
+        Result::<bool>::Ok(is_accepted)
+    };
+    let mut accepted = 0;
+    for at in 0..whole.len() {
+        assert!(!is_accepted(&whole[..at])?);
+        for byte in (0..20).chain([0x7F, 0x80]).filter(|_| whole[at] < b' ') {
+            accepted +=
+                u32::from(is_accepted(&[&whole[..at], &[byte], &whole[at + 1..]].concat())?);
+        }
+    }
+    assert!(accepted > 200, "{accepted}");
+    Ok(())
 }

@@ -13,3 +13,10 @@ fn a_description_is_stored_as_the_manual_says() {
     ];
     assert_eq!(Description::of::<Option<collections::Vec<u8>>>().to_bytes(), expected.concat());
 }
+
+#[test]
+fn a_uuid_is_stored_as_its_bytes() {
+    let id = uuid::Uuid::from_u128(0x0123_4567_89ab_cdef_0011_2233_4455_6677);
+    assert_eq!(crate::typed::cast::value(id.as_bytes()).ok(), Some(&id));
+    assert_eq!(Description::of::<uuid::Uuid>().to_bytes(), b"\x01\x04Uuid\x10\x01\x04uuid");
+}
