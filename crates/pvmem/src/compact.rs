@@ -76,7 +76,7 @@ fn relocate_sums(
         Ok(Vec::from_iter(extents.filter(is_due).take(BATCH_HOLDERS)))
     })?;
     for owner in &owners {
-        match tx.atomic(|tx| tx.session()?.move_sums(Target::of(owner))) {
+        match tx.operation(|tx| tx.session()?.move_sums(Target::of(owner))) {
             Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::BadRef) => {}
             outcome => outcome?,
         }

@@ -61,7 +61,7 @@ pub(crate) fn free_root(tx: &mut Tx<'_>, tree: BTree) -> Result<()> {
 pub(crate) fn prepare_leaf(tx: &mut Tx<'_>, path: &mut Path) -> Result<()> {
     let [.., parent, leaf] = *path.steps() else { return Ok(()) };
     if tx.would_move(leaf.node())? {
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let old = node(tx, leaf.node())?;
             check_sum(tx, (leaf.node(), old))?;
             let Some(new) = tx.create_node_in_bulk(old.bytes, leaf.node())? else {

@@ -43,7 +43,7 @@ impl<'t, 's, K: Key + ?Sized, V: Persist> Entry<'t, 's, '_, K, V> {
     ) -> Result<Write<'t, V>> {
         let record = match self.record {
             Some(record) => record,
-            None => self.tx.atomic(|tx| {
+            None => self.tx.operation(|tx| {
                 let value = make(tx)?;
                 match (self.place)(self.header, tx, self.key.borrow(), &value)? {
                     Placed::Inserted(record) => Ok(record),

@@ -44,7 +44,7 @@ pub(super) fn assign<T: Persist>(
     value: &T,
     place: impl for<'t> FnOnce(&'t mut Tx<'_>) -> Result<&'t mut [u8]>,
 ) -> Result<()> {
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         let (bytes, mut garbage) = (place(tx)?, Garbage::new::<T>());
         garbage.add(bytes)?;
         form::store(std::slice::from_ref(value), bytes);
@@ -128,7 +128,7 @@ impl Garbage {
         tx: &mut Tx<'_>,
         unlink: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<()> {
-        tx.atomic(|tx| unlink(tx).and_then(|()| self.free(tx, RawRef::NULL)))
+        tx.operation(|tx| unlink(tx).and_then(|()| self.free(tx, RawRef::NULL)))
     }
 
     /// Frees every part of the collections but the header `kept`.

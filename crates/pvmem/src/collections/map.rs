@@ -70,7 +70,7 @@ macro_rules! map {
 
             /// Removes `key`, frees its value's collections, and says whether it was present.
             pub fn delete(self, tx: &mut Tx<'_>, key: &K) -> Result<bool> {
-                tx.atomic(|tx| match self.remove(tx, key)? {
+                tx.operation(|tx| match self.remove(tx, key)? {
                     Some(value) => tx.dispose(value).map(|()| true),
                     None => Ok(false),
                 })
@@ -130,7 +130,7 @@ macro_rules! map {
                 let mut records = self.iter(tx)?;
                 let records = std::iter::from_fn(|| records.next_record().transpose());
                 let records = crate::memory::collect(records.map(|record| Ok(record?.id)))?;
-                tx.atomic(|tx| {
+                tx.operation(|tx| {
                     for record in records {
                         let (key, mut value) = Record::<K, V>::pair_mut(tx, record)?;
                         change(&key, &mut value);
@@ -155,13 +155,13 @@ macro_rules! map {
                     }
                 }
                 let mut keys = rejected.iter().map(std::borrow::Borrow::borrow);
-                tx.atomic(|tx| keys.try_for_each(|key| self.delete(tx, key).map(drop)))
+                tx.operation(|tx| keys.try_for_each(|key| self.delete(tx, key).map(drop)))
             }
 
             /// Removes every key, frees the values' collections, and gives the map's space back.
             pub fn clear(self, tx: &mut Tx<'_>) -> Result<()> {
                 let empty = tx.read(self.header)?.emptied();
-                tx.atomic(|tx| {
+                tx.operation(|tx| {
                     super::garbage::Garbage::of(&self)?.free(tx, self.header.raw())?;
                     tx.set(self.header, empty)
                 })

@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Persist, RawRef, Result, Tx, memory};
 /// Rebuilds `collection` around its header, and all that it owns in new objects.
 pub(super) fn repack<C: Persist>(tx: &mut Tx<'_>, collection: C) -> Result<()> {
     let (types, top) = (Description::of::<C>(), Link::new(Id::ROOT, &form::encode(&collection)));
-    tx.atomic(|tx| rebuild_all(tx, &types, top))
+    tx.operation(|tx| rebuild_all(tx, &types, top))
 }
 
 fn rebuild_all(tx: &mut Tx<'_>, types: &Description, top: Link) -> Result<()> {

@@ -81,7 +81,7 @@ pub(super) fn bind_claim<'s>(
     claim: Claim<'s>,
     summer: &Summer,
 ) -> Result<()> {
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         let body = Content::Body(blocks::adopt(tx, claim, summer)?);
         bind(tx, Tree::Names, name, body, |header| header.changed(summer.len, summer.crc))
     })

@@ -87,7 +87,7 @@ pub(super) fn keep_versions(tx: &mut Tx<'_>, name: impl AsRef<[u8]>, count: u32)
     if count < entry.header.history {
         entry.check_unprotected(name)?;
     }
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         rewrite_header(tx, &entry, Header { history: count, ..entry.header }, 0)?;
         prune(tx, name, entry.header.version.saturating_sub(count.into()))
     })
@@ -96,7 +96,7 @@ pub(super) fn keep_versions(tx: &mut Tx<'_>, name: impl AsRef<[u8]>, count: u32)
 pub(super) fn restore(tx: &mut Tx<'_>, name: impl AsRef<[u8]>, version: u64) -> Result<()> {
     let name = name.as_ref();
     existing(tx, name)?.check_unprotected(name)?;
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         let Some((entry, bytes)) = find_version(tx, name, version)? else {
             let message = format!("the object {} has no version {version}", quoted(name));
             return Err(Error::new(ErrorKind::NotFound, message));

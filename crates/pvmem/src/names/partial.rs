@@ -84,7 +84,7 @@ pub(super) fn write_stored(
         count_name(tx, Tree::Names, Some(size), Some(header.size));
         Ok(())
     };
-    tx.atomic(write).map_err(|error| entry.about(name, error))
+    tx.operation(write).map_err(|error| entry.about(name, error))
 }
 
 /// For an object whose blocks have no sums.

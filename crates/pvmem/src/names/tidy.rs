@@ -29,7 +29,7 @@ pub(crate) fn relocate(
 ) -> Result<u64> {
     for _node in 0..seek(tx, tree, name)?.steps.steps().len() {
         let path = seek(tx, tree, name)?;
-        if !tx.atomic(|tx| {
+        if !tx.operation(|tx| {
             path.change(tx, |tx, tree| tidy::move_a_node(tx, tree, &path.steps, plan))
         })? {
             break;
@@ -41,7 +41,7 @@ pub(crate) fn relocate(
         && plan.wants(&tx.object(body)?, size)
         && tx.engine().space.pins.len(body.at).is_none()
     {
-        entry.header = tx.atomic(|tx| {
+        entry.header = tx.operation(|tx| {
             let (content, sums) =
                 ([Fill::Bytes(content_of(tx, &entry)?)], blocks::copy(tx, &entry)?);
             let copy = blocks::create(tx, (size, &content), entry.header.crc, sums.as_deref())?;
@@ -54,10 +54,10 @@ pub(crate) fn relocate(
     if let Some(holder) = blocks::holder(tx, &entry)?
         && plan.wants(&holder, holder.len)
     {
-        tx.atomic(|tx| tx.session()?.move_sums(entry.holder().0))?;
+        tx.operation(|tx| tx.session()?.move_sums(entry.holder().0))?;
     }
     if plan.wants_slot(entry.at) {
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             copy_entry(tx, &entry, (&path, name, None), entry.header)?;
             tx.free_target(entry.target())
         })?;

@@ -45,7 +45,7 @@ impl Content<'_> {
 pub(super) fn put_in(tx: &mut Tx<'_>, tree: Tree, name: &[u8], data: &[u8]) -> Result<()> {
     check_name(name)?;
     tx.session()?.check_usable()?;
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         let len = data.len() as u64;
         let (content, crc) = match fits_inline(name, len) {
             true => (Content::Inline(data.into()), crc(data)),
@@ -78,7 +78,7 @@ pub(crate) fn put_copy(
     if lookup(tx, tree, name)?.is_some() {
         return Ok(false);
     }
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         let content = match *content {
             [Fill::Bytes(data)] => place_content(tx, name, data, header.crc)?,
             _ => Content::Body(blocks::create(tx, (header.size, content), header.crc, None)?),
@@ -147,7 +147,7 @@ pub(super) fn delete_in(tx: &mut Tx<'_>, tree: Tree, name: &[u8]) -> Result<bool
     tx.session()?.check_usable()?;
     let (path, Some(old)) = locate(tx, tree, name)? else { return Ok(false) };
     old.check_unprotected(name)?;
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         index::remove(tx, &path)?;
         free_entry(tx, &old)?;
         if old.header.history > 0 {
@@ -174,7 +174,7 @@ pub(super) fn rename_in(tx: &mut Tx<'_>, from: &[u8], to: &[u8], replace: bool) 
     }
     moving.check_unprotected(from)?;
     old.map_or(Ok(()), |old| old.check_unprotected(to))?;
-    tx.atomic(|tx| {
+    tx.operation(|tx| {
         copy_entry(tx, &moving, (&path, to, old), moving.header)?;
         index::remove_key(tx, Tree::Names, from)?;
         tx.free_target(moving.target())?;

@@ -186,7 +186,7 @@ impl<'a> RawTable<'a> {
             let (mut path, old) = tree.seek(tx, key)?;
             let old = old.and_then(body::of);
             btree::prepare_leaf(tx, &mut path)?;
-            tx.atomic(|tx| {
+            tx.operation(|tx| {
                 let cell = Cell { key, value: body::place(tx, value)? };
                 catalog::change_tree(tx, (self.name, &mut tree), |tx, tree| {
                     btree::put(tx, tree, &path, cell)
@@ -209,8 +209,10 @@ impl<'a> RawTable<'a> {
             let (mut path, Some(old)) = tree.seek(tx, key)? else { return Ok(false) };
             let old = body::of(old);
             btree::prepare_leaf(tx, &mut path)?;
-            tx.atomic(|tx| self.remove_cells(tx, (&mut tree, counter), (&path, 1), old.as_slice()))
-                .map(|()| true)
+            tx.operation(|tx| {
+                self.remove_cells(tx, (&mut tree, counter), (&path, 1), old.as_slice())
+            })
+            .map(|()| true)
         })
     }
 
@@ -241,7 +243,7 @@ impl<'a> RawTable<'a> {
                     ErrorKind::Exists,
                     format!("already has a table named {}", quoted(to)),
                 )),
-                None => tx.atomic(|tx| {
+                None => tx.operation(|tx| {
                     catalog::put(tx, to, &descriptor).and_then(|()| catalog::remove(tx, self.name))
                 }),
             }
@@ -253,7 +255,7 @@ impl<'a> RawTable<'a> {
         let counters =
             self.writing(tx, |tx| Ok(self.find(tx)?.map(|table| table.header.counters)))?;
         let Some(counters) = counters else { return Ok(false) };
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             self.remove_in(tx, (Unbounded, Unbounded))?;
             btree::free_root(tx, self.tree(tx)?)?;
             counters.into_iter().try_for_each(|at| counter::free(tx, at))?;
@@ -281,7 +283,7 @@ impl<'a> RawTable<'a> {
             let Some(table) = self.find(tx)? else { return Ok(0) };
             let (mut tree, counter) =
                 (catalog::tree_of(table.header), counter::own(tx, table.header)?);
-            tx.atomic(|tx| {
+            tx.operation(|tx| {
                 let mut removed = 0;
                 loop {
                     let mut cells = Cells::new(tx, tree, range.clone());
@@ -315,7 +317,7 @@ impl<'a> RawTable<'a> {
         mut keep: impl FnMut(&[u8], &[u8]) -> Result<bool>,
     ) -> Result<()> {
         tx.session()?.check_usable()?;
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let mut low = Unbounded;
             loop {
                 let mut unwanted = None;
@@ -358,7 +360,7 @@ impl<'a> RawTable<'a> {
                 format!("the type {long} is longer than {MAX_TYPE_LEN} bytes"),
             ));
         }
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let mut tree =
                 BTree { root: None, id: tx.engine().header.random().max(CATALOG_ID + 1) };
             if let Some((key, value)) = pair {

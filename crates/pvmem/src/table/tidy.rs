@@ -34,7 +34,7 @@ pub(crate) fn batch(tx: &mut Tx<'_>, first: &Place, work: Work<'_>) -> Result<Op
     };
     let mut tree = tree.unwrap_or(BTree { root: None, id: 0 });
     if let (Work::Move(plan), [_, ..], []) = (work, &name[..], &key[..]) {
-        unless_full(tx.atomic(|tx| move_counters(tx, &name, plan)))?;
+        unless_full(tx.operation(|tx| move_counters(tx, &name, plan)))?;
     }
     for _leaf in 0..256 {
         if moved > BATCH_BYTES || tx.session()?.logged() > tx.engine().tuning.min_log / 4 {
@@ -83,7 +83,7 @@ impl Editor<'_> {
         let ((path, _), mut tree, mut said) = (self.tree.seek(tx, self.key)?, *self.tree, false);
         let change =
             |tx: &mut Tx<'s>, tree: &mut BTree| change(tx, tree, &path).map(|it| said = it);
-        let is_done = unless_full(tx.atomic(|tx| {
+        let is_done = unless_full(tx.operation(|tx| {
             match self.name {
                 [] => tree
                     .change_anchored(tx, CATALOG_WORD, change)

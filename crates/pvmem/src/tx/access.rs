@@ -1,6 +1,7 @@
 //! Loading and editing ranges of objects.
 //!
-//! Every pointer returned is to initialized bytes that stay in place until the transaction ends.
+//! Every pointer returned is to initialized bytes that stay in place until the transaction ends,
+//! or rolls back to an earlier savepoint.
 //! They are at the object's home, under its lock or in a bulk slab, in a version that the transaction
 //! keeps, or in its arena.
 
@@ -13,6 +14,7 @@ use super::arena::Arena;
 use super::granules::Granules;
 use super::pieces::{Piece, Pieces};
 use super::reference::Target;
+use super::savepoint::watch;
 use super::session::{Context, Found, Session};
 use super::write_set::{Edits, Origin, Place, Touched};
 use super::{Part, undo, verify};
@@ -44,7 +46,7 @@ fn verify<const BLIND: bool>(
 
 /// As [`verify`], for the object at `index` in the write set.
 #[inline(always)]
-fn verify_listed<const BLIND: bool>(
+pub(super) fn verify_listed<const BLIND: bool>(
     s: &mut Session<'_>,
     index: usize,
     range: &Range<usize>,
@@ -159,6 +161,9 @@ pub(super) fn edit<const BLIND: bool>(
     target: Target,
     part: Part,
 ) -> Result<*mut [u8]> {
+    if s.cx.savepoints.is_some() {
+        return watch::edit::<BLIND>(s, target, part);
+    }
     if let Some((object, start)) = s.in_bulk(target)? {
         s.cx.writes.oldest_changed = 0;
         return part.within(&object).map(|range| slice_of(start, range));
@@ -214,7 +219,7 @@ fn another_piece(
 }
 
 #[inline(never)]
-fn edit_listed<const BLIND: bool>(
+pub(super) fn edit_listed<const BLIND: bool>(
     s: &mut Session<'_>,
     index: usize,
     part: Part,
@@ -398,12 +403,12 @@ fn copy_piece<const BLIND: bool>(
 }
 
 #[inline(always)]
-fn slice_of(start: *mut u8, range: Range<usize>) -> *mut [u8] {
+pub(super) fn slice_of(start: *mut u8, range: Range<usize>) -> *mut [u8] {
     slice_from_raw_parts_mut(start.wrapping_add(range.start), range.len())
 }
 
 #[inline]
-fn holds(piece: &Piece, range: &Range<usize>) -> bool {
+pub(super) fn holds(piece: &Piece, range: &Range<usize>) -> bool {
     piece.start <= range.start && range.end <= piece.end
 }
 

@@ -4,6 +4,7 @@ use super::MAX_TRANSACTION_SIZE;
 use super::granules::Granules;
 use super::pieces::Piece;
 use super::reference::Target;
+use super::savepoint::watch;
 use super::session::{Context, Session};
 use super::write_set::{Edits, Origin, Place};
 use crate::engine::allocate;
@@ -114,14 +115,19 @@ pub(super) fn create_in_bulk(
     bytes: &[u8],
 ) -> Result<Option<Object>> {
     s.check_usable()?;
-    let (engine, heap) = (s.engine, &mut s.cx.heap);
+    let (engine, Context { heap, savepoints, .. }) = (s.engine, &mut *s.cx);
     (heap.is_used, heap.takes_pages) = (true, true);
     let bulk = heap.bulk.get_or_insert_default();
     if bulk.is_refused || bytes.len() as u64 > MAX_SMALL {
         return Ok(None);
     }
-    match bulk.create(engine, Bin { kind, class: Class::for_new(kind, bytes.len() as u64) }, bytes)
-    {
+    let bin = Bin { kind, class: Class::for_new(kind, bytes.len() as u64) };
+    let watch = savepoints.as_mut().map(|open| (open, !bulk.has_slot(bin)));
+    let outcome = bulk.create(engine, bin, bytes);
+    if let (Some((open, is_first)), Ok(object)) = (watch, &outcome) {
+        open.note_made_in_bulk(object, is_first);
+    }
+    match outcome {
         Err(error) if error.kind() == ErrorKind::Full => bulk.is_refused = true,
         outcome => return outcome.map(Some),
     }
@@ -210,6 +216,9 @@ pub(super) fn try_grow(s: &mut Session<'_>, target: Target, len: u64) -> Result<
     if object.is_small() {
         return Ok(false);
     }
+    if s.cx.savepoints.is_some() {
+        watch::note_growth(s, index)?;
+    }
     let more = len.next_multiple_of(PAGE) - object.pages().len;
     if more > 0 {
         pages.read_table_of(object.at)?;
@@ -227,8 +236,11 @@ pub(super) fn try_grow(s: &mut Session<'_>, target: Target, len: u64) -> Result<
 
 #[inline]
 pub(super) fn free(s: &mut Session<'_>, target: Target) -> Result<()> {
-    if let Some((object, _)) = s.in_bulk(target)? {
+    if let Some((object, start)) = s.in_bulk(target)? {
         let (engine, cx) = (s.engine, &mut *s.cx);
+        if let Some(open) = &mut cx.savepoints {
+            open.note_free_in_bulk(&object, start)?;
+        }
         cx.heap.bulk.as_mut().expect("it has the object").free(engine, &object)?;
         cx.writes.oldest_changed = 0;
         return Ok(());
@@ -270,11 +282,12 @@ fn free_cover(s: &mut Session<'_>, start: Offset) -> Result<()> {
 }
 
 #[inline]
-fn forget(s: &mut Session<'_>, index: usize) {
-    let Context { heap, writes, .. } = &mut *s.cx;
+pub(super) fn forget(s: &mut Session<'_>, index: usize) {
+    let Context { heap, writes, savepoints, .. } = &mut *s.cx;
     let touched = &mut writes.objects[index];
+    let is_held = savepoints.as_mut().is_some_and(|open| open.holds_free(index, touched));
     (heap.is_used, touched.freed) = (true, true);
-    if touched.origin == Origin::Extent {
+    if touched.origin == Origin::Extent && !is_held {
         heap.covers.remove(&touched.object.at);
         touched.origin = Origin::Undone;
         drop(Claim::resume(&s.engine.space.pages, touched.object.pages()));

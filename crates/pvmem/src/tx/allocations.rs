@@ -38,6 +38,13 @@ pub(super) struct Allocations {
     generation: Generation,
 }
 
+/// How far the allocations had come at a savepoint.
+pub(super) struct Mark {
+    tally: Tally,
+    slabs: Vec<NewSlab>,
+    full_slabs: usize,
+}
+
 /// Whether damage keeps an object in the slot `at` from getting its sum. Such a slot is left unused.
 fn lacks_sum(engine: &Engine, at: Offset, bin: Bin) -> bool {
     let (object, home) = (Object::in_slot(at, 0, bin, 1), &*engine.home);
@@ -124,6 +131,37 @@ impl Allocations {
         Ok(self.slabs.last_mut().expect("it has just been added"))
     }
 
+    pub(super) fn mark(&self) -> Mark {
+        Mark { tally: self.tally, slabs: self.slabs.clone(), full_slabs: self.full_slabs.len() }
+    }
+
+    /// Gives back the slabs that were made since `mark`, and the new objects among those listed `since`.
+    pub(super) fn rewind(
+        &mut self,
+        engine: &Engine,
+        thread: usize,
+        mark: Mark,
+        since: &mut [Touched],
+    ) {
+        let space = &engine.space;
+        let slots = since.iter().filter(|touched| touched.origin == Origin::Slot);
+        space.slots.give(thread, slots.map(|touched| touched.object));
+        for touched in since.iter_mut().filter(|touched| touched.committed_len().is_none()) {
+            if touched.origin == Origin::Extent {
+                self.covers.remove(&touched.object.at);
+                drop(Claim::resume(&space.pages, touched.object.pages()));
+            }
+            (touched.origin, touched.freed) = (Origin::Undone, true);
+        }
+        for slab in self.slabs.drain(..).chain(self.full_slabs.drain(mark.full_slabs..)) {
+            if !mark.slabs.iter().any(|older| older.at == slab.at) {
+                space.slots.remove_slab(slab.at);
+                drop(Claim::resume(&space.pages, slab.at.span(SLAB)));
+            }
+        }
+        (self.tally, self.slabs) = (mark.tally, mark.slabs);
+    }
+
     /// Records the new slabs, and lists them and the new extents among `objects` as unversioned.
     pub(super) fn encode_pages(
         &mut self,
@@ -150,7 +188,8 @@ impl Allocations {
 
     /// Gives the heap what a commit has freed, and the rest of its new slabs.
     pub(super) fn keep(&mut self, engine: &Engine, thread: usize, objects: &[Touched]) {
-        let (space, freed) = (&engine.space, objects.iter().filter(|touched| touched.freed));
+        let is_due = |touched: &&Touched| touched.freed && touched.origin != Origin::Undone;
+        let (space, freed) = (&engine.space, objects.iter().filter(is_due));
         space.slots.give(thread, freed.clone().map(|it| it.object).filter(|it| it.is_small()));
         for touched in freed.filter(|it| !it.object.is_small() && it.committed_len().is_some()) {
             space.unlogged.remove(touched.object.at);

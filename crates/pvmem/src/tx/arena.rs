@@ -1,4 +1,5 @@
-//! Memory for one transaction's private copies. Nothing in it moves or is freed before the end.
+//! Memory for one transaction's private copies. Nothing in it moves, or is freed before the end or a
+//! rollback.
 //!
 //! The arena also keeps the account of all the memory that its transaction holds, and refuses more
 //! once that is well past the limit on a transaction.
@@ -81,7 +82,30 @@ pub(super) struct Arena {
     meter: memory::Meter,
 }
 
+/// How far an arena had come at a savepoint.
+pub(super) struct Mark {
+    next: *mut u8,
+    left: usize,
+    used: usize,
+    large: usize,
+    held: usize,
+}
+
 impl Arena {
+    pub(super) fn mark(&self) -> Mark {
+        let Self { next, left, used, held, .. } = *self;
+        Mark { next, left, used, held, large: self.large.len() }
+    }
+
+    /// Takes back all that was allocated since `mark`. The transaction keeps `listed` bytes elsewhere.
+    pub(super) fn rewind(&mut self, mark: Mark, listed: usize) {
+        // A first block is always in use, and those after the kept ones have sizes of their own.
+        self.blocks.truncate(if mark.used == 0 { 0 } else { mark.used.max(KEPT) });
+        self.large.truncate(mark.large);
+        (self.next, self.left, self.used) = (mark.next, mark.left, mark.used);
+        self.held = mark.held + listed;
+    }
+
     /// `len` uninitialized bytes.
     #[inline(always)]
     pub(super) fn alloc(&mut self, len: usize) -> Result<*mut u8> {

@@ -49,7 +49,89 @@ struct Slots {
     freed: Vec<Offset>,
 }
 
+/// How far the slabs had come at a savepoint.
+#[derive(Default)]
+pub(super) struct Mark {
+    runs: usize,
+    /// The length of the last of those, which may have grown since.
+    last_len: u64,
+    spare: Span,
+    claimed: u64,
+    lasts: BTreeMap<usize, NewSlab>,
+    recent: usize,
+    is_refused: bool,
+    is_tight: bool,
+}
+
 impl Bulk {
+    pub(super) fn mark(&self) -> Mark {
+        let Self { spare, claimed, is_refused, is_tight, .. } = *self;
+        let (runs, last_len) = (self.runs.len(), self.runs.last().map_or(0, |run| run.len));
+        let lasts = self.bins.iter().map(|(&index, slots)| (index, slots.last)).collect();
+        Mark {
+            runs,
+            last_len,
+            spare,
+            claimed,
+            lasts,
+            recent: self.recent.len(),
+            is_refused,
+            is_tight,
+        }
+    }
+
+    /// Gives back the slabs that were made since `mark`. In the older ones, `changed` says of each slot
+    /// that has changed whether its object was live then.
+    pub(super) fn rewind(
+        &mut self,
+        engine: &Engine,
+        mark: Mark,
+        changed: &BTreeMap<Offset, (Object, bool)>,
+    ) {
+        let (geometry, mut added) = (&engine.home.geometry, self.runs.split_off(mark.runs));
+        if let Some(last) = self.runs.last_mut() {
+            added.push((last.at + mark.last_len).to(last.end()));
+            last.len = mark.last_len;
+        }
+        let has_new_slabs = (self.spare, self.claimed) != (mark.spare, mark.claimed);
+        for at in
+            added.iter().chain([&mark.spare]).flat_map(|run| run.range().step_by(SLAB as usize))
+        {
+            if self.bin_of(geometry, Offset(at)).take().is_some() {
+                engine.space.slots.remove_slab(Offset(at));
+            }
+        }
+        let mut bins = std::mem::take(&mut self.bins);
+        bins.retain(|index, slots| mark.lasts.get(index).map(|last| slots.last = *last).is_some());
+        for Slots { freed, .. } in
+            bins.values_mut().filter(|_| has_new_slabs || !changed.is_empty())
+        {
+            freed.retain(|&at| self.slab(geometry, at).is_some() && !changed.contains_key(&at));
+        }
+        for (object, was_live) in
+            changed.values().filter(|it| self.slab(geometry, it.0.at).is_some())
+        {
+            let word = || if *was_live { object.slot_word() } else { SlotWord::Free };
+            self.set_word(engine, object.at, object.bin(), word);
+            let Slots { last, freed } =
+                bins.get_mut(&object.bin().index()).expect("it has the slab");
+            let is_untaken = last.at == object.at.round_down(SLAB)
+                && last.rest().next().is_some_and(|next| next <= object.at);
+            freed.extend((!was_live && !is_untaken).then_some(object.at));
+        }
+        added.into_iter().for_each(|run| drop(Claim::resume(&engine.space.pages, run)));
+        self.recent.truncate(mark.recent);
+        (self.bins, self.spare, self.claimed) = (bins, mark.spare, mark.claimed);
+        (self.is_refused, self.is_tight) = (mark.is_refused, mark.is_tight);
+    }
+
+    /// That of the slab at `at`, which lies in a run.
+    fn bin_of(&mut self, geometry: &Geometry, at: Offset) -> &mut Option<Bin> {
+        let number = geometry.chunk_of(at);
+        let chunk = self.chunks[number.0].as_mut().expect("a run has a window");
+        &mut chunk.slabs[((at - geometry.chunk(number).at) / SLAB) as usize]
+    }
+
     #[inline(always)]
     fn slab(&self, geometry: &Geometry, at: Offset) -> Option<(&Window, Bin)> {
         let distance = at.0.checked_sub(geometry.base().0)?;
@@ -137,9 +219,7 @@ impl Bulk {
         }
         let (geometry, at) = (&engine.home.geometry, self.spare.at);
         self.spare = (at + SLAB).to(self.spare.end());
-        let number = geometry.chunk_of(at);
-        let chunk = self.chunks[number.0].as_mut().expect("a run has a window");
-        chunk.slabs[((at - geometry.chunk(number).at) / SLAB) as usize] = Some(bin);
+        *self.bin_of(geometry, at) = Some(bin);
         let slab = engine.space.slots.add_slab(at, bin);
         slab.rest().for_each(|slot| self.set_word(engine, slot, bin, || SlotWord::Free));
         Ok(slab)

@@ -1,6 +1,7 @@
 //! Ending a transaction.
 
 use super::encode::{changes, encode};
+use super::savepoint;
 use super::session::{Context, Session};
 use crate::engine::commit::{self, Commit};
 use crate::engine::{Engine, epoch, log_size, reclaim};
@@ -11,6 +12,9 @@ use crate::{Durability, ErrorKind, Result, sites};
 /// Commits. After an error the transaction may still be open, for the caller to abort.
 #[inline]
 pub(super) fn commit(s: &mut Session<'_>) -> Result<()> {
+    if s.cx.savepoints.is_some() {
+        savepoint::end_all(s);
+    }
     s.check_usable()?;
     let (engine, cx) = (s.engine, &mut *s.cx);
     encode(engine, cx)?;
@@ -31,6 +35,7 @@ pub(super) fn commit(s: &mut Session<'_>) -> Result<()> {
 
 #[inline(never)]
 pub(super) fn abort(s: &mut Session<'_>) {
+    s.cx.savepoints = None;
     let (engine, cx) = (s.engine, &mut *s.cx);
     if !engine.home.medium.is_inherited() {
         // A lock taken after the last old image may carry a later stamp, which must not fall.

@@ -33,6 +33,7 @@ pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
     let mut has_large = false;
     for touched in &writes.objects {
         match touched.edits {
+            _ if touched.freed && touched.origin == Origin::Undone => continue,
             _ if touched.freed => {}
             Edits::Copy { data, dirty, .. } if is_usual(engine, touched) => {
                 // SAFETY: they are those of its copy.

@@ -81,7 +81,7 @@ enum Source<'s> {
 /// A call that fails changes nothing, and the transaction can go on. After a
 /// [`Conflict`](crate::ErrorKind::Conflict) every call fails. So it does after a change of several
 /// steps, such as one to a collection or to an object with versions, that failed
-/// [halfway](Tx::atomic).
+/// halfway and under no [savepoint](Tx::atomic).
 pub struct Tx<'s>(ReadTx<'s>);
 
 impl<'s> ReadTx<'s> {
@@ -408,12 +408,13 @@ impl<'s> Tx<'s> {
         Ok((RawRef::to(&object), self.engine().home.address(object.at)))
     }
 
-    /// Runs the steps of one operation, so that a failure never leaves it half done.
+    /// Runs the steps of one of the store's own operations, so that a failure never leaves it half done.
+    /// Unlike a savepoint it keeps no old bytes, and so costs next to nothing.
     ///
     /// If `steps` fails having only made new objects, they are freed and the transaction can go on.
-    /// If it had changed older ones, the transaction can only abort. So allocate first.
+    /// If it had changed older ones, the transaction can only abort or roll back. So allocate first.
     #[inline]
-    pub fn atomic<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn operation<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.is_read_only() {
             return steps(self);
         }

@@ -20,7 +20,8 @@ impl Session<'_> {
 
     /// It has locked that for writing.
     pub(super) fn set_cover(&mut self, start: Offset, cover: Cover) {
-        self.cx.heap.covers.insert(start, cover);
+        let earlier = self.cx.heap.covers.insert(start, cover);
+        self.cx.savepoints.iter_mut().for_each(|open| open.note_cover(start, earlier));
         (self.cx.heap.is_used, self.cx.heap.takes_pages) = (true, true);
     }
 

@@ -93,6 +93,7 @@ impl Transactions {
             may_relax: options.durability.is_none(),
             logging: options.logging.unwrap_or_else(|| self.logging.load()),
             exclusive: options.exclusive,
+            avoids_short_path: options.exclusive,
         };
         Tx::begin(&self.shared, self.contexts.get_or(|| self.new_context()), mode)
     }

@@ -1,6 +1,6 @@
 //! Transactions. One that only reads is a snapshot. One that writes has a [context](session) of
 //! parts: its locks, what it has [read](committed) and [written](write_set), its
-//! [allocations], and its [old bytes](undo).
+//! [allocations], its [old bytes](undo), and its [savepoints](savepoint).
 
 mod access;
 mod alloc;
@@ -18,6 +18,7 @@ mod manager;
 mod part;
 mod pieces;
 mod reference;
+mod savepoint;
 mod seen;
 mod session;
 mod short;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::arena::Arena;
-use crate::Result;
+use crate::{Result, memory};
 
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
@@ -85,6 +85,10 @@ impl Pieces {
         self.past.get_or_insert_default().replaced.extend(blocks);
     }
 
+    pub(super) fn forget_replaced(&mut self, block: u64) {
+        self.past.iter_mut().for_each(|past| _ = past.replaced.remove(&block));
+    }
+
     #[inline]
     pub(super) fn has_replaced(&self, block: u64) -> bool {
         self.past.as_ref().is_some_and(|past| past.replaced.contains(&block))
@@ -119,6 +123,12 @@ impl Pieces {
         overlapping.max_by_key(|piece| piece.start).filter(|_| !range.is_empty())
     }
 
+    /// All that overlap `range`, whole.
+    pub(super) fn all_in(&self, range: &Range<usize>) -> Result<Vec<Piece>> {
+        let before = |piece: &Piece| self.last_in(&(range.start..piece.start.max(range.start)));
+        memory::collect(std::iter::successors(self.last_in(range), before).map(Ok))
+    }
+
     /// Visits `range` from its end, in parts that are each one piece or no piece.
     #[inline]
     pub(super) fn walk(
@@ -146,17 +156,23 @@ impl Pieces {
 
     /// Adds `new` over whatever was there.
     pub(super) fn cover(&mut self, new: Piece) {
-        while let Some(old) = self.last_in(&(new.start..new.end)) {
+        self.uncover(&(new.start..new.end));
+        self.insert(new);
+    }
+
+    /// Leaves no piece in `range`.
+    #[inline]
+    pub(super) fn uncover(&mut self, range: &Range<usize>) {
+        while let Some(old) = self.last_in(range) {
             if self.many.remove(&old.start).is_none() {
                 self.few.retain(|piece| piece.start != old.start);
             }
-            for rest in [old.start..new.start, new.end..old.end] {
+            for rest in [old.start..range.start, range.end..old.end] {
                 if !rest.is_empty() {
                     self.insert(old.clip(&rest));
                 }
             }
         }
-        self.insert(new);
     }
 
     /// Adds `piece`, which overlaps no other.

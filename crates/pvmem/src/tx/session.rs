@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use super::allocations::Allocations;
 use super::committed::Committed;
 use super::reference::Target;
+use super::savepoint::Savepoints;
 use super::short::Lengths;
 use super::undo::Undo;
 use super::write_set::{Edits, Origin, Touched, WriteSet};
@@ -25,6 +26,8 @@ pub(super) struct Mode {
     pub logging: Logging,
     /// It may act on what it reads before it ends.
     pub exclusive: bool,
+    /// It is exclusive, or has a savepoint. One flag for both keeps the short path as short.
+    pub avoids_short_path: bool,
 }
 
 impl Mode {
@@ -54,6 +57,7 @@ pub(super) struct Context {
     pub writes: WriteSet,
     pub heap: Allocations,
     pub undo: Undo,
+    pub savepoints: Option<Box<Savepoints>>,
     pub record: Record,
     pub lengths: Lengths,
     pub last_entry: Offset,

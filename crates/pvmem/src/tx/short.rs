@@ -75,7 +75,7 @@ impl Session<'_> {
     #[inline(always)]
     fn is_plain_for(&self, target: Target) -> bool {
         let is_in_bulk = target.kind != Kind::User && self.cx.heap.bulk.is_some();
-        self.is_usable() && !self.cx.mode.exclusive && !is_in_bulk
+        self.is_usable() && !self.cx.mode.avoids_short_path && !is_in_bulk
     }
 
     /// The edited bytes of `part`, if `target` is the object at `index` and has no others there.

@@ -73,6 +73,10 @@ impl Undo {
         self.saved[self.saved.len() - count..].iter().map(|saved| (saved.span, saved.data))
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.saved.len()
+    }
+
     pub(super) fn has_edits(&self) -> bool {
         !self.saved.is_empty()
     }

@@ -19,7 +19,7 @@ pub const MAX_TRANSACTION_SIZE: u64 = 1 << 30;
 pub(super) const KEPT: usize = 8192;
 
 /// What each edit adds to the record, roughly.
-const OVERHEAD: u64 = 16;
+pub(super) const OVERHEAD: u64 = 16;
 
 /// With this many objects, the chains under the locks get too long to search.
 const CHAINED: usize = if cfg!(debug_assertions) { 1 << 10 } else { 1 << 17 };
@@ -47,7 +47,7 @@ pub(super) enum Origin {
     /// or in one that the transaction made.
     OwnSlot,
     Extent,
-    /// A new extent that was freed, and whose pages are given back.
+    /// A new extent that was freed, or any new object that was rolled back. Its place is given back.
     Undone,
 }
 

@@ -2,6 +2,8 @@
 
 mod explore;
 mod model;
+#[path = "../common/nested.rs"]
+mod nested;
 #[path = "../common/place.rs"]
 mod place;
 mod plan;
@@ -22,6 +24,7 @@ mod omission;
 mod opening;
 mod power_cuts;
 mod public_aid;
+mod savepoints;
 mod savings;
 mod snapshots;
 mod traps;

@@ -1,5 +1,7 @@
 //! The store through its public interface, with no crash.
 
+#[path = "../common/nested.rs"]
+mod nested;
 #[path = "../common/place.rs"]
 mod place;
 
@@ -11,6 +13,7 @@ mod history;
 mod in_memory;
 mod misuse;
 mod model;
+mod savepoints;
 mod snapshots;
 mod support;
 mod tables;

@@ -112,29 +112,6 @@ fn a_panic_aborts_even_edits_in_place() {
 }
 
 #[test]
-fn a_failed_step_of_an_operation_frees_what_it_made_or_dooms_the_transaction() {
-    let place = Place::any();
-    let store = place.open();
-    let older = store.write(|tx| tx.alloc(8)).unwrap();
-    let made_only = store.write(|tx| {
-        let failed = tx.atomic(|tx| {
-            tx.alloc(50).and_then(|_| tx.alloc(90_000)).and_then(|_| tx.free(RawRef::NULL))
-        });
-        assert_fails(failed, ErrorKind::BadRef, "null");
-        tx.put("after", "kept")
-    });
-    made_only.unwrap();
-    let half_done = store.write(|tx| {
-        let _ignored = tx.atomic(|tx| tx.free(older).and_then(|()| tx.free(RawRef::NULL)));
-        Ok(())
-    });
-    assert_fails(half_done, ErrorKind::BadRef, "null");
-    let stat = store.stat().unwrap();
-    assert_eq!((stat.unnamed_objects, stat.named_objects), (1, 1));
-    assert_sound(&store);
-}
-
-#[test]
 fn a_forked_child_can_neither_commit_nor_disturb_its_parents_handle() {
     for direct in media() {
         let place = Place::new(direct);

@@ -141,7 +141,7 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
             return Ok(None);
         };
         let value = *Record::<K, V>::load(tx, record)?.value()?;
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             Node::<K, V>::remove(tx, leaf, count, position)?;
             counter.add(tx, -1)?;
             tx.free(record)?;
@@ -171,7 +171,7 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
             match Self::search(tx, header.root, key)? {
                 Some(Spot { record: Some(record), .. }) => return Ok(Placed::Found(record)),
                 Some(Spot { leaf, count, position, .. }) if count < Node::<K, V>::CAPACITY => {
-                    return tx.atomic(|tx| {
+                    return tx.operation(|tx| {
                         let record = Record::create(tx, key, value)?;
                         let slot = Node::<K, V>::insert(tx, leaf, count, position)?;
                         Node::<K, V>::GEOMETRY.fill(slot, &key.encode(), record);
@@ -180,7 +180,7 @@ impl<K: Key + ?Sized, V: Persist> BTreeMap<K, V> {
                     });
                 }
                 // Each step leaves a whole tree, so a store that fills between two loses nothing.
-                _ => tx.atomic(|tx| balance::grow::<K, V>(tx, self.header, key))?,
+                _ => tx.operation(|tx| balance::grow::<K, V>(tx, self.header, key))?,
             }
         }
         Err(damaged("a tree's leaf stays full"))

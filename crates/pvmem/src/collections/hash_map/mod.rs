@@ -87,7 +87,7 @@ impl<K: Key + ?Sized, V: Persist> HashMap<K, V> {
         let window = header.window(tx, self.header, key)?;
         let Some((position, record)) = window.find::<K, V>(tx, key)? else { return Ok(None) };
         let (record, value) = (record.id, *record.value()?);
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             position.set(tx, Slot::default())?;
             counter.add(tx, -1)?;
             tx.free(record)?;
@@ -114,10 +114,10 @@ impl<K: Key + ?Sized, V: Persist> HashMap<K, V> {
             let hash = window.hash;
             let Some(position) = window.vacancy() else {
                 // Each step leaves a whole map, so a store that fills between two loses nothing.
-                tx.atomic(|tx| directory::grow(tx, self.header, hash))?;
+                tx.operation(|tx| directory::grow(tx, self.header, hash))?;
                 continue;
             };
-            return tx.atomic(|tx| {
+            return tx.operation(|tx| {
                 let record = Record::create(tx, key, value)?;
                 position.set(tx, Slot { hash, record })?;
                 counter.add(tx, 1)?;

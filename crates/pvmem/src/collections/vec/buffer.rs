@@ -70,7 +70,7 @@ impl Buffer {
     /// Replaces the elements in `range` with `new`. Only those that change or move are logged.
     pub fn splice(self, tx: &mut Tx<'_>, range: Range<usize>, new: &[u8]) -> Result<()> {
         let (added, removed) = (new.len() / self.element, range.len());
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let buffer = self.reserve(tx, added.saturating_sub(removed))?;
             let len = self.len - removed + added;
             if added == removed || range.end == self.len {
@@ -113,7 +113,7 @@ impl Buffer {
     /// Moves the elements to an object of `capacity`, which is at least the length.
     fn reallocate(self, tx: &mut Tx<'_>, capacity: usize) -> Result<Self> {
         const PIECE: usize = 64 << 10;
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let size = capacity.saturating_mul(self.element);
             let data = if size == 0 { RawRef::NULL } else { tx.alloc(size)? };
             let used = self.len * self.element;

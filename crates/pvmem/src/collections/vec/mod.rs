@@ -49,7 +49,7 @@ impl<T: Persist> Vec<T> {
 
     /// Creates an empty vector with room for `capacity` elements.
     pub fn with_capacity(tx: &mut Tx<'_>, capacity: usize) -> Result<Self> {
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let vec = Self { header: tx.create(Header::default())?, marker: PhantomData };
             vec.reserve(tx, capacity).map(|()| vec)
         })
@@ -57,7 +57,7 @@ impl<T: Persist> Vec<T> {
 
     /// Creates a vector that holds `values`.
     pub fn from_slice(tx: &mut Tx<'_>, values: &[T]) -> Result<Self> {
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let vec = Self::new(tx)?;
             vec.extend_from_slice(tx, values).map(|()| vec)
         })
@@ -184,7 +184,7 @@ impl<T: Persist> Vec<T> {
 
     /// Removes the element at `index`, moves the later ones down, and frees its collections.
     pub fn delete(self, tx: &mut Tx<'_>, index: usize) -> Result<()> {
-        tx.atomic(|tx| self.remove(tx, index).and_then(|value| tx.dispose(value)))
+        tx.operation(|tx| self.remove(tx, index).and_then(|value| tx.dispose(value)))
     }
 
     /// Removes the last element, and returns it.
@@ -203,7 +203,7 @@ impl<T: Persist> Vec<T> {
     /// Removes the element at `index`, puts the last in its place, and returns it.
     pub fn swap_remove(self, tx: &mut Tx<'_>, index: usize) -> Result<T> {
         let last = self.len(tx)?.saturating_sub(1);
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             self.swap(tx, index, last)?;
             self.remove(tx, last)
         })
@@ -212,7 +212,7 @@ impl<T: Persist> Vec<T> {
     /// Exchanges two elements. Only they are logged.
     pub fn swap(self, tx: &mut Tx<'_>, a: usize, b: usize) -> Result<()> {
         let (at_a, at_b) = (self.copy(tx, a)?, self.copy(tx, b)?);
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             form::store(&[at_b], self.bytes_to_edit(tx, a..=a)?);
             form::store(&[at_a], self.bytes_to_edit(tx, b..=b)?);
             Ok(())
@@ -223,7 +223,7 @@ impl<T: Persist> Vec<T> {
     /// the copies would share them.
     pub fn resize(self, tx: &mut Tx<'_>, len: usize, value: T) -> Result<()> {
         const { assert!(!T::FORM.owns, "`resize` would copy handles: push new collections instead") };
-        tx.atomic(|tx| {
+        tx.operation(|tx| {
             let buffer = self.buffer(tx)?;
             let buffer = buffer.reserve(tx, len.saturating_sub(buffer.len))?;
             for element in buffer.edit(tx, buffer.len..len)?.chunks_exact_mut(Self::ELEMENT) {

@@ -1,0 +1,187 @@
+//! `atomic`: undoing the end of a transaction, and going on.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use pvmem::collections::{self, BTreeMap};
+use pvmem::{
+    Durability, Error, ErrorKind, Logging, Options, RawRef, Result, Store, Table, TxOptions,
+};
+
+use crate::nested::Model;
+use crate::support::{Place, assert_sound, bytes, media};
+
+fn refuse<T>() -> Result<T> {
+    Err(Error::new(ErrorKind::Unsupported, "on purpose"))
+}
+
+/// Snapshots begin before and during transactions, and some of those abort.
+fn matches_its_model(direct: bool, seed: u64) -> Result<()> {
+    let place = Place::miniature(direct, seed).with(|it| it.durability(Durability::Buffered));
+    let (store, mut rng, mut model) = (place.open(), Rng::with_seed(seed), Model::default());
+    for _ in 0..25 {
+        let logging = if rng.bool() { Logging::Wal } else { Logging::Undo };
+        let mut tx = store.begin(TxOptions::new().logging(logging))?;
+        let (mut changed, mut snapshot) = (model.clone(), None);
+        for _ in 0..2 {
+            if rng.u8(..6) == 0 {
+                snapshot = Some(store.snapshot()?);
+            }
+            changed.run(&mut tx, &mut rng, 8)?;
+        }
+        let before = model.clone();
+        if rng.u8(..6) > 0 {
+            tx.commit()?;
+            model = changed;
+        } else {
+            drop(tx);
+        }
+        assert!(snapshot.is_none_or(|snapshot| Model::of(&snapshot).unwrap() == before));
+        assert!(store.read(Model::of)? == model);
+        assert_sound(&store);
+    }
+    store.close()?;
+    let store = place.open();
+    assert!(store.read(Model::of)? == model);
+    assert_eq!(store.check()?.unnamed_objects, model.unnamed_objects());
+    assert_sound(&store);
+    Ok(())
+}
+
+fn all_match_their_model(seeds: std::ops::Range<u64>) {
+    for (direct, seed) in media().flat_map(|direct| seeds.clone().map(move |seed| (direct, seed))) {
+        let outcome = catch_unwind(|| matches_its_model(direct, seed).unwrap());
+        assert!(outcome.is_ok(), "seed {seed}, direct: {direct}");
+    }
+}
+
+#[test]
+fn nested_savepoints_match_their_model() {
+    all_match_their_model(0..6);
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn full_size_nested_savepoints_match_their_model() {
+    all_match_their_model(6..300);
+}
+
+#[test]
+fn a_rollback_gives_back_the_room_that_filled_the_store() -> Result<()> {
+    const PAIRS: Table<u32, [u8]> = Table::new("pairs");
+    for direct in media() {
+        let place = Place::miniature(direct, 1).with(|options| options.max_size(2 << 20));
+        let store = place.open();
+        store.write(|tx| tx.put("log", [1; 9000]))?;
+        store.write(|tx| {
+            let fills: [fn(&mut pvmem::Tx<'_>, u32) -> Result<()>; 4] = [
+                |tx, _| tx.alloc(2000).map(drop),
+                |tx, _| tx.alloc(50_000).map(drop),
+                |tx, key| PAIRS.insert(tx, key, &[1; 900]).map(drop),
+                |tx, _| tx.append("log", [2; 4000]),
+            ];
+            for fill in fills {
+                let full = tx.atomic(|tx| (0..).try_for_each(|n| fill(tx, n)));
+                assert_eq!(full.unwrap_err().kind(), ErrorKind::Full);
+                let room = tx.atomic(|tx| {
+                    (0..5).try_for_each(|_| tx.alloc(100_000).map(drop)).and(refuse::<()>())
+                });
+                assert_eq!(room.unwrap_err().kind(), ErrorKind::Unsupported);
+            }
+            tx.put("after", [3; 100_000])
+        })?;
+        let stat = store.stat()?;
+        assert_eq!((stat.named_bytes, stat.unnamed_objects, stat.tables), (109_000, 0, 0));
+        assert_sound(&store);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_rollback_gives_back_the_transactions_memory() -> Result<()> {
+    const LEN: usize = 64 << 20;
+    let store = Store::in_memory()?;
+    let object = store.write(|tx| tx.alloc(LEN))?;
+    store.write(|tx| {
+        // Together they are past both of a transaction's limits.
+        for _ in 0..21 {
+            let outcome = tx.atomic(|tx| tx.edit(object, ..).map(drop).and(refuse::<()>()));
+            assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Unsupported);
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn damage_that_was_mended_under_a_savepoint_is_damage_again_after_it() -> Result<()> {
+    let cases =
+        [Logging::Wal, Logging::Undo].map(|logging| [100, 20_000].map(|len| (logging, len)));
+    for (direct, (logging, len)) in
+        media().flat_map(|it| cases.concat().into_iter().map(move |case| (it, case)))
+    {
+        let (place, data) = (Place::miniature(direct, 1), bytes(&mut Rng::with_seed(1), len));
+        let object = place.open().write(|tx| tx.alloc_from(&data))?;
+        let mut image = place.bytes();
+        let copies = Vec::from_iter(memchr::memmem::find_iter(&image, &data[..16]));
+        copies.into_iter().for_each(|at| image[at] ^= 1);
+        place.set_bytes(&image);
+
+        let store = place.open();
+        store.write_with(TxOptions::new().logging(logging), |tx| {
+            if len > 4096 {
+                tx.edit(object, len - 1..)?[0] ^= 1;
+            }
+            let mended = tx.atomic(|tx| tx.overwrite(object, 0, &data).and(refuse::<()>()));
+            assert_eq!(mended.unwrap_err().kind(), ErrorKind::Unsupported);
+            assert_eq!(tx.load(object, ..1).unwrap_err().kind(), ErrorKind::Damaged);
+            Result::<()>::Ok(())
+        })?;
+        assert_eq!(store.check()?.problems.len(), 1);
+        store.write(|tx| tx.atomic(|tx| tx.overwrite(object, 0, &data)))?;
+        assert_sound(&store);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_panic_and_an_operation_that_fails_halfway_are_undone_too() -> Result<()> {
+    let store = Store::in_memory()?;
+    let (map, text) = store.write(|tx| {
+        let (map, text) = (BTreeMap::<u8, _>::new(tx)?, collections::String::from_str(tx, "text")?);
+        (0..2).try_for_each(|key| map.insert(tx, key, text).map(drop)).map(|()| (map, text))
+    })?;
+    store.write(|tx| {
+        // The string is there twice, so its second free fails.
+        assert_eq!(tx.atomic(|tx| map.clear(tx)).unwrap_err().kind(), ErrorKind::BadRef);
+        let panics = AssertUnwindSafe(|| {
+            tx.atomic::<()>(|tx| text.clear(tx).map(|()| panic!("on purpose")))
+        });
+        assert!(catch_unwind(panics).is_err());
+        text.push(tx, '!')
+    })?;
+    assert_eq!(
+        store.read(|tx| Ok((map.len(tx)?, text.as_str(tx)?.to_owned())))?,
+        (2, "text!".into())
+    );
+    let unguarded = store.write(|tx| Ok(map.clear(tx).is_err()));
+    assert_eq!(unguarded.unwrap_err().kind(), ErrorKind::BadRef);
+    assert_sound(&store);
+    Ok(())
+}
+
+#[test]
+fn a_conflict_under_a_savepoint_still_ends_the_transaction() -> Result<()> {
+    let store = Options::new().open_in_memory()?;
+    let object: RawRef = store.write(|tx| tx.alloc(8))?;
+    let mut holder = store.begin(TxOptions::new())?;
+    holder.edit(object, ..)?[0] = 1;
+    let other = || {
+        let mut tx = store.begin(TxOptions::new())?;
+        let lost = tx.atomic(|tx| tx.edit(object, ..).map(drop));
+        assert_eq!(lost.unwrap_err().kind(), ErrorKind::Conflict);
+        tx.commit()
+    };
+    let outcome = std::thread::scope(|scope| scope.spawn(other).join().unwrap());
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Conflict);
+    holder.commit()
+}
