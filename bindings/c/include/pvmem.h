@@ -335,6 +335,15 @@ void *pvmem_run_escape(pvmem_tx *);
 int pvmem_run_end(pvmem_tx *, int result);
 
 /*
+ * Begin and end a nested transaction, as pvmem_atomic() below does; pass NULL as its escape. If
+ * result is not 0, all that was done since the begin is undone, and the transaction goes on, unless
+ * it has lost a conflict. The end is that of the innermost, and a commit keeps any that are open.
+ * A begin ends every pointer for editing, and an undo every pointer that the transaction gave.
+ */
+int pvmem_atomic_begin(pvmem_tx *, void *escape_or_null);
+int pvmem_atomic_end(pvmem_tx *, int result);
+
+/*
  * ---- Tables: keys and their values, in the order of the keys' bytes ----
  *
  * Tables have their own namespace. One that does not exist reads as empty, and its first put
@@ -791,6 +800,20 @@ static inline int pvmem_run(pvmem *store, unsigned flags, pvmem_run_fn *body, vo
             return result;
         result = pvmem_attempt_(&escape, body, tx, context);
     } while ((ended = pvmem_run_end(tx, result)) > 0);
+    return result != 0 ? result : ended;
+}
+
+/*
+ * Runs body as a nested transaction, and returns what it did. If that is not 0, or a helper in it
+ * fails, its changes are undone and tx can go on. See pvmem_atomic_begin() for the pointers.
+ */
+static inline int pvmem_atomic(pvmem_tx *tx, pvmem_run_fn *body, void *context) {
+    struct pvmem_escape_ escape;
+    int result, ended;
+    if ((result = pvmem_atomic_begin(tx, &escape)) != 0)
+        return result;
+    result = pvmem_attempt_(&escape, body, tx, context);
+    ended = pvmem_atomic_end(tx, result);
     return result != 0 ? result : ended;
 }
 

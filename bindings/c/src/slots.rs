@@ -10,7 +10,7 @@ use crate::error::{Code, Error, Result};
 use crate::handle::{CursorHandle, StoreHandle, TxHandle};
 use crate::stores::{Hazard, StoreGuard};
 use crate::tables::CursorIndex;
-use crate::transaction::Transaction;
+use crate::transaction::{Escape, Transaction};
 use crate::{args, debug};
 
 pub struct Slots {
@@ -35,15 +35,6 @@ struct Slot {
     /// It is left over from an earlier transaction unless it has this one's handle.
     escape: Cell<Option<Escape>>,
     next: OnceLock<Box<Slot>>,
-}
-
-/// Where `pvmem_try` jumps to, to leave the function that `pvmem_run` runs.
-#[derive(Clone, Copy)]
-struct Escape {
-    tx: TxHandle,
-    to: *mut c_void,
-    /// How many calls were in progress there. A jump must not leave any later one.
-    calls: usize,
 }
 
 impl Slots {
@@ -145,16 +136,29 @@ impl Slots {
 
     #[inline(always)]
     pub fn set_escape(&self, tx: TxHandle, to: *mut c_void) -> Result<()> {
-        self.find(tx)?.escape.set(Some(Escape { tx, to, calls: self.calls_in_progress() }));
+        let (calls, issued) = (self.calls_in_progress(), self.issued.get());
+        self.find(tx)?.escape.set(Some(Escape { tx, to, calls, issued }));
         Ok(())
+    }
+
+    pub fn begin_nested(&self, tx: TxHandle, escape: *mut c_void) -> Result<()> {
+        let slot = self.find(tx)?;
+        slot.borrow(|tx| tx.begin_nested(slot.escape.get()))?;
+        self.set_escape(tx, escape)
+    }
+
+    pub fn end_nested(&self, tx: TxHandle, keeps: bool) -> Result<()> {
+        let slot = self.find(tx)?;
+        slot.borrow(|tx| tx.end_nested(keeps)).map(|outer| slot.escape.set(outer))
     }
 
     /// Gives the escape of `tx`, and aborts the later transactions, whose owners a jump skips.
     pub fn escape(&self, tx: TxHandle) -> Option<*mut c_void> {
         let escape = self.find(tx).ok()?.escape.get();
-        let escape = escape.filter(|it| it.tx == tx && it.calls == self.calls_in_progress())?;
+        let escape = escape.filter(|it| it.tx == tx && it.calls == self.calls_in_progress());
+        let escape = escape.filter(|it| !it.to.is_null())?;
         let age = |handle| self.issued.get().since(handle);
-        for later in self.open().filter(|slot| age(slot.handle.get()) < age(tx)) {
+        for later in self.open().filter(|slot| age(slot.handle.get()) < age(escape.issued)) {
             // The failure that is being reported matters more.
             let _ = later.abort();
         }

@@ -1,6 +1,7 @@
 //! The engine's transaction, with what the debug mode, the working copies and cursors add to it.
 
 use std::borrow::Cow;
+use std::ffi::c_void;
 use std::marker::PhantomPinned;
 use std::ops::Range;
 
@@ -9,10 +10,10 @@ use pvmem::{RawRef, Tx, TxOptions};
 
 use crate::debug::Guards;
 use crate::error::{Code, Result};
-use crate::handle::CursorHandle;
+use crate::handle::{CursorHandle, TxHandle};
 use crate::stores::{Store, StoreGuard};
 use crate::tables::{CursorIndex, Step, Tables};
-use crate::working_copy::Undo;
+use crate::working_copy::{Undo, UndoMark};
 
 /// What a `pvmem_tx *` stands for. The fields drop in order: working copies are put back while the
 /// engine still holds its locks, and the store is released last.
@@ -20,6 +21,7 @@ pub struct Transaction {
     undo: Option<Box<Undo>>,
     guards: Option<Box<Guards>>,
     tables: Option<Box<Tables>>,
+    nested: Option<Box<Nested>>,
     /// Its tables are changed only through [`Transaction::tables`].
     pub engine: Tx<'static>,
     store_guard: StoreGuard,
@@ -27,6 +29,25 @@ pub struct Transaction {
     borrowed: Range<usize>,
     /// Cursors point to `engine`, so a `&mut` to this is not the only way to it.
     _pinned: PhantomPinned,
+}
+
+/// The innermost nested transaction, and what its end goes back to.
+struct Nested {
+    undo: UndoMark,
+    tables: usize,
+    escape: Option<Escape>,
+    outer: Option<Box<Nested>>,
+}
+
+/// Where `pvmem_try` jumps to, to leave the function that `pvmem_run` or `pvmem_atomic` runs.
+#[derive(Clone, Copy)]
+pub struct Escape {
+    pub tx: TxHandle,
+    pub to: *mut c_void,
+    /// How many calls were in progress there. A jump must not leave any later one.
+    pub calls: usize,
+    /// The last handle that had been issued there.
+    pub issued: TxHandle,
 }
 
 /// Which bytes of a named object.
@@ -45,7 +66,16 @@ impl Transaction {
         let (guards, borrowed) =
             (store.debug.then(Box::default), Range { start: usize::MAX, end: 0 });
         let _pinned = PhantomPinned;
-        Ok(Self { undo: None, guards, tables: None, engine, store_guard, borrowed, _pinned })
+        Ok(Self {
+            undo: None,
+            guards,
+            tables: None,
+            nested: None,
+            engine,
+            store_guard,
+            borrowed,
+            _pinned,
+        })
     }
 
     pub fn store(&self) -> &Store {
@@ -203,6 +233,32 @@ impl Transaction {
             undo.commit();
         }
         Ok(())
+    }
+
+    /// Begins a nested transaction, and keeps the `escape` of the one around it.
+    pub fn begin_nested(&mut self, escape: Option<Escape>) -> Result<()> {
+        if let Some(guards) = &mut self.guards {
+            guards.end_edits(Some(&mut self.engine))?;
+        }
+        self.engine.begin_savepoint()?;
+        let undo = self.undo.as_deref().map(Undo::mark).unwrap_or_default();
+        let tables = self.tables.as_deref().map_or(0, Tables::mark);
+        self.nested = Some(Box::new(Nested { undo, tables, escape, outer: self.nested.take() }));
+        Ok(())
+    }
+
+    /// Ends the innermost one, and returns the escape that it kept.
+    pub fn end_nested(&mut self, keeps: bool) -> Result<Option<Escape>> {
+        let none = || Code::Invalid.because("no nested transaction is open");
+        let Nested { undo, tables, escape, outer } = *self.nested.take().ok_or_else(none)?;
+        self.nested = outer;
+        if !keeps {
+            self.guards.as_mut().map_or(Ok(()), |guards| guards.end_edits(None))?;
+            self.undo.iter_mut().for_each(|it| it.rewind(undo));
+            self.tables.iter_mut().for_each(|it| it.rewind(tables));
+        }
+        self.engine.end_savepoint(keeps);
+        Ok(escape)
     }
 
     /// Whether it has lost a conflict, after which every call fails with that.

@@ -65,6 +65,16 @@ extern "C" fn pvmem_run_escape(tx: TxHandle) -> *mut c_void {
     to.unwrap_or_default()
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_atomic_begin(tx: TxHandle, escape: *mut c_void) -> c_int {
+    fast_boundary(|| slots().begin_nested(tx, escape))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_atomic_end(tx: TxHandle, result: c_int) -> c_int {
+    fast_boundary(|| slots().end_nested(tx, result == 0))
+}
+
 /// Only the transaction's own conflict is a reason to run again. Another's would never go away.
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_run_end(tx: TxHandle, result: c_int) -> c_int {

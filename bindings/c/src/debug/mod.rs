@@ -65,12 +65,26 @@ impl Guards {
         self.invalidate(object, &(0..usize::MAX));
     }
 
+    /// Passes the edits to the transaction, unless a rollback is about to undo them, and ends them.
+    pub fn end_edits(&mut self, keeping: Option<&mut Tx>) -> Result<()> {
+        keeping.map_or(Ok(()), |tx| self.apply_all(tx))?;
+        for mut copy in std::mem::take(&mut self.edits).into_values() {
+            copy.expire("a nested transaction began or was undone");
+            self.frozen.push(copy);
+        }
+        Ok(())
+    }
+
+    fn apply_all(&self, tx: &mut Tx) -> Result<()> {
+        let mut edits = self.edits.iter();
+        edits.try_for_each(|(&(object, _), copy)| apply(tx, RawRef::from_bits(object), copy))
+    }
+
     /// Reports any stray store, or else passes the edits to a transaction that is to commit.
     pub fn finish(mut self, committing: Option<&mut Tx>) -> Result<()> {
         let mut result = check(self.edits.values_mut().chain(&mut self.frozen));
         if let (Ok(()), Some(tx)) = (&result, committing) {
-            result = (self.edits.iter())
-                .try_for_each(|(&(object, _), copy)| apply(tx, RawRef::from_bits(object), copy));
+            result = self.apply_all(tx);
         }
         self.frozen.extend(self.edits.into_values());
         retire(self.frozen, "its transaction ended");

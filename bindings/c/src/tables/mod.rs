@@ -23,6 +23,8 @@ pub struct Tables {
     /// How many calls may have changed a table.
     changes: u64,
     strings: BTreeSet<CString>,
+    /// The old name and the new one of each rename, for a rollback.
+    renames: Vec<[Vec<u8>; 2]>,
 }
 
 struct Types {
@@ -61,6 +63,23 @@ impl Tables {
     /// The table's types and cursors follow it.
     pub fn rename(&mut self, tx: &mut Tx<'_>, from: &[u8], to: &[u8]) -> Result<()> {
         self.change(from, |table| table.rename(tx, to))?;
+        self.renames.push([from.into(), to.into()]);
+        self.follow(from, to);
+        Ok(())
+    }
+
+    /// What [`Tables::rewind`] goes back to.
+    pub fn mark(&self) -> usize {
+        self.renames.len()
+    }
+
+    /// Follows a rollback of the engine's.
+    pub fn rewind(&mut self, mark: usize) {
+        self.changes += 1;
+        self.renames.split_off(mark).iter().rev().for_each(|[from, to]| self.follow(to, from));
+    }
+
+    fn follow(&mut self, from: &[u8], to: &[u8]) {
         match self.types.remove(from) {
             Some(types) => self.types.insert(to.into(), types),
             None => self.types.remove(to),
@@ -68,7 +87,6 @@ impl Tables {
         for (_, cursor) in self.cursors.iter_mut().filter(|(_, cursor)| cursor.table == from) {
             cursor.table = to.into();
         }
-        Ok(())
     }
 
     /// `text` as a C string that lasts as long as this does.

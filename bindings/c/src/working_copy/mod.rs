@@ -6,4 +6,4 @@ mod table;
 
 pub use base::{Base, Changes};
 pub use memory::Memory;
-pub use table::{Copies, Object, Undo, WorkingCopy};
+pub use table::{Copies, Object, Undo, UndoMark, WorkingCopy};

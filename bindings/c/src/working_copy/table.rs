@@ -131,11 +131,30 @@ impl Undo {
     }
 }
 
+/// How far an [`Undo`] had come.
+#[derive(Clone, Copy, Default)]
+pub struct UndoMark {
+    steps: usize,
+    updates: usize,
+    bases: usize,
+}
+
 impl Drop for Undo {
     fn drop(&mut self) {
-        self.updates.drain(..).rev().for_each(drop);
-        self.bases.iter().for_each(|base| base.mark_dirty_read());
-        while let Some(Step { address, before, after }) = self.steps.pop() {
+        self.rewind(UndoMark::default());
+    }
+}
+
+impl Undo {
+    pub fn mark(&self) -> UndoMark {
+        UndoMark { steps: self.steps.len(), updates: self.updates.len(), bases: self.bases.len() }
+    }
+
+    /// Undoes the changes since `mark`.
+    pub fn rewind(&mut self, mark: UndoMark) {
+        self.updates.drain(mark.updates..).rev().for_each(drop);
+        self.bases.drain(mark.bases..).for_each(|base| base.mark_dirty_read());
+        for Step { address, before, after } in self.steps.drain(mark.steps..).rev() {
             let mut copies = lock(self.copies);
             // A copy that was released since the step stays released.
             if after.is_some() == copies.by_address.contains_key(&address) {

@@ -25,6 +25,15 @@ TEST(a_store_outside_an_edit_fails_the_commit) {
     }
 }
 
+TEST(a_store_through_an_edit_from_before_a_nested_transaction_fails_the_commit) {
+    pvmem_ref object = new_object(8);
+    pvmem_tx *tx = begin();
+    char *data = edit(tx, object, 0, 8);
+    OK(pvmem_atomic_begin(tx, NULL));
+    data[0] = 1;
+    FAILS(pvmem_commit(tx), PVMEM_ESTRAY, "a nested transaction began");
+}
+
 TEST(a_store_past_a_new_object_is_reported_even_at_abort) {
     pvmem_ref object;
     void *data;

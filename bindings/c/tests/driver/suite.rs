@@ -9,7 +9,7 @@ use crate::support::{BUILD, HEADER, Medium, PACKAGE, compile, run, stdout, text}
 
 const SUITE: &[&str] = &[
     "harness", "store", "named", "unnamed", "misuse", "threads", "nv", "care", "energy", "tables",
-    "cursors", "typed",
+    "cursors", "typed", "nested",
 ];
 // Older runtimes cannot place their shadow beside a position-independent program on every kernel.
 const ASAN: &[&str] = &["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-no-pie"];
@@ -79,8 +79,8 @@ fn the_debug_mode_prints_each_stray_store_once() {
         let output = run(medium.command(&program).arg(dir.path()).env("PVMEM_DEBUG", "1"));
         let reports = text(&output.stderr);
         assert!(reports.lines().all(|line| line.starts_with("pvmem: stray store at")), "{reports}");
-        // Each test runs twice, and together they make 16 stray stores. One more comes at exit.
-        assert_eq!(reports.lines().count(), 2 * 16 + 1, "{reports}");
+        // Each test runs twice, and together they make 17 stray stores. One more comes at exit.
+        assert_eq!(reports.lines().count(), 2 * 17 + 1, "{reports}");
         let at_exit = reports.lines().last().unwrap();
         assert!(at_exit.contains("at offset 11 of object 0x"), "{at_exit}");
     }
