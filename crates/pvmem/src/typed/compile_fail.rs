@@ -65,6 +65,9 @@ twins! {
 
     no_field_of_another_struct:
         "#[derive(Clone, Copy, Persist)] #[repr(C)] struct S(u64); field!(" ["Ref::<S>::NULL" | "r"] ", S.0);";
+    no_handle_dropped_without_a_warning:
+        "#[deny(unused_must_use)] fn f(tx: &mut pvmem::Tx, v: Vec<String>) -> pvmem::Result<()> { "
+        ["_ = " | ""] "v.remove(tx, 0)?; Ok(()) }";
     no_copied_handles:
         "store.write(|tx| { let s = " ["1u8" | "String::new(tx)?"] "; Vec::new(tx)?.resize(tx, 2, s) })?;";
 }

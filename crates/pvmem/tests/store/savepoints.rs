@@ -185,3 +185,38 @@ fn a_conflict_under_a_savepoint_still_ends_the_transaction() -> Result<()> {
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Conflict);
     holder.commit()
 }
+
+#[test]
+fn an_object_that_grew_under_a_savepoint_gives_its_new_pages_back() -> Result<()> {
+    for logging in [Logging::Wal, Logging::Undo] {
+        let store = Options::new().logging(logging).open_in_memory()?;
+        store.write(|tx| tx.put("log", vec![1; 400_000]))?;
+        let before = store.stat()?.used_bytes;
+        let append = |tx: &mut pvmem::Tx<'_>| tx.append("log", [2; 20_000]);
+        store.write(|tx| Ok(tx.atomic(|tx| append(tx).and(refuse::<()>())).unwrap_err()))?;
+        assert_eq!(store.stat()?.used_bytes, before);
+        store.write(|tx| tx.atomic(append))?;
+        assert!(
+            (before + 1..before + 200_000).contains(&store.stat()?.used_bytes),
+            "it grows in place"
+        );
+        assert_sound(&store);
+    }
+    Ok(())
+}
+
+/// The snapshot keeps the committed bytes from their home, so a sum made afresh from there is wrong.
+#[test]
+fn a_block_whose_overwrite_was_undone_keeps_its_sum() -> Result<()> {
+    let store = Store::in_memory()?;
+    let object = store.write(|tx| tx.alloc(20_000))?;
+    let snapshot = store.snapshot()?;
+    store.write(|tx| tx.overwrite(object, 100, &[1]))?;
+    store.write(|tx| {
+        tx.atomic(|tx| tx.overwrite(object, 0, &[2; 20_000]).and(refuse::<()>())).unwrap_err();
+        tx.overwrite(object, 200, &[3])
+    })?;
+    drop(snapshot);
+    assert_sound(&store);
+    Ok(())
+}
