@@ -48,14 +48,6 @@ const STEPS: &[Step] = &[
 const ASIDE: [&str; 7] =
     ["module-lint", "module-sim", "clippy", "rustdoc", "fuzz-lint", "interface", "raft-build"];
 
-/// A whole run is mostly first builds, which these make cheaper. `.ci/run` sets them too, so that
-/// this program's own build is shared.
-const FIRST_BUILDS: [(&str, &str); 3] = [
-    ("CARGO_INCREMENTAL", "0"),
-    ("CARGO_PROFILE_DEV_CODEGEN_UNITS", "1"),
-    ("CARGO_PROFILE_DEV_DEBUG", "false"),
-];
-
 /// What `--full` adds.
 const FULL_STEPS: &[Step] = &[
     ("full-size", full_size),
@@ -147,10 +139,6 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
     let mut steps = Command::new("nice");
     steps.arg("-19").arg(std::env::current_exe()?).arg("test").args(ASIDE);
     steps.env("CARGO_TARGET_DIR", pvmem_guest::target_dir()?.join("lint"));
-    for (name, value) in FIRST_BUILDS.into_iter().filter(|_| args.only.is_empty()) {
-        sh.set_var(name, value);
-        steps.env(name, value);
-    }
     let aside = args.only.is_empty().then(|| {
         std::thread::spawn(move || {
             let start = Instant::now();
