@@ -35,7 +35,7 @@ pub fn run(setting @ Setting { bench, places }: &Setting<'_>, report: &mut Repor
                 let side = &mut sides[index];
                 // Each durable put waits for the disk, so a few show their speed.
                 let len = bench.size(200_000, 1_000) / if side.name == "durable" { 50 } else { 1 };
-                let time = side.ask(verb, round * len..(round + 1) * len, "1 all -")?.1[0];
+                let time = side.ask_all(verb, round * len..(round + 1) * len, "1 all -")?.1[0];
                 let time = time + side.hook("sync")? * f64::from(side.name != LMDB);
                 table.add(row, &side.name, Unit::Nanoseconds.of(time / len as f64));
             }

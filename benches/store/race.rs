@@ -72,6 +72,19 @@ impl Race<'_> {
         Ok(())
     }
 
+    /// Gives each side one more process on its store, which runs the program that `sides` names.
+    pub fn accompany(&mut self, shape: Shape, sides: &[(&str, &str)]) -> Result<()> {
+        for worker in &mut self.workers {
+            let (name, path) = (worker.name.clone(), &worker.path);
+            let program = sides.iter().find(|side| side.0 == name).expect("it entered").1;
+            let mut companion =
+                Worker::start(name, &self.trees[0], program, self.place, path, shape)?;
+            companion.greet()?;
+            worker.companions.push(companion);
+        }
+        Ok(())
+    }
+
     /// For work that an earlier commit's side may not know, or would never finish.
     pub fn leave_out_other_commit(&mut self) {
         self.trees = &self.trees[..1];
@@ -231,7 +244,7 @@ fn take_turn(worker: &mut Worker, row: &Row, ops: Range<u64>, timing: &str) -> R
     let baseline = BASELINES.iter().find(|it| it.0 == worker.name);
     let (threads, beside) = baseline.map_or((row.threads, row.beside), |it| (it.1, "-"));
     let (written, cpu) = (worker.io("write_bytes")?, worker.cpu_time()?);
-    let (sum, times) = worker.ask(row.verb, ops, &format!("{threads} {timing} {beside}"))?;
+    let (sum, times) = worker.ask_all(row.verb, ops, &format!("{threads} {timing} {beside}"))?;
     let written = worker.io("write_bytes")? - written;
     let around = opening.unwrap_or(0.0) + worker.hook("settle")?;
     let (times, around) = match row.clock {

@@ -20,10 +20,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Advice, fadvise};
+use rustix::process::{Pid, Signal, kill_process};
 use walkdir::WalkDir;
 
 use crate::harness::programs::Programs;
@@ -50,7 +51,11 @@ pub struct Worker {
     pub opening: f64,
     /// While there is one, it is raised to the most anonymous memory that a call is seen to use.
     pub peak: Option<f64>,
-    path: PathBuf,
+    /// Other processes on the same store. Operations are dealt out among all.
+    pub companions: Vec<Worker>,
+    /// A process that repeats some verb while this one is timed, and is stopped otherwise.
+    background: Option<Box<Worker>>,
+    pub path: PathBuf,
     verbs: Vec<String>,
     command: Command,
     child: Child,
@@ -135,6 +140,8 @@ impl Worker {
             data: None,
             opening: 0.0,
             peak: None,
+            companions: Vec::new(),
+            background: None,
             path,
             verbs,
             command,
@@ -162,10 +169,57 @@ impl Worker {
         self.verbs.iter().any(|known| known == verb)
     }
 
-    /// Returns the sum and the times. `how` is the last three words of the request.
-    pub fn ask(&mut self, verb: &str, ops: Range<u64>, how: &str) -> Result<(u64, Vec<f64>)> {
+    /// Has its companion take its place, and repeats `verb` beside that one's operations.
+    pub fn step_aside(&mut self, verb: &str) -> Result<()> {
+        let companion = self.companions.pop().context("it has no companion")?;
+        let mut aside = std::mem::replace(self, companion);
+        aside.request(verb, 0..u64::MAX, "1 all -")?;
+        aside.signal(Signal::STOP)?;
+        self.background = Some(aside.into());
+        Ok(())
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    fn request(&mut self, verb: &str, ops: Range<u64>, how: &str) -> Result<()> {
         let request = format!("{verb} {} {} {how}\n", ops.start, ops.end);
-        self.child.stdin.as_ref().context("a worker has no pipe")?.write_all(request.as_bytes())?;
+        Ok(self
+            .child
+            .stdin
+            .as_ref()
+            .context("a worker has no pipe")?
+            .write_all(request.as_bytes())?)
+    }
+
+    /// As [`Self::ask`], with any other processes of the side.
+    pub fn ask_all(&mut self, verb: &str, ops: Range<u64>, how: &str) -> Result<(u64, Vec<f64>)> {
+        if let Some(background) = self.background.take() {
+            background.signal(Signal::CONT)?;
+            std::thread::sleep(Duration::from_millis(20));
+            let answer = self.ask(verb, ops, how)?;
+            self.background.insert(background).signal(Signal::STOP)?;
+            return Ok(answer);
+        }
+        let (start, share) =
+            (Instant::now(), (ops.end - ops.start) / (1 + self.companions.len() as u64));
+        let mut rest = ops;
+        for companion in &mut self.companions {
+            companion.request(verb, rest.start..rest.start + share, how)?;
+            rest.start += share;
+        }
+        let (mut sum, mut times) = self.ask(verb, rest, how)?;
+        for companion in &mut self.companions {
+            sum = sum.wrapping_add(companion.hear()?.0);
+            times = vec![start.elapsed().as_nanos() as f64];
+        }
+        Ok((sum, times))
+    }
+
+    /// Returns the sum and the times. `how` is the last three words of the request.
+    fn ask(&mut self, verb: &str, ops: Range<u64>, how: &str) -> Result<(u64, Vec<f64>)> {
+        self.request(verb, ops, how)?;
         let (process, (asking, answered)) = (self.child.id(), mpsc::channel::<()>());
         let watch = move |mut peak: f64| loop {
             peak = peak.max(1024.0 * counter(process, "status", "RssAnon")?);

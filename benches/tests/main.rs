@@ -48,7 +48,7 @@ impl Results {
 #[test]
 fn every_row_of_the_store_runs() {
     let results = bench("--tiny --no-crates").unwrap();
-    results.has(104, &["headline", "edits"]);
+    results.has(108, &["headline", "edits"]);
     assert!(results.printed.contains("**emulated**"));
     for figure in results.figures.iter().filter(|it| it["unit"] == "nanoseconds") {
         assert!(figure["median"].as_f64().unwrap() > 0.0, "{figure}");

@@ -11,6 +11,9 @@ struct Rust;
 #[doc = include_str!("../../docs/tables.md")]
 struct Tables;
 
+#[doc = include_str!("../../docs/processes.md")]
+struct Processes;
+
 #[doc = include_str!("../../docs/collections.md")]
 struct Collections;
 

@@ -5,6 +5,7 @@ mod edits;
 mod files;
 mod names;
 mod ordered;
+mod processes;
 mod scale;
 mod snapshots;
 mod structures;
@@ -50,6 +51,7 @@ pub fn all() -> Vec<Contest> {
         ordered::all(),
         names::all(),
         snapshots::all(),
+        processes::all(),
         files::all(),
         scale::all(),
     ];

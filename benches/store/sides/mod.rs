@@ -29,6 +29,8 @@ pub fn run(words: &[OsString]) -> Result<()> {
             serve(side, Names(open(side, Options::new().durability(Durability::Relaxed))?))
         }
         "ordered" => serve(side, Ordered(open(side, Options::new())?)),
+        "ordered-shared" => serve(side, Ordered(open(side, Options::new().shared(true))?)),
+        "ordered-reader" => serve(side, Ordered(open(side, Options::new().read_only(true))?)),
         "sync" => sync_floor(side),
         _ => copy::run(side),
     }

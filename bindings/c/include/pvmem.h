@@ -112,6 +112,7 @@ const char *pvmem_errname(int code);
 #define PVMEM_NO_CREATE  0x100u /* PVMEM_ENOTFOUND if there is no store */
 #define PVMEM_CREATE_NEW 0x200u /* PVMEM_EEXIST if there is one */
 #define PVMEM_FORCE_PMEM 0x400u /* as PVMEM_FORCE_PMEM=1: tmpfs, PMFS or any DAX is NVM */
+#define PVMEM_SHARED     0x800u /* write in turn with other handles that give this flag */
 
 /* ---- Stores ---- */
 
@@ -136,6 +137,19 @@ typedef struct pvmem_options {
 
 /* Opens a store, creating it if it is absent. After a crash, see the end of pvmem_stats. */
 int pvmem_open(const char *path, const pvmem_options *or_null, pvmem **out);
+
+/*
+ * Sets how long a PVMEM_SHARED handle waits for its turn to write, before PVMEM_EINUSE. It starts
+ * as PVMEM_NO_LIMIT.
+ */
+int pvmem_set_write_timeout(pvmem *, uint64_t ms);
+
+/*
+ * Claims a name for this handle, until it is unclaimed, the store is closed or the process dies. A
+ * claim only makes other handles' claims of that name return PVMEM_EINUSE.
+ */
+int pvmem_claim(pvmem *, const char *name);
+int pvmem_unclaim(pvmem *, const char *name);
 
 /*
  * Checkpoints and closes a store, and releases its working copies. If any thread is still in a

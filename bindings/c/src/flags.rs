@@ -16,6 +16,7 @@ const RELAXED: c_uint = 0x040;
 pub const NO_CREATE: c_uint = 0x100;
 pub const CREATE_NEW: c_uint = 0x200;
 pub const FORCE_PMEM: c_uint = 0x400;
+pub const SHARED: c_uint = 0x800;
 
 /// Flags that one call accepts, and that agree with each other.
 #[derive(Clone, Copy)]

@@ -23,10 +23,13 @@ namespace pvmem_leveldb {
 // database or a file in it is. If it cannot be opened, DB::Open() says why.
 leveldb::Env *EnvAt(const std::string &store_path);
 
+// The same, for a store that several processes write, each with databases of its own. As on a file
+// system, only one process at a time can open a database.
+leveldb::Env *SharedEnvAt(const std::string &store_path);
+
 // An Env on a store that the program has opened, with options and objects of its own. Close the
 // databases, then delete the Env, then close the store. Make one for each store at most, and do not
-// call LevelDB inside a transaction on it. Each flush is a transaction, so that the program's own
-// reads see it; on a direct medium EnvAt() is faster.
+// call LevelDB inside a transaction on it.
 leveldb::Env *NewEnv(pvmem *store);
 
 } // namespace pvmem_leveldb

@@ -51,8 +51,8 @@ thread_local Unlisted unlisted;
 
 class ObjectEnv final : public leveldb::EnvWrapper {
   public:
-    template <typename PathOrHandle>
-    explicit ObjectEnv(PathOrHandle store) : EnvWrapper(Env::Default()), store_(std::move(store)) {
+    template <typename... PathOrHandle>
+    explicit ObjectEnv(PathOrHandle... store) : EnvWrapper(Env::Default()), store_(store...) {
     }
 
     // Without paranoid_checks, DB::Open passes over a log that it cannot open, and then removes it.
@@ -164,7 +164,7 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         return Status::OK();
     }
 
-    // The store's own lock keeps other processes out.
+    // The claim keeps out the processes that share the store, and its own lock all others.
     Status LockFile(const std::string &path, leveldb::FileLock **out) override {
         auto held = std::make_unique<Lock>();
         const std::string &name = held->name = NameOf(path);
@@ -181,6 +181,10 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         const std::lock_guard lock(mutex_);
         if (!locked_.emplace(name, Status::OK()).second)
             return Status::IOError("lock " + path, "already held by this process");
+        if ((code = pvmem_claim(held->lease->store(), name.c_str())) != 0) {
+            locked_.erase(name);
+            return ToStatus(code, name);
+        }
         *out = held.release();
         return Status::OK();
     }
@@ -189,7 +193,7 @@ class ObjectEnv final : public leveldb::EnvWrapper {
         const std::unique_ptr<Lock> held(static_cast<Lock *>(file_lock));
         const std::lock_guard lock(mutex_);
         locked_.erase(held->name);
-        return Status::OK();
+        return ToStatus(pvmem_unclaim(held->lease->store(), held->name.c_str()), held->name);
     }
 
     Status GetTestDirectory(std::string *path) override {
@@ -318,12 +322,10 @@ class ObjectEnv final : public leveldb::EnvWrapper {
     std::map<std::string, Status> locked_;
 };
 
-} // namespace
-
-leveldb::Env *EnvAt(const std::string &store_path) {
+leveldb::Env *EnvWith(const std::string &store_path, unsigned flags) {
     // Never destroyed, since a database may outlive any static object.
     static auto &mutex = *new std::mutex;
-    static auto &envs = *new std::map<std::string, leveldb::Env *>;
+    static auto &envs = *new std::map<std::pair<std::string, unsigned>, leveldb::Env *>;
     // The store is opened later, when the program may have changed its directory.
     std::error_code error;
     std::string path = std::filesystem::absolute(store_path, error);
@@ -332,10 +334,20 @@ leveldb::Env *EnvAt(const std::string &store_path) {
     if (error)
         path = store_path;
     const std::lock_guard lock(mutex);
-    leveldb::Env *&env = envs[path];
+    leveldb::Env *&env = envs[{path, flags}];
     if (!env)
-        env = new ObjectEnv(path);
+        env = new ObjectEnv(path, flags);
     return env;
+}
+
+} // namespace
+
+leveldb::Env *EnvAt(const std::string &store_path) {
+    return EnvWith(store_path, 0);
+}
+
+leveldb::Env *SharedEnvAt(const std::string &store_path) {
+    return EnvWith(store_path, PVMEM_SHARED);
 }
 
 leveldb::Env *NewEnv(pvmem *store) {

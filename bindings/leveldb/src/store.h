@@ -15,7 +15,8 @@ using Lease = std::shared_ptr<Volume>;
 
 class Store {
   public:
-    explicit Store(std::string path) : path_(std::move(path)) {
+    // Every open has `flags`.
+    Store(std::string path, unsigned flags) : path_(std::move(path)), flags_(flags) {
     }
 
     explicit Store(pvmem *borrowed) : handle_(borrowed) {
@@ -26,7 +27,7 @@ class Store {
         const std::lock_guard lock(mutex_);
         if (leases_ == 0) {
             pvmem_options options = PVMEM_OPTIONS_INIT;
-            options.flags = flags;
+            options.flags = flags | flags_;
             if (const int code = path_ ? pvmem_open(path_->c_str(), &options, &handle_) : 0)
                 return code;
             volume_.emplace(handle_);
@@ -40,8 +41,8 @@ class Store {
         return 0;
     }
 
-    // Runs `body` in a transaction on a read-only handle of its own, which a file allows beside the
-    // writer in another process.
+    // Runs `body` in a transaction on a read-only handle of its own, beside the writer in another
+    // process.
     template <typename Body> int Look(Body body) {
         pvmem_options options = PVMEM_OPTIONS_INIT;
         options.flags = PVMEM_READ_ONLY;
@@ -63,6 +64,7 @@ class Store {
     }
 
     const std::optional<std::string> path_; // absent if the program opened the store
+    const unsigned flags_ = 0;
     std::mutex mutex_;
     pvmem *handle_ = nullptr;
     std::optional<Volume> volume_;

@@ -37,6 +37,14 @@ fn a_log_or_manifest_that_ends_inside_a_record_is_not_reused() {
 }
 
 #[test]
+fn the_databases_of_several_processes_share_a_store() {
+    let program = build("shared", "-std=c++17");
+    for medium in Medium::BOTH {
+        run(medium.command(&program).arg(medium.directory().path()));
+    }
+}
+
+#[test]
 fn a_hundred_kills_of_a_writer_lose_no_write() {
     let program = build("kills", "-std=c++17 -O1");
     for medium in Medium::BOTH {

@@ -1,28 +1,18 @@
 //! A file or standard input, on its way into a store.
-//!
-//! In `pvmem get S a | pvmem put S b` the input comes from a reader of the same store, and on the
-//! direct medium a reader and a writer exclude each other. So the store is opened only once input
-//! has arrived, which lets the reader in first. If readers then keep the writer out, the rest of
-//! the input moves to a temporary file, which lets them finish.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
-use std::time::Duration;
 
-use pvmem::{Error, ErrorKind, Medium, Result, Store};
+use pvmem::{Error, ErrorKind, Result};
 
 use crate::file_id::FileId;
 use crate::report::Context;
-use crate::store::{NewStoreArgs, StoreArgs};
 
 /// How much is read before the store is opened.
 const HEAD: u64 = 4 << 20;
-
-/// How long a reader earlier in the pipeline may take to exit, once the input has ended.
-const EXIT_GRACE: Duration = Duration::from_secs(1);
 
 /// An input that has proved readable.
 pub struct Input {
@@ -37,7 +27,6 @@ pub struct Input {
     head: Cursor<Vec<u8>>,
     /// `None` once it has ended: a terminal would go on after that.
     rest: Option<File>,
-    is_stream: bool,
 }
 
 impl Input {
@@ -67,47 +56,13 @@ impl Input {
         };
         let mode = metadata.is_file().then(|| crate::mode::imported(metadata.mode(), true));
         let may_have_failed = path.is_none() || metadata.file_type().is_fifo();
-        Ok(Self { label, size, mode, may_have_failed, head: Cursor::new(head), rest, is_stream })
+        Ok(Self { label, size, mode, may_have_failed, head: Cursor::new(head), rest })
     }
 
     /// The first bytes, which `read` will yield too.
     pub fn head(&self) -> &[u8] {
         self.head.get_ref()
     }
-
-    /// Opens or creates the store that this input is for.
-    pub fn open_store(&mut self, args: &NewStoreArgs) -> Result<Store> {
-        let NewStoreArgs { store, .. } = args;
-        if !self.is_stream {
-            return store.open(&args.options());
-        }
-        match store.try_open(&args.options()) {
-            Err(error) if error.kind() == ErrorKind::InUse => {}
-            outcome => return outcome,
-        }
-        if !is_held_by_readers(store) {
-            return store.open(&args.options());
-        }
-        self.spool().cannot("make a temporary copy of", &self.label)?;
-        store.wait.at_least(EXIT_GRACE).until_free(|| store.try_open(&args.options()))
-    }
-
-    fn spool(&mut self) -> io::Result<()> {
-        if let Some(rest) = &mut self.rest {
-            let mut copy = tempfile::tempfile()?;
-            self.size = Some(HEAD + io::copy(rest, &mut copy)?);
-            copy.rewind()?;
-            *rest = copy;
-        }
-        Ok(())
-    }
-}
-
-/// Whether a store that is in use has only readers: on a file they keep no writer out, and on the
-/// direct medium a writer would keep this reader out.
-fn is_held_by_readers(store: &StoreArgs) -> bool {
-    let reader = store.try_open(&store.options().read_only(true));
-    reader.and_then(|reader| reader.stat()).is_ok_and(|stat| stat.medium != Medium::File)
 }
 
 impl Read for Input {

@@ -9,7 +9,7 @@ pub use pvmem::__shared::check_name;
 use pvmem::{Error, ErrorKind, Options, ReadTx, Result, Store, Tx, TxOptions};
 
 use crate::report;
-use crate::wait::Wait;
+use crate::wait::{UNNOTICED, Wait};
 
 /// A store that must exist.
 #[derive(clap::Args)]
@@ -22,14 +22,24 @@ pub struct StoreArgs {
 }
 
 impl StoreArgs {
-    /// Options that create nothing.
+    /// Options that create nothing, and write in turn with other processes.
     pub fn options(&self) -> Options {
-        Options::new().create(false)
+        Options::new().create(false).shared(true).write_timeout(UNNOTICED.min(self.wait.most()))
     }
 
     /// Opens the store with `options`.
     pub fn open(&self, options: &Options) -> Result<Store> {
-        self.wait.until_free(|| self.try_open(options))
+        let store = self.wait.until_free(|| match self.try_open(options) {
+            // The kernel is too old.
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.try_open(&options.clone().shared(false))
+            }
+            outcome => outcome,
+        })?;
+        // A long wait for the first turn is worth a message too.
+        self.wait.until_free(|| store.begin(TxOptions::new()).map(drop))?;
+        store.set_write_timeout(self.wait.most());
+        Ok(store)
     }
 
     /// The same, with no wait. It warns if a commit may have been lost.
@@ -110,6 +120,11 @@ pub struct NewStoreArgs {
 type Limit = Option<u64>;
 
 impl NewStoreArgs {
+    /// Opens the store, or creates it.
+    pub fn open(&self) -> Result<Store> {
+        self.store.open(&self.options())
+    }
+
     /// Options that create the store and set its limit.
     pub fn options(&self) -> Options {
         let options = self.store.options().create(true);
@@ -143,7 +158,7 @@ pub fn close(store: Store) {
 }
 
 /// Removes a store that a failed command has created, unless another process was first to use it. The
-/// handle keeps writers out until then, and one that waits finds the path free.
+/// handle is not shared, so it keeps writers out until then, and one that waits finds the path free.
 pub fn remove_if_empty(store: &Store) {
     let path = store.path();
     if store.stat().is_ok_and(|it| it.named_objects + it.unnamed_objects + it.tables == 0) {

@@ -8,7 +8,7 @@ use pvmem::{ErrorKind, Result};
 use crate::report;
 
 /// A shorter wait is not worth a message.
-const UNNOTICED: Duration = Duration::from_millis(200);
+pub const UNNOTICED: Duration = Duration::from_millis(200);
 
 /// How long a command waits.
 #[derive(Clone, Copy, clap::Args)]
@@ -19,9 +19,8 @@ pub struct Wait {
 }
 
 impl Wait {
-    /// The same, but for no less than `least`.
-    pub fn at_least(self, least: Duration) -> Self {
-        Self { limit: self.limit.map(|limit| limit.max(least)) }
+    pub fn most(self) -> Duration {
+        self.limit.unwrap_or(Duration::MAX)
     }
 
     /// Repeats `attempt` for as long as it finds a store in use, and says so on a terminal.

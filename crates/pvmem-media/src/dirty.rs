@@ -130,9 +130,23 @@ impl Blocks {
         runs.map(move |run| start(&run[0])..start(&run[run.len() - 1]) + unit)
     }
 
-    pub(crate) fn clear(&mut self) {
-        for block in self.members.drain(..) {
-            self.bits[(block / 64) as usize] = 0;
+    /// As [`Blocks::runs`], without the units for which `skips` holds. It must hold for any range
+    /// around such a unit too.
+    pub(crate) fn runs_without(
+        &mut self,
+        unit: u64,
+        skips: &impl Fn(Range<u64>) -> bool,
+    ) -> impl Iterator<Item = Range<u64>> {
+        self.runs(unit).flat_map(move |run| {
+            let step = if skips(run.clone()) { unit } else { run.end - run.start };
+            run.step_by(step as usize).map(move |at| at..at + step).filter(|it| !skips(it.clone()))
+        })
+    }
+
+    /// Keeps the blocks at whose start `keeps` holds.
+    pub(crate) fn retain(&mut self, keeps: impl Fn(u64) -> bool) {
+        for block in self.members.extract_if(.., |block| !keeps(*block * BLOCK)) {
+            self.bits[(block / 64) as usize] &= !(1 << (block % 64));
         }
     }
 }
@@ -162,7 +176,9 @@ mod tests {
         assert!(blocks.runs(BLOCK).eq([0..8192, 69_632..73_728, 299_008..303_104]));
         assert!(blocks.runs(65_536).eq([0..131_072, 262_144..327_680]));
         assert!(blocks.touches(8191..9000) && !blocks.touches(8192..69_632));
-        blocks.clear();
+        let skips = |range: Range<u64>| range.contains(&100);
+        assert!(blocks.runs_without(BLOCK, &skips).take(2).eq([4096..8192, 69_632..73_728]));
+        blocks.retain(|_| false);
         assert!(!blocks.touches(0..400_000));
     }
 }

@@ -32,11 +32,15 @@ pub enum Error {
     /// Another handle's lock is in the way.
     #[error("is in use by {0}")]
     InUse(Process),
-    /// A reader and a writer would share a direct medium.
-    #[error(
-        "is in use by {0}, and on the direct medium a writer changes the bytes that a reader sees"
-    )]
-    NoSnapshot(Process),
+    /// A shared writer has waited this long for its turn.
+    #[error("is being written by {0}, and the turn has not come in {1:?}")]
+    Busy(Process, std::time::Duration),
+    /// Of two shared writers, only one has forced the direct medium.
+    #[error("is in use by {0}, which differs in whether it forces the direct medium")]
+    OtherMedium(Process),
+    /// The kernel lacks the locks that shared writers need.
+    #[error("cannot be opened as shared before Linux 3.15")]
+    CannotShare,
     /// Cache-line write-back makes nothing durable on this DAX device.
     #[error("is {0}, so a commit there would not survive a power cut")]
     NotPersistent(&'static str),

@@ -54,7 +54,9 @@ pub use dirty::Dirty;
 pub use error::{Error, Result};
 pub use group::Ticket;
 pub use heavy_fence::HeavyFence;
-pub use lock::ReadersExcluded;
+pub use lock::reading::Since;
+pub use lock::roles::{FollowersExcluded, Role};
+pub use lock::turn::Turns;
 pub use medium::{Exclusive, Kind, Medium, PrivateCopy, Window, mode_for_any_group, sync_name};
 pub use open::{Access, Config};
 pub use per_thread::PerThread;
@@ -67,12 +69,27 @@ pub use zeroed::Zeroed;
 /// The unit in which a file's dirty bytes are written back, whatever the system's page size.
 pub const BLOCK: u64 = 4096;
 
-/// The processor time that the process has used. rustix's own call is avoided as in [`page_size`].
-pub fn cpu_time() -> std::time::Duration {
+/// rustix's own call is avoided as in [`page_size`].
+#[inline]
+fn time_of(clock: libc::clockid_t) -> libc::timespec {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is there to be written. Every Linux has this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
+    // SAFETY: `time` is there to be written. Every Linux has the clocks that are asked for.
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
+    time
+}
+
+/// The processor time that the process has used.
+pub fn cpu_time() -> std::time::Duration {
+    let time = time_of(libc::CLOCK_PROCESS_CPUTIME_ID);
     std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// A number that changes at each tick of the kernel's clock, every 1 to 10 ms, and for all processes at
+/// once. Reading it takes a few nanoseconds.
+#[inline]
+pub fn tick() -> u64 {
+    let time = time_of(libc::CLOCK_MONOTONIC_COARSE);
+    (time.tv_sec as u64) << 30 | time.tv_nsec as u64
 }
 
 /// The system's page size. rustix's own call may read the vDSO, which Valgrind does not map.

@@ -12,9 +12,11 @@ use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::address_space::Rank;
 use crate::device::DaxDevice;
+use crate::fork::OwnFile;
+use crate::lock::roles::{self, Member};
 use crate::pool::{self, AppPath};
 use crate::view::{PRIVATE, READ_WRITE, SYNC, View};
-use crate::{Error, Kind, Probe, RegionOptions, Result, lock, nvmunlink};
+use crate::{Error, Kind, Probe, RegionOptions, Result, Role, nvmunlink};
 
 /// What a handle may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub enum Access {
 pub struct Config {
     /// What the handle may do.
     pub access: Access,
+    /// Write in turn with other handles.
+    pub shared: bool,
     /// Use the direct medium without `MAP_SYNC`. Only tmpfs and PMFS allow it.
     pub force_direct: bool,
     /// Write to a DAX device even if it is not persistent.
@@ -55,7 +59,11 @@ const STORE_VMAID: u64 = 0;
 
 /// A locked and mapped file or device.
 pub(crate) struct Opened {
-    pub file: File,
+    pub file: OwnFile,
+    /// Another description of it, which has no locks. A sole writer spares the descriptor.
+    pub unlocked: Option<File>,
+    pub role: Role,
+    pub member: Option<Member>,
     pub view: View,
     pub kind: Kind,
     pub device: Option<DaxDevice>,
@@ -77,15 +85,22 @@ pub(crate) fn open(path: &Path, config: &Config, rank: &Rank) -> Result<Opened> 
             access => open_file(path, access),
         }?;
         let identified = above_standard_streams(file).and_then(|f| Ok((identify(&f, config)?, f)));
-        let ((kind, device), file) = identified.inspect_err(|_| {
+        let ((kind, device), mapped) = identified.inspect_err(|_| {
             if created {
                 remove(path, in_pool);
             }
         })?;
-        match config.access {
-            Access::ReadOnly => lock::take_reader(&file, config.wait)?,
-            _ => lock::take_writer(&file, kind, config.wait)?,
-        }
+        let role = match config.access {
+            Access::ReadOnly => Role::Reader,
+            _ if config.shared => Role::SharedWriter,
+            _ => Role::SoleWriter,
+        };
+        // A child inherits the view, which would keep the locks of its own descriptor alive.
+        let (file, mapped) = match open_again(path, config.access, &mapped) {
+            Some(again) => (OwnFile::new(again), Some(mapped)),
+            None => (OwnFile::new(mapped), None),
+        };
+        let member = roles::take(&file, role, kind, config.wait)?;
         let metadata = file.metadata().map_err(|e| Error::io("read its size", e))?;
         let had_name = metadata.nlink() > 0;
         let is_at_path = || path.metadata().is_ok_and(|now| now.ino() == metadata.ino());
@@ -94,16 +109,21 @@ pub(crate) fn open(path: &Path, config: &Config, rank: &Rank) -> Result<Opened> 
             continue;
         }
         let len = device.map_or(metadata.len(), |device| device.size);
-        let view = map(&file, (kind, device), len, config, rank).map_err(|error| {
-            if created && len == 0 {
-                remove(path, in_pool);
-            }
-            Error::no_memory("map its file", error)
-        })?;
+        let view = map(mapped.as_ref().unwrap_or(&file), (kind, device), len, config, rank)
+            .map_err(|error| {
+                if created && len == 0 {
+                    remove(path, in_pool);
+                }
+                Error::no_memory("map its file", error)
+            })?;
         let is_dax_file =
             kind == Kind::Direct && !in_pool && device.is_none() && supports_map_sync(&file);
         return Ok(Opened {
             file,
+            // Closing it would also release the lock that names the holder of a `flock`.
+            unlocked: mapped.filter(|_| role != Role::SoleWriter || member.is_none()),
+            role,
+            member,
             view,
             kind,
             device,
@@ -114,6 +134,18 @@ pub(crate) fn open(path: &Path, config: &Config, rank: &Rank) -> Result<Opened> 
             is_dax_file,
         });
     }
+}
+
+/// Another description of `file`, if `path` still leads to it.
+fn open_again(path: &Path, access: Access, file: &File) -> Option<File> {
+    let access = if access == Access::Create { Access::ReadWrite } else { access };
+    let (again, _) = match AppPath::split(path) {
+        _ if access == Access::Memory => return None,
+        Some(_) => open_region(path, access).ok()?,
+        None => open_file(path, access).ok()?,
+    };
+    let id = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
+    above_standard_streams(again).ok().filter(|again| id(again) == id(file))
 }
 
 /// A program that has closed its standard output would otherwise print into the store.
@@ -192,6 +224,25 @@ pub(crate) fn file_system(file: &File) -> Result<i64> {
     let system = rustix::fs::fstatfs(file).map_err(|e| Error::io("find its file system", e))?;
     #[allow(clippy::unnecessary_cast, reason = "the field's type depends on the C library")]
     Ok(system.f_type as i64)
+}
+
+/// Whether other hosts may have the file too: on NFS, SMB, 9P, FUSE, Ceph, AFS, GFS2, OCFS2, Lustre or GPFS.
+pub(crate) fn is_on_network(file: &File) -> Result<bool> {
+    const NETWORKS: [u32; 12] = [
+        0x6969,
+        0x517B,
+        0xFF53_4D42,
+        0xFE53_4D42,
+        0x0102_1997,
+        0x6573_5546,
+        0x00C3_6400,
+        0x5346_414F,
+        0x0116_1970,
+        0x7461_636F,
+        0x0BD0_0BD0,
+        0x4750_4653,
+    ];
+    Ok(NETWORKS.contains(&(file_system(file)? as u32)))
 }
 
 fn identify(file: &File, config: &Config) -> Result<(Kind, Option<DaxDevice>)> {

@@ -17,6 +17,20 @@ pub struct Process {
 }
 
 impl Process {
+    /// One on another host.
+    pub(crate) const ELSEWHERE: Self = Self { id: 0, namespace: u32::MAX };
+
+    /// Its id in its own namespace.
+    pub fn id(self) -> u32 {
+        self.id
+    }
+
+    /// Whether that namespace is not the caller's.
+    pub fn is_in_another_container(self) -> bool {
+        let own = Self::current().namespace;
+        self.namespace != own && self.namespace != 0 && own != 0
+    }
+
     pub(crate) fn current() -> Self {
         let digest = |inode: u64| (inode % ((1 << NAMESPACE_BITS) - 1)) as u32 + 1;
         let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |ns| digest(ns.ino()));
@@ -28,11 +42,11 @@ impl Process {
         Self { id, namespace: 0 }
     }
 
-    pub(crate) fn to_bits(self) -> i64 {
-        i64::from(self.namespace) << ID_BITS | i64::from(self.id)
+    pub(crate) fn to_bits(self) -> u64 {
+        u64::from(self.namespace) << ID_BITS | u64::from(self.id)
     }
 
-    pub(crate) fn from_bits(bits: i64) -> Self {
+    pub(crate) fn from_bits(bits: u64) -> Self {
         Self { id: bits as u32 % (1 << ID_BITS), namespace: (bits >> ID_BITS) as u32 }
     }
 }
@@ -42,9 +56,14 @@ impl fmt::Display for Process {
         let _uncancellable = Uncancellable::begin();
         let (id, own) = (self.id, Self::current());
         if id == 0 {
-            return f.write_str("another handle");
+            let is_elsewhere = *self == Self::ELSEWHERE;
+            return f.write_str(if is_elsewhere {
+                "a process on another host"
+            } else {
+                "another handle"
+            });
         }
-        if self.namespace != own.namespace && self.namespace != 0 && own.namespace != 0 {
+        if self.is_in_another_container() {
             return write!(f, "a process in another container (process {id} there)");
         }
         if id == own.id {

@@ -28,14 +28,20 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// As [`Vec::extend_from_slice`].
+/// As [`Vec::extend_from_slice`] of each of `fields`, whose lengths are constants, and then of `bytes`.
 #[inline(always)]
-pub fn extend(to: &mut Vec<u8>, bytes: &[u8]) {
-    to.reserve(bytes.len());
-    // SAFETY: the bytes fill the room that was just reserved.
+pub fn extend_after<const N: usize>(to: &mut Vec<u8>, fields: [&[u8]; N], bytes: &[u8]) {
+    let len = fields.iter().map(|field| field.len()).sum::<usize>() + bytes.len();
+    to.reserve(len);
+    // SAFETY: the bytes fill the room that was just reserved, before anything can read them.
     unsafe {
-        copy(bytes.as_ptr(), to.as_mut_ptr().add(to.len()), bytes.len());
-        to.set_len(to.len() + bytes.len());
+        let mut next = to.as_mut_ptr().add(to.len());
+        for field in fields {
+            next.copy_from_nonoverlapping(field.as_ptr(), field.len());
+            next = next.add(field.len());
+        }
+        to.set_len(to.len() + len);
+        copy(bytes.as_ptr(), next, bytes.len());
     }
 }
 

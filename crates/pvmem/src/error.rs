@@ -126,6 +126,16 @@ impl Error {
         Self::of_store(ErrorKind::Full, format!("is full: {why}"))
     }
 
+    /// The refusal of `what` on a handle that writes in turn with others.
+    #[cold]
+    pub(crate) fn not_shared(what: &str) -> Self {
+        Self::of_store(
+            ErrorKind::Unsupported,
+            format!("is open as shared, and so cannot have {what}"),
+        )
+        .with_help("open it without sharing")
+    }
+
     /// Names the store in an error about it.
     #[cold]
     pub(crate) fn in_store(mut self, path: &Path) -> Self {
@@ -199,9 +209,12 @@ impl From<pvmem_media::Error> for Error {
                 std::io::ErrorKind::Unsupported => (ErrorKind::NewerFormat, None),
                 _ => (ErrorKind::Io, None),
             },
-            Media::InUse(_) | Media::NoSnapshot(_) => {
-                (ErrorKind::InUse, Some("try again once it has closed the store"))
+            Media::InUse(_) => (ErrorKind::InUse, Some("try again once it has closed the store")),
+            Media::Busy(..) => (ErrorKind::InUse, Some("try again once its transaction has ended")),
+            Media::OtherMedium(_) => {
+                (ErrorKind::InUse, Some("give every writer the same PVMEM_FORCE_PMEM"))
             }
+            Media::CannotShare => (ErrorKind::Unsupported, None),
             Media::ForceRefused => (
                 ErrorKind::Unsupported,
                 Some("unset PVMEM_FORCE_PMEM, which is for tmpfs and PMFS"),

@@ -85,19 +85,28 @@ impl Header {
     /// The records that follow `current` change its totals by `logged`.
     pub(crate) fn new(
         home: Arc<Home>,
-        (mut current, logged): (Superblock, Tally),
+        found: (Superblock, Tally),
         copies: &Copies,
         seed: u64,
     ) -> Self {
-        let (first, rng) = (usize::from(copies.0[1] != current), fastrand::Rng::with_seed(seed));
+        let state = State { current: found.0, first: 0, rng: fastrand::Rng::with_seed(seed) };
+        let header = Self { home, state: Mutex::new(state), upgrade_at: 0.into() };
+        header.adopt(found, copies);
+        header
+    }
+
+    /// As [`Header::new`], for a superblock that another handle has published since.
+    pub(crate) fn adopt(&self, (mut current, logged): (Superblock, Tally), copies: &Copies) {
+        let first = usize::from(copies.0[1] != current);
         let after = |counter| current.tally()[counter].wrapping_add(logged[counter]);
         let (unnamed, unsummed) = (after(Counter::UnnamedBytes), after(Counter::UnsummedBytes));
         if current.version == 1 {
             current.sixth_total = unnamed;
         }
         let is_due = current.version == 1 || unsummed > 0;
-        let upgrade_at = current.upgrade_at.0.max(is_due.into()).into();
-        Self { home, state: Mutex::new(State { current, first, rng }), upgrade_at }
+        self.upgrade_at.store(current.upgrade_at.0.max(is_due.into()), Relaxed);
+        let mut state = self.state.lock();
+        (state.current, state.first) = (current, first);
     }
 
     /// Where the search for objects without sums goes on, unless it has ended.
@@ -162,8 +171,7 @@ impl Header {
         };
         for copy in [SUPERBLOCKS[state.first], SUPERBLOCKS[1 - state.first]] {
             for &(at, part) in steps {
-                // SAFETY: the superblocks are only used under the lock of this header.
-                unsafe { medium.write(sites::SUPERBLOCK_WRITE, copy.0 + at as u64, part)? };
+                self.home.write_superblock(copy + at as u64, part)?;
                 medium.barrier(sites::SUPERBLOCK_BARRIER)?;
             }
         }

@@ -20,6 +20,7 @@ extern crate self as pvmem;
 // From the bottom up. Each module uses only those in the groups before its own.
 mod error;
 mod mode;
+mod peers;
 mod savings;
 mod sites;
 mod sync;
@@ -81,7 +82,7 @@ pub use names::{LazyPin, Metadata, Names, Pinned};
 pub use pvmem_derive::Persist;
 pub use pvmem_media::{Region, RegionOptions, nvmmap, nvmsync, nvmunlink};
 pub use stat::{Medium, Stat};
-pub use store::{Options, Store};
+pub use store::{Options, Store, User, Users};
 pub use table::{RawTable, Table};
 pub use tx::{MAX_TRANSACTION_SIZE, RawRef, ReadTx, Snapshot, Tx};
 #[doc(hidden)]

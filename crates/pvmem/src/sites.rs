@@ -72,5 +72,9 @@ sites! {
 /// Zeros over new log space only make later syncs cheaper, so no promise rests on them.
 pub(crate) const LOG_ZEROS: Site = Site("LOG_ZEROS");
 
+/// A follower makes the last record that it has read durable. That matters only while its writer is
+/// between the record and its own fence, which no single thread can arrange.
+pub(crate) const FOLLOWED_RECORD: Site = Site("FOLLOWED_RECORD");
+
 /// Zeros over bytes that nothing uses, so no recovery depends on them.
 pub(crate) const ERASE: Site = Site("ERASE");

@@ -71,12 +71,12 @@ pub struct Stat {
 
 pub(crate) fn stat(store: &Transactions) -> Result<Stat> {
     let (engine, home) = (store.engine(), &store.engine().home);
-    let superblock = checkpoint::totals(engine, &engine.log.freeze());
-    let total = |counter| superblock.tally().total(counter);
     let (tables, table_pairs) = store.read(|tx| {
         RawTable::list(tx)
             .try_fold((0, 0), |(tables, pairs), table| Ok((tables + 1, pairs + table?.len)))
     })?;
+    let superblock = checkpoint::totals(engine, &engine.log.freeze());
+    let total = |counter| superblock.tally().total(counter);
     // A read-only store shows its objects with their tails.
     let tails = store.tails().iter().filter(|_| home.medium.is_read_only());
     Ok(Stat {

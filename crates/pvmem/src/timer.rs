@@ -51,7 +51,7 @@ impl Timer {
     #[cold]
     fn spawn(self: &Arc<Self>) -> bool {
         let (mut state, timer) = (self.state(), self.clone());
-        if state.thread.is_none() {
+        if state.thread.is_none() && !state.is_stopping {
             state.thread = pvmem_media::spawn("pvmem", move || timer.run()).ok();
         }
         self.is_running.store(state.thread.is_some(), SeqCst);

@@ -36,6 +36,7 @@ const STEPS: &[Step] = &[
     ("fuzz-lint", fuzz::lint),
     ("tests", tests),
     ("lmdb", lmdb),
+    ("namespaces", namespaces),
     ("interface", interface::compare),
     ("raft-build", raft::build),
     ("guest", vm::test),
@@ -114,6 +115,11 @@ fn tests(sh: &Shell) -> Result<()> {
 /// The command's tests that need LMDB's tools, which a plain `cargo test` leaves out.
 fn lmdb(sh: &Shell) -> Result<()> {
     Ok(cargo_test(sh).args(["--test=cli", "--", "--ignored", "lmdb::"]).run()?)
+}
+
+/// Sharing across pid namespaces, which not every user may create.
+fn namespaces(sh: &Shell) -> Result<()> {
+    Ok(cargo_test(sh).args(["--test=damage", "--", "--ignored", "namespaces_"]).run()?)
 }
 
 /// One at a time, so that only one holds its gigabytes.

@@ -8,7 +8,7 @@ use crate::args::{Extensible, Out, Text, Versioned};
 use crate::boundary::boundary;
 use crate::debug;
 use crate::error::Result;
-use crate::flags::{CREATE_NEW, FORCE_PMEM, Flags, NO_CREATE, READ_ONLY};
+use crate::flags::{CREATE_NEW, FORCE_PMEM, Flags, NO_CREATE, READ_ONLY, SHARED};
 use crate::handle::StoreHandle;
 use crate::lookup::{insert_store, remove_store, with_store};
 use crate::stores::Store;
@@ -36,9 +36,11 @@ unsafe impl Extensible for Options {
 
 impl Options {
     fn for_engine(&self) -> Result<pvmem::Options> {
-        let flags = Flags::new(self.flags, READ_ONLY | NO_CREATE | CREATE_NEW | FORCE_PMEM)?;
+        let flags =
+            Flags::new(self.flags, READ_ONLY | NO_CREATE | CREATE_NEW | FORCE_PMEM | SHARED)?;
         let mut options = pvmem::Options::new()
             .read_only(flags.has(READ_ONLY))
+            .shared(flags.has(SHARED))
             .create(!flags.has(NO_CREATE))
             .create_new(flags.has(CREATE_NEW))
             .wait(Duration::from_millis(self.wait_ms.into()));
@@ -107,6 +109,24 @@ extern "C" fn pvmem_set_defaults(store: StoreHandle, flags: c_uint) -> c_int {
         }
         Ok(())
     })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_set_write_timeout(store: StoreHandle, ms: u64) -> c_int {
+    with_store(store, |store| {
+        store.engine.set_write_timeout(Duration::from_millis(ms));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_claim(store: StoreHandle, name: Text) -> c_int {
+    with_store(store, |store| Ok(store.engine.claim(name.get("name")?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_unclaim(store: StoreHandle, name: Text) -> c_int {
+    with_store(store, |store| Ok(store.engine.unclaim(name.get("name")?)?))
 }
 
 #[unsafe(no_mangle)]

@@ -50,6 +50,13 @@ fn run_alone<T>(
     }
 }
 
+/// A copy would not follow the commits of other processes.
+fn check_unshared(tx: &Transaction) -> Result<()> {
+    let refusal =
+        || Code::Unsupported.because("a store that is open as shared cannot have working copies");
+    if tx.store().engine.is_shared() { Err(refusal()) } else { Ok(()) }
+}
+
 fn find(tx: &Transaction, address: usize) -> Result<WorkingCopy> {
     lock(&tx.store().copies).at(address).cloned()
 }
@@ -68,6 +75,7 @@ fn unused_name(tx: &Transaction, name: &[u8]) -> Result<Object> {
 }
 
 pub fn create_named(tx: &mut Transaction, name: &[u8], len: usize) -> Result<Arc<Memory>> {
+    check_unshared(tx)?;
     let object = unused_name(tx, name)?;
     let copy = WorkingCopy::new(object, [Memory::zeroed(len)?, Memory::zeroed(0)?], false);
     tx.undo().set(copy.clone());
@@ -75,6 +83,7 @@ pub fn create_named(tx: &mut Transaction, name: &[u8], len: usize) -> Result<Arc
 }
 
 pub fn create_unnamed(tx: &mut Transaction, len: usize) -> Result<Arc<Memory>> {
+    check_unshared(tx)?;
     let zeros = [Memory::zeroed(len)?, Memory::zeroed(len)?];
     let copy = WorkingCopy::new(Object::Unnamed(tx.engine.alloc(len)?), zeros, true);
     tx.undo().set(copy.clone());
@@ -82,6 +91,7 @@ pub fn create_unnamed(tx: &mut Transaction, len: usize) -> Result<Arc<Memory>> {
 }
 
 pub fn read(tx: &mut Transaction, name: &[u8]) -> Result<Arc<Memory>> {
+    check_unshared(tx)?;
     let object = Object::Named(name.into());
     let exists = tx.engine.metadata(name)?.is_some();
     let existing = lock(&tx.store().copies).of(&object).cloned();
@@ -99,6 +109,7 @@ fn register(tx: &mut Transaction, object: Object, twice: [Memory; 2]) -> Arc<Mem
 }
 
 pub fn follow(tx: &mut Transaction, link: RawRef) -> Result<Arc<Memory>> {
+    check_unshared(tx)?;
     let (object, len) = (Object::Unnamed(link), tx.engine.size_of(link)?);
     if let Some(copy) = lock(&tx.store().copies).of(&object) {
         return Ok(copy.memory.clone());

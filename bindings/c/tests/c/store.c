@@ -282,6 +282,31 @@ TEST(check_names_a_damaged_object_and_its_other_blocks_can_be_read) {
     free(bytes);
 }
 
+TEST(shared_handles_write_in_turn_and_refuse_working_copies) {
+    pvmem_options options = PVMEM_OPTIONS_INIT;
+    pvmem *one, *other;
+    pvmem_tx *tx, *second;
+    uint64_t size = 0;
+    options.flags = PVMEM_SHARED;
+    FAILS(pvmem_open(path, &options, &one), PVMEM_EINUSE, "in use");
+    OK(pvmem_open(other_path, &options, &one) || pvmem_open(other_path, &options, &other));
+    OK(pvmem_set_write_timeout(other, 1) || pvmem_begin(one, 0, &tx));
+    FAILS(pvmem_begin(other, 0, &second), PVMEM_EINUSE, "is being written");
+    OK(pvmem_put(tx, "log", "a", 1) || pvmem_commit(tx));
+    OK(pvmem_append_now(other, 0, "log", "bc", 2) || pvmem_begin(one, PVMEM_READ_ONLY, &tx));
+    {
+        pvmem_metadata metadata = PVMEM_METADATA_INIT;
+        OK(pvmem_get_metadata(tx, "log", &metadata) || pvmem_commit(tx));
+        size = metadata.size;
+    }
+    CHECK(size == 3);
+    GIVES_NULL(nvread(one, "log", NULL), PVMEM_EUNSUPPORTED, "open as shared");
+    OK(pvmem_claim(one, "mine") || pvmem_claim(other, "yours"));
+    FAILS(pvmem_claim(other, "mine"), PVMEM_EINUSE, "claimed");
+    OK(pvmem_unclaim(one, "mine") || pvmem_claim(other, "mine"));
+    OK(pvmem_close(one) || pvmem_close(other));
+}
+
 TEST(the_library_names_its_version_and_its_codes) {
     char numbers[32];
     snprintf(numbers, sizeof numbers, "%d.%d.%d", PVMEM_VERSION_MAJOR, PVMEM_VERSION_MINOR,

@@ -8,7 +8,7 @@ use crate::store::StoreArgs;
 /// Pack a store in place, and return the space to the file system
 ///
 /// It also erases the names and bytes of all that was removed or replaced, for which it waits until
-/// no other process reads the store. References stay valid. It is safe to interrupt.
+/// no other process has an old snapshot. References stay valid. It is safe to interrupt.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

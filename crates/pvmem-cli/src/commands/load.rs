@@ -55,7 +55,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     args.table.iter().try_for_each(|name| store::check_name(name.as_bytes()))?;
-    let mut input = Input::open(args.file.as_deref(), &args.target.store.path)?;
+    let input = Input::open(args.file.as_deref(), &args.target.store.path)?;
     let label = input.label.clone();
     // What is no dump at all is refused before the store is touched.
     let start = Reader::new(input.head(), label.clone(), None).header()?;
@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> Result<()> {
             ));
     }
     let was_absent = args.target.store.is_absent();
-    let store = input.open_store(&args.target)?;
+    let store = args.target.store.open(&args.target.options().shared(!was_absent))?;
     let bar = progress::bar("load", input.size);
     let source = BufReader::with_capacity(256 << 10, bar.wrap_read(input));
     let mut reader = Reader::new(source, label, args.backslash);

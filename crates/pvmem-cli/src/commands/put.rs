@@ -62,7 +62,7 @@ fn put_object(args: &Args, mut input: Input, is_suspect: bool) -> Result<()> {
     if is_suspect && let Ok(outcome) = args.target.store.read(|_, tx| Ok(is_harmless(tx))) {
         outcome?;
     }
-    let store = input.open_store(&args.target)?;
+    let store = args.target.open()?;
     let size = input.size;
     let bar = progress::bar("put", size);
     store::commit(&store, |tx| {
@@ -105,7 +105,7 @@ fn put_pair(args: &Args, table: Chosen<'_>, mut input: Input, is_suspect: bool) 
     } else if let Ok(reader) = source.try_open(&source.options().read_only(true)) {
         reader.read(|tx| encode(Some(tx)).map(drop))?;
     }
-    let store = input.open_store(&args.target)?;
+    let store = args.target.open()?;
     store::commit(&store, |tx| {
         let (key, value) = encode(Some(tx))?;
         table.raw.insert(tx, &key, &value)

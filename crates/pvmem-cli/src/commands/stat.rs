@@ -1,12 +1,12 @@
 //! `pvmem stat`.
 
 use indicatif::HumanBytes;
-use pvmem::{Result, Stat};
+use pvmem::{Result, Stat, User, Users};
 
 use crate::store::StoreArgs;
 use crate::{output, report};
 
-/// Show a store's medium, what it holds and the space it takes
+/// Show a store's medium, what it holds, the space it takes and who has it open
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -17,11 +17,30 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let stat = args.store.open_read_only()?.stat()?;
-    output::print(&args.store.path, &if args.json { json(&stat) } else { table(&stat) })
+    let store = args.store.open_read_only()?;
+    let (stat, users) = (store.stat()?, store.users()?);
+    output::print(
+        &args.store.path,
+        &if args.json { json(&stat, &users) } else { table(&stat, &users) },
+    )
 }
 
-fn json(stat: &Stat) -> String {
+fn role(user: &User) -> &'static str {
+    match (user.is_read_only(), user.is_shared()) {
+        (true, _) => "reader",
+        (_, true) => "shared writer",
+        _ => "writer",
+    }
+}
+
+fn json(stat: &Stat, users: &Users) -> String {
+    let process = |user: &User| {
+        serde_json::json!({
+            "id": user.process_id(),
+            "in_another_container": user.is_in_another_container(),
+            "role": role(user),
+        })
+    };
     let object = serde_json::json!({
         "medium": stat.medium.to_string(),
         "format_version": stat.format_version,
@@ -38,11 +57,13 @@ fn json(stat: &Stat) -> String {
         "file_bytes": stat.file_bytes,
         "disk_bytes": stat.disk_bytes,
         "dropped_records": stat.dropped_records,
+        "processes": Vec::from_iter(users.handles.iter().map(process)),
+        "oldest_snapshot_seconds": users.oldest_snapshot.map(|age| age.as_secs_f64()),
     });
     format!("{object:#}\n")
 }
 
-fn table(stat: &Stat) -> String {
+fn table(stat: &Stat, users: &Users) -> String {
     let size = |bytes| HumanBytes(bytes).to_string();
     let objects = |count, bytes| format!("{count} ({})", size(bytes));
     let rows = [
@@ -64,6 +85,12 @@ fn table(stat: &Stat) -> String {
     rows.into_iter()
         .chain(unsummed)
         .chain(dropped)
+        .chain(users.handles.iter().map(|user| (role(user), user.to_string())))
+        .chain(
+            users
+                .oldest_snapshot
+                .map(|age| ("oldest snapshot", format!("{:.1} s", age.as_secs_f64()))),
+        )
         .map(|(label, value)| format!("{label:<17}{value}\n"))
         .collect()
 }

@@ -93,11 +93,7 @@ fn a_store_in_use_names_the_process(s: &Sandbox) {
     for line in lines.chain(["pvmem rm --wait 0.05 S a".into()]) {
         assert!(s.refuses(&line, &cause).contains("help: without `--wait`"));
     }
-    if s.medium == Medium::Direct {
-        READERS.iter().for_each(|line| drop(s.refuses(&at_once(line), &cause)));
-    } else {
-        assert_eq!(s.ok("pvmem get S a; pvmem ls S; pvmem check S >/dev/null"), "livea\n");
-    }
+    assert_eq!(s.ok("pvmem get S a; pvmem ls S; pvmem check S >/dev/null"), "livea\n");
 }
 
 fn wait_outlasts_another_writer(s: &Sandbox) {

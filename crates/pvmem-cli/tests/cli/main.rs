@@ -31,6 +31,7 @@ mod objects;
 mod pipes;
 mod roots;
 mod scale;
+mod sharing;
 mod support;
 mod tables;
 mod terminal;

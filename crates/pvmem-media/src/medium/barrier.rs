@@ -1,5 +1,7 @@
 //! Making what was written durable.
 
+use rustix::io::Errno;
+
 use super::{Kind, Medium};
 use crate::{Error, Op, Result, Site, Ticket, cpu};
 
@@ -25,6 +27,21 @@ impl Medium {
     #[inline]
     pub fn synced(&self) -> Ticket {
         self.syncs.synced()
+    }
+
+    /// Counts what other handles have written to a file so far as one write, for a barrier to cover.
+    pub fn adopt_writes(&self) -> Ticket {
+        self.syncs.issue()
+    }
+
+    /// Makes durable what other handles have written to a file. A reader can do that too.
+    pub fn sync_others(&self) -> Result<()> {
+        let _uncancellable = crate::Uncancellable::begin();
+        match rustix::fs::fdatasync(self.file()) {
+            // Nobody can write to such a file system.
+            Ok(()) | Err(Errno::INVAL | Errno::ROFS) => Ok(()),
+            Err(e) => Err(Error::io("sync", e)),
+        }
     }
 
     /// Makes the file's length and its holes durable.

@@ -16,9 +16,9 @@ impl Medium {
 }
 
 impl<'a> Exclusive<'a> {
-    /// As [`Medium::exclude_readers`].
-    pub fn exclude_readers(&self) -> Result<crate::ReadersExcluded<'a>> {
-        self.0.exclude_readers()
+    /// As [`Medium::exclude_followers`].
+    pub fn exclude_followers(&self) -> Result<crate::FollowersExcluded<'a>> {
+        self.0.exclude_followers()
     }
 
     fn inside(&self, range: Range<u64>) -> Range<u64> {

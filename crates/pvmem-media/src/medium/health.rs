@@ -28,7 +28,7 @@ impl Medium {
     /// Starts reading `range` of a file, so that a fault there reads nothing around it.
     pub fn fetch(&self, range: Range<u64>) {
         let len = std::num::NonZero::new(range.end - range.start);
-        let _ = len.map(|_| rustix::fs::fadvise(&self.file, range.start, len, Advice::WillNeed));
+        let _ = len.map(|_| rustix::fs::fadvise(self.file(), range.start, len, Advice::WillNeed));
     }
 
     /// The first page of `range` that cannot be read. Those before it are mapped.
@@ -46,7 +46,7 @@ impl Medium {
     /// # Safety
     /// No other thread uses the view, and nothing has been stored to those pages.
     pub unsafe fn hide_lost_pages(&self, range: Range<u64>) -> Result<Vec<Range<u64>>> {
-        assert!(self.read_only, "a writer's stores must reach the medium");
+        assert!(self.is_read_only(), "a writer's stores must reach the medium");
         let (mut lost, page) = (self.lost_pages()?, crate::page_size());
         for data in self.data_in(range).filter(|_| !self.in_pool) {
             let next = |&at: &u64| self.first_unreadable((at / page + 1) * page..data.end);

@@ -3,13 +3,14 @@
 
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{FallocateFlags, SeekFrom, seek};
 use rustix::io::Errno;
 
 use super::Medium;
 use crate::open::{TMPFS, ZFS, file_system};
-use crate::{Error, Op, Result, lock};
+use crate::{Error, Op, Result};
 
 impl Medium {
     /// Whether the file has fewer than `bytes` of blocks. ZFS compresses, and reserves nothing.
@@ -44,7 +45,7 @@ impl Medium {
         if self.is_device() || file_system(&self.file)? != TMPFS {
             return Ok(());
         }
-        if !self.read_only {
+        if !self.is_read_only() {
             return self.fill_holes(range);
         }
         // A writer has filled the holes that matter, and may write to the others.
@@ -53,7 +54,7 @@ impl Medium {
         }
         let page = crate::page_size();
         let (mut at, end) = (range.start / page * page, range.end.next_multiple_of(page));
-        let next = |wanted| match seek(&self.file, wanted) {
+        let next = |wanted| match seek(self.file(), wanted) {
             Err(Errno::NXIO) => Ok(end),
             found => found.map(|at| at.min(end)).map_err(|e| Error::io("find its holes", e)),
         };
@@ -61,6 +62,7 @@ impl Medium {
             let hole = next(SeekFrom::Hole(at))?.next_multiple_of(page);
             at = next(SeekFrom::Data(hole))?;
             if hole < at {
+                self.hides_holes.store(true, Relaxed);
                 // SAFETY: a hole reads as zeros, and the caller promises the rest.
                 unsafe { self.view.replace_with_zeros(hole..at) }
                     .map_err(|e| Error::no_memory("map its holes", e))?;
@@ -72,15 +74,23 @@ impl Medium {
     /// The parts of `range` that are not holes, as far as the file system tells.
     pub(super) fn data_in(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let next = move |from| {
-            let start = seek(&self.file, SeekFrom::Data(from)).ok().filter(|&at| at < range.end)?;
-            let end = seek(&self.file, SeekFrom::Hole(start)).ok().filter(|&at| at > start)?;
+            let start =
+                seek(self.file(), SeekFrom::Data(from)).ok().filter(|&at| at < range.end)?;
+            let end = seek(self.file(), SeekFrom::Hole(start)).ok().filter(|&at| at > start)?;
             Some(start..end.min(range.end))
         };
         std::iter::successors(next(range.start), move |before| next(before.end))
     }
 
-    /// Whether another handle has the store open for writing.
-    pub fn has_writer(&self) -> bool {
-        lock::has_writer(&self.file)
+    /// Has all of a reader's view follow the file again, once a writer has filled the holes. Nothing
+    /// has been stored to the view.
+    pub fn follow_holes(&self) -> Result<()> {
+        if self.hides_holes.load(Relaxed) {
+            // SAFETY: a hole has the same bytes as before, unless the writer knew that nobody reads it.
+            unsafe { self.view.protect(self.to_map(), 0..self.capacity()) }
+                .map_err(|e| Error::no_memory("map its file", e))?;
+            self.hides_holes.store(false, Relaxed);
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Stores to the view: announcing them, and writing them back.
 
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use rustix::io::Errno;
 
@@ -51,7 +52,36 @@ impl Medium {
         dirty.drain(|range| self.flush(site, range));
     }
 
-    /// Writes back everything that was marked, given every writer's [`Dirty`].
+    /// Visits the marked bytes of a file's view that differ from the file, and a few between them.
+    ///
+    /// # Safety
+    /// No thread stores to a marked block meanwhile.
+    pub unsafe fn differences<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(u64, &[u8]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        const GAP: usize = 32;
+        let (mut private, mut stored) = (self.private(), [0; BLOCK as usize]);
+        for at in private.runs(BLOCK).flat_map(|run| run.step_by(BLOCK as usize)) {
+            self.file.read_exact_at(&mut stored, at).map_err(|e| Error::io("read", e))?;
+            // SAFETY: marked blocks are mapped, and the caller holds them still.
+            let now = unsafe {
+                std::slice::from_raw_parts(self.view.at(&(at..at + BLOCK)), stored.len())
+            };
+            let mut differing = (0..now.len()).filter(|&n| now[n] != stored[n]).peekable();
+            while let Some(first) = differing.next() {
+                let mut last = first;
+                while let Some(next) = differing.next_if(|&next| next - last <= GAP) {
+                    last = next;
+                }
+                visit(at + first as u64, &now[first..=last])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes back everything that was marked, given every writer's [`Dirty`], but for the blocks of a
+    /// file that the caller `withholds`.
     ///
     /// # Safety
     /// No thread stores to a marked block meanwhile.
@@ -59,10 +89,11 @@ impl Medium {
         &self,
         site: Site,
         writers: impl Iterator<Item = &'a mut Dirty>,
+        withholds: impl Fn(Range<u64>) -> bool,
     ) -> Result<()> {
         writers.for_each(|dirty| self.flush_marked(site, dirty));
         let mut unstarted = 0..0;
-        for (count, run) in (1..).zip(self.private().runs(BLOCK)) {
+        for (count, run) in (1..).zip(self.private().runs_without(BLOCK, &withholds)) {
             let len = (run.end - run.start) as usize;
             // SAFETY: marked blocks are mapped, and the caller holds them still.
             let bytes = unsafe { std::slice::from_raw_parts(self.view.at(&run), len) };
@@ -81,20 +112,22 @@ impl Medium {
         self.private().len() as u64 * crate::page_size()
     }
 
-    /// Gives that memory back.
+    /// Gives that memory back, but for the pages with blocks that the caller `withholds`.
     ///
     /// # Safety
-    /// Nothing was stored to the view since a [`Medium::write_back`] that is now durable.
-    pub unsafe fn release_private(&self) -> Result<()> {
-        let mut private = self.private();
+    /// Nothing was stored to the view since a [`Medium::write_back`] that withheld the same.
+    pub unsafe fn release_private(&self, withholds: impl Fn(Range<u64>) -> bool) -> Result<()> {
+        let (mut private, page) = (self.private(), crate::page_size());
         // SAFETY: the file holds the same bytes.
         unsafe {
-            match self.is_protected() {
+            match self.is_protected() && !withholds(0..self.size()) {
                 true => self.protect()?,
-                false => private.runs(crate::page_size()).try_for_each(|run| self.discard(run))?,
+                false => {
+                    private.runs_without(page, &withholds).try_for_each(|run| self.discard(run))?
+                }
             }
         }
-        private.clear();
+        private.retain(|at| withholds(at / page * page..at / page * page + page));
         Ok(())
     }
 

@@ -17,7 +17,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use self::exclusive::Exclusive;
@@ -30,12 +30,13 @@ use crate::address_space::Rank;
 use crate::cpu::Cpu;
 use crate::device::DaxDevice;
 use crate::dirty::Blocks;
-use crate::fork::Owner;
+use crate::fork::OwnFile;
 use crate::group::SyncGroup;
+use crate::lock::roles::Member;
 use crate::open::{Opened, open};
 use crate::staging::Staging;
 use crate::view::View;
-use crate::{Access, Config, Error, Op, Probe, ReadersExcluded, Result, Uncancellable, lock};
+use crate::{Config, Error, Op, Probe, Result, Role, Uncancellable};
 
 static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
 
@@ -58,11 +59,12 @@ pub struct Medium {
     probe: Option<Arc<dyn Probe>>,
     /// The first write or sync that failed. From then on nothing is written.
     failure: OnceLock<Failure>,
-    owner: Owner,
-    file: File,
+    file: OwnFile,
+    unlocked: Option<File>,
+    role: Role,
+    member: Option<Member>,
     path: PathBuf,
     device: Option<DaxDevice>,
-    read_only: bool,
     created: bool,
     had_name: bool,
     in_pool: bool,
@@ -70,6 +72,8 @@ pub struct Medium {
     /// The blocks of a private view that were stored to, whose pages no longer follow the file.
     private: Mutex<Blocks>,
     writable: Mutex<Writable>,
+    /// Parts of the view are zeros in the place of holes, and do not follow the file.
+    hides_holes: AtomicBool,
     staging: Staging,
     syncs: SyncGroup,
 }
@@ -83,8 +87,23 @@ impl Medium {
     /// Opens, locks and maps `path`.
     pub fn open(path: &Path, config: &Config) -> Result<Self> {
         let rank = Rank::take();
-        let Opened { file, view, kind, device, len, created, had_name, in_pool, is_dax_file } =
-            open(path, config, &rank)?;
+        let Opened {
+            file,
+            unlocked,
+            role,
+            member,
+            view,
+            kind,
+            device,
+            len,
+            created,
+            had_name,
+            in_pool,
+            is_dax_file,
+        } = open(path, config, &rank)?;
+        if role != Role::SoleWriter {
+            crate::lock::roles::wait_to_be_noticed(&file);
+        }
         if let Some(probe) = &config.probe {
             probe.attach(&file, kind, created);
         }
@@ -96,17 +115,19 @@ impl Medium {
             len: len.into(),
             probe: config.probe.clone(),
             failure: OnceLock::new(),
-            owner: Owner::current(),
+            unlocked,
             file,
+            role,
+            member,
             path: path.to_owned(),
             device,
-            read_only: config.access == Access::ReadOnly,
             created,
             had_name,
             in_pool,
             is_dax_file,
             private: Mutex::default(),
             writable: Mutex::default(),
+            hides_holes: false.into(),
             staging: Staging::default(),
             syncs: SyncGroup::default(),
         })
@@ -120,6 +141,11 @@ impl Medium {
     /// The open file or device.
     pub fn file(&self) -> &File {
         &self.file
+    }
+
+    /// The file to map. A forked child inherits a mapping, which keeps its descriptor's locks alive.
+    fn to_map(&self) -> &File {
+        self.unlocked.as_ref().unwrap_or(&self.file)
     }
 
     /// How bytes become durable here.
@@ -152,7 +178,27 @@ impl Medium {
     /// Whether it was opened only for reading.
     #[inline]
     pub fn is_read_only(&self) -> bool {
-        self.read_only
+        self.role == Role::Reader
+    }
+
+    /// What this handle does with the store.
+    #[inline]
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    #[inline]
+    pub(crate) fn member(&self) -> Member {
+        self.member.unwrap_or_default()
+    }
+
+    /// A number that no other handle which writes the store has now.
+    pub fn number(&self) -> u64 {
+        self.member().0
+    }
+
+    pub(crate) fn has_range_locks(&self) -> bool {
+        self.member.is_some()
     }
 
     /// The start of the view. Its first [`Medium::size`] bytes can be read.
@@ -210,7 +256,7 @@ impl Medium {
     /// Whether the caller is a forked child of the process that opened the medium.
     #[inline]
     pub fn is_inherited(&self) -> bool {
-        !self.owner.is_current()
+        !self.file.owner.is_current()
     }
 
     /// Fails if an earlier write or sync has.
@@ -223,14 +269,9 @@ impl Medium {
         }
     }
 
-    /// Keeps readers in other handles out, or names one that is already in.
-    pub fn exclude_readers(&self) -> Result<ReadersExcluded<'_>> {
-        ReadersExcluded::try_new(&self.file, self.kind)
-    }
-
     /// Runs a system call that changes the file. The outer error says that it was not tried.
     fn call(&self, op: Op, run: impl FnOnce() -> io::Result<()>) -> Result<io::Result<()>> {
-        assert!(!self.read_only, "a read-only medium is never written");
+        assert!(!self.is_read_only(), "a read-only medium is never written");
         self.healthy()?;
         let _uncancellable = Uncancellable::begin();
         Ok(match &self.probe {
@@ -265,13 +306,5 @@ impl Medium {
 
     fn private(&self) -> MutexGuard<'_, Blocks> {
         self.private.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Drop for Medium {
-    fn drop(&mut self) {
-        if !self.is_inherited() {
-            lock::release_all(&self.file);
-        }
     }
 }

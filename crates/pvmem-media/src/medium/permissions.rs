@@ -36,7 +36,7 @@ impl Medium {
         self.set_mode(match mode_for_any_group(mode) {
             _ if has_access_list(&source.file) || has_access_list(&self.file) => mode & 0o600,
             safe if safe == mode || self.is_device() || self.in_pool => safe,
-            safe => fchown(&self.file, None, Some(original.gid())).map_or(safe, |()| mode),
+            safe => fchown(self.file(), None, Some(original.gid())).map_or(safe, |()| mode),
         })
     }
 }

@@ -24,7 +24,8 @@ impl Medium {
             marked.into_iter().map(|run| run.start.max(range.start)..run.end.min(range.end));
         let stale = inside.filter(|run| !run.is_empty()).collect();
         let lead = range.start % crate::page_size();
-        let view = View::map_part(&self.file, range.start - lead..range.end, READ_WRITE, PRIVATE);
+        let view =
+            View::map_part(self.to_map(), range.start - lead..range.end, READ_WRITE, PRIVATE);
         Some(PrivateCopy { view: view.ok()?, lead: lead as usize, stale })
     }
 }

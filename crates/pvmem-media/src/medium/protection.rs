@@ -88,7 +88,7 @@ impl Medium {
         let mut writable = std::mem::take(&mut *self.writable());
         for run in writable.blocks.runs(crate::page_size()) {
             // SAFETY: the caller's promise.
-            unsafe { self.view.protect(&self.file, run) }
+            unsafe { self.view.protect(self.to_map(), run) }
                 .map_err(|e| self.fail(Error::io("release memory", e)))?;
         }
         Ok(())

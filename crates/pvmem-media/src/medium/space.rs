@@ -28,7 +28,7 @@ impl Medium {
             return Ok(());
         }
         check_length(len)?;
-        match rustix::fs::fstatvfs(&self.file) {
+        match rustix::fs::fstatvfs(self.file()) {
             // A file system of no fixed size counts no blocks.
             Ok(disk) if disk.f_blocks > 0 && disk.f_bfree.saturating_mul(disk.f_frsize) < len => {
                 Err(Error::io_or_full("reserve space", Errno::NOSPC.into()))
@@ -144,6 +144,6 @@ impl Medium {
 
     pub(super) fn fallocate(&self, flags: FallocateFlags, range: &Range<u64>) -> io::Result<()> {
         let len = range.end - range.start;
-        Ok(retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, range.start, len))?)
+        Ok(retry_on_intr(|| rustix::fs::fallocate(self.file(), flags, range.start, len))?)
     }
 }

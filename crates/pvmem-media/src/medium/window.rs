@@ -25,7 +25,7 @@ impl Medium {
         if self.kind == Kind::Direct {
             return Ok(Window { base: self.base(), range, mapping: None });
         }
-        let view = View::map_part(&self.file, range.clone(), READ_WRITE, MapFlags::SHARED)
+        let view = View::map_part(self.to_map(), range.clone(), READ_WRITE, MapFlags::SHARED)
             .and_then(|view| check_headroom().map(|()| view))
             .map_err(|e| Error::no_memory("map its new pages", e))?;
         Ok(Window {

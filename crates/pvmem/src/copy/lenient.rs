@@ -13,6 +13,7 @@ use crate::format::superblock::Superblock;
 use crate::format::{Offset, PAGE};
 use crate::header::{Copies, check_length};
 use crate::home::Home;
+use crate::log::bytes::replay;
 use crate::log::replay::Plan;
 use crate::log::scan::scan;
 use crate::space::Map;
@@ -20,7 +21,21 @@ use crate::{Error, ErrorKind, Report, Result};
 
 /// The store with its log replayed, as far as that is whole, and its totals after that.
 pub(super) fn open(path: &Path, report: &mut Report) -> Result<(Home, Superblock)> {
-    let mut medium = Config { read_only: true, ..super::config() }.open_medium(path)?;
+    loop {
+        let medium = Config { read_only: true, ..super::config() }.open_medium(path)?;
+        // A live writer then changes no home and reuses no page, but may still replace its log.
+        medium.announce(0..u64::MAX)?;
+        let (before, mut own) = (Copies::read(&medium), Report::default());
+        medium.refresh_size()?;
+        let (home, superblock) = open_once(medium, &mut own)?;
+        if !home.medium.has_writer() || Copies::read(&home.medium) == before {
+            *report = own;
+            return Ok((home, superblock));
+        }
+    }
+}
+
+fn open_once(mut medium: Medium, report: &mut Report) -> Result<(Home, Superblock)> {
     let present = Offset(medium.size());
     medium.exclusive().prepare_to_read(0..present.0)?;
     let hidden = medium.exclusive().hide_lost_pages()?;
@@ -62,7 +77,7 @@ fn recover(medium: Medium, report: &mut Report) -> Result<(Home, Superblock)> {
     let mut home = Home::new(medium, geometry, length.min(geometry.limit()))?;
 
     if superblock.closed == 0
-        && let Some(scan) = report.note(None, scan(&home.medium.exclusive(), &superblock))?
+        && let Some(scan) = report.note(None, scan(&home.medium, &superblock))?
     {
         if let Some(gap) = scan.gap {
             report.add(
@@ -75,7 +90,7 @@ fn recover(medium: Medium, report: &mut Report) -> Result<(Home, Superblock)> {
         if let Some(plan) =
             report.note(None, Plan::lenient(&mut home, &superblock, &scan.records))?
         {
-            plan.run(|_| Ok(()))?;
+            replay(&plan)?;
             superblock.count(plan.tally);
         }
     }

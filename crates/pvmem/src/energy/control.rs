@@ -35,6 +35,10 @@ impl Control {
         Ok(Arc::new(Self(state.into())))
     }
 
+    pub(crate) fn is_metered(&self) -> bool {
+        self.lock().instrument.is_some()
+    }
+
     /// If there is a meter, heeds a battery that is already low, and starts the governor.
     pub(crate) fn start(self: &Arc<Self>, engine: &Engine) -> Result<()> {
         let mut state = self.lock();

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::{Engine, drain, epoch, log_size};
+use super::serve::{self, Owed};
+use super::{Engine, commit, drain, epoch, log_size};
 use crate::error::size;
 use crate::format::superblock::Superblock;
 use crate::format::{Counter, PAGE, Span};
-use crate::log::{Frozen, room_to_carry};
+use crate::log::{Frozen, bytes, room_to_carry};
 use crate::space::{Claim, Ledger};
 use crate::view::Overlay;
 use crate::{Error, ErrorKind, Result, sites};
@@ -16,8 +17,6 @@ use crate::{Error, ErrorKind, Result, sites};
 pub(crate) enum Holder {
     /// An open transaction has edited in place, and the log has its old bytes.
     Transaction,
-    /// Another handle reads the store.
-    Reader(Error),
     /// A snapshot keeps versions from going home, and they cannot or must not be logged again.
     Snapshot,
 }
@@ -26,7 +25,6 @@ impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Transaction => f.write_str("an UNDO transaction is open"),
-            Self::Reader(in_use) => in_use.fmt(f),
             Self::Snapshot => f.write_str("an old snapshot is open"),
         }
     }
@@ -59,7 +57,7 @@ impl Patience {
         let log = size(engine.header.current().log_len());
         let kind = match holder {
             Holder::Transaction => ErrorKind::Full,
-            Holder::Reader(_) | Holder::Snapshot => ErrorKind::InUse,
+            Holder::Snapshot => ErrorKind::InUse,
         };
         let predicate = format!("cannot empty its log of {log} while {holder}");
         Err(Error::of_store(kind, predicate).with_help("try again once that has ended"))
@@ -83,65 +81,72 @@ pub(super) fn run(engine: &Engine, frozen: &mut Frozen<'_>, trim: bool) -> Resul
     if frozen.is_held() {
         return Ok(Some(Holder::Transaction));
     }
-    let _excluded = match home.medium.exclude_readers() {
-        Err(in_use @ pvmem_media::Error::InUse(_)) => {
-            return Ok(Some(Holder::Reader(in_use.into())));
-        }
-        outcome => outcome?,
-    };
     if !frozen.is_empty() {
         engine.log.sync(sites::CHECKPOINT_LOG_BARRIER)?;
     }
-    let carry = match drain::all(engine, frozen.first()) {
-        true => None,
-        false => match segment_to_carry(engine) {
-            Err(error) if error.kind() == ErrorKind::Full => return Ok(Some(Holder::Snapshot)),
-            segment => Some(segment?),
-        },
-    };
+    let owed = serve::before_checkpoint(engine, frozen)?;
+    let is_drained = drain::all(engine, frozen.first());
+    serve::after_drain(engine);
+    let carried = owed.logged() + if is_drained { 0 } else { versions.waiting().logged() };
+    let carry =
+        match (!is_drained || carried > 0).then(|| segment_to_carry(engine, carried)).transpose() {
+            Err(error) => {
+                if engine.peers.lease.is_some() {
+                    bytes::write_back(&home.medium, frozen, &owed.withheld)?;
+                }
+                return (error.kind() == ErrorKind::Full)
+                    .then_some(Some(Holder::Snapshot))
+                    .ok_or(error);
+            }
+            Ok(carry) => carry.map(Claim::keep),
+        };
     let mut ledger = space.pages.ledger();
-    retire_records(engine, (frozen, &mut ledger), carry.map(Claim::keep), trim)?;
+    retire_records(engine, (frozen, &mut ledger), (carry, &owed), trim)?;
     // A snapshot may pin an extent just before it ends, so the pins are looked at second.
     let reachable = versions.reachable();
-    ledger.release_retired(home, |at| reachable.contains(&at) || space.pins.len(at).is_some())?;
-    Ok(None)
+    let is_read =
+        |at| reachable.contains(&at) || space.pins.handles(at) > 0 || owed.lives.has_freed(at);
+    let released = ledger.release_retired(home, is_read);
+    drop(ledger);
+    *engine.log.lives() = owed.lives;
+    engine.peers.audience.lock().kept = (commit::memory_held(engine), carried);
+    released.map(|()| None)
 }
 
-/// A segment for the versions that cannot go home. Room for as much again keeps the cost of carrying
-/// in step with the commits.
-fn segment_to_carry(engine: &Engine) -> Result<Claim<'_>> {
-    let needed = room_to_carry(engine.versions.waiting().logged());
-    log_size::new_segment(
-        engine,
-        (2 * needed).max(engine.tuning.min_log).next_multiple_of(PAGE),
-        false,
-    )
+/// A segment for `len` bytes that cannot go home. Room for as much again keeps the cost of carrying in
+/// step with the commits.
+fn segment_to_carry(engine: &Engine, len: u64) -> Result<Claim<'_>> {
+    let len = (2 * room_to_carry(len)).max(engine.tuning.min_log);
+    log_size::new_segment(engine, len.next_multiple_of(PAGE), false)
 }
 
-/// Writes the homes back, and the waiting versions to the segment `carry`. Then it switches to the
+/// Writes the homes back, and what is `owed` and the waiting versions to the segment `carry`. Then it switches to the
 /// next generation. Holding the ledger keeps the store from growing meanwhile.
 fn retire_records(
     engine: &Engine,
     (frozen, ledger): (&mut Frozen<'_>, &mut Ledger),
-    carry: Option<Span>,
+    (carry, owed): (Option<Span>, &Owed),
     trim: bool,
 ) -> Result<()> {
     let (home, now) = (&engine.home, totals(engine, frozen));
     let (kept, mut dropped) = next_log(engine, &now, trim);
-    // Versions have records, so nothing is carried from an empty log.
-    if frozen.is_empty() && dropped.is_empty() {
-        return frozen.write_back(&home.medium);
+    if frozen.is_empty() && dropped.is_empty() && carry.is_none() {
+        return bytes::write_back(&home.medium, frozen, &owed.withheld);
     }
     let generation = engine.header.random();
     let waiting = engine.versions.with_latest(Overlay::clone);
     let carried = carry.map(|to| {
-        frozen.carry(home, &waiting, (generation, to)).inspect_err(|_| ledger.retire(to, to.len))
+        frozen
+            .carry(owed.ops().chain(waiting.ops()), (generation, to))
+            .inspect_err(|_| ledger.retire(to, to.len))
     });
     let carried = carried.transpose()?;
     // Half of a segment of carried versions is free, which may be more than the old log.
     let last = carry.is_none_or(|first| first.len / 2 < kept.len).then_some(kept);
-    frozen.write_back(&home.medium)?;
+    bytes::write_back(&home.medium, frozen, &owed.withheld)?;
+    frozen.set_followed(owed.has_followers || engine.peers.lease.is_some());
     engine.header.publish(|next| {
+        (next.clock, next.follow_from) = (frozen.clock(), engine.log.is_followed().into());
         (next.generation, next.unswept) = (generation, ledger.unswept);
         next.set_tally(now.tally());
         next.set_segments(carry.into_iter().chain(last));
@@ -174,13 +179,16 @@ pub(crate) fn try_hold(engine: &Engine, thread: usize) -> Result<bool> {
     if is_due && run(engine, &mut engine.log.freeze(), false)?.is_some() {
         return Ok(false);
     }
-    engine.log.lane(thread).holds += 1;
-    Ok(true)
+    // A follower would have to be told of each edit.
+    let mut lane = engine.log.own_lane(thread);
+    let may_hold = !(engine.log.has_epochs() && engine.log.is_followed());
+    lane.holds += usize::from(may_hold);
+    Ok(may_hold)
 }
 
 /// Ends a hold. `restored` are the spans whose old bytes an abort has put back.
 pub(crate) fn end_hold(engine: &Engine, thread: usize, restored: impl Iterator<Item = Span>) {
-    let mut lane = engine.log.lane(thread);
+    let mut lane = engine.log.own_lane(thread);
     restored.for_each(|span| engine.home.medium.mark(&mut lane.dirty, span.range()));
     lane.holds -= 1;
 }

@@ -1,11 +1,12 @@
 //! Committing a record: append it, make it durable, publish it.
 
-use super::{Engine, checkpoint, drain, epoch, log_size};
+use super::{Engine, checkpoint, drain, epoch, log_size, serve};
 use crate::format::Stamp;
 use crate::format::record::Record;
 use crate::home::{Changes, Unversioned};
-use crate::log::{Lane, LaneGuard, Written};
-use crate::snapshot::{InPlace, Pending};
+use crate::log::bytes::write_through;
+use crate::log::{Lane, LaneGuard, Ordered, Written};
+use crate::snapshot::{InPlace, Pending, Prepared};
 use crate::sync::Step;
 use crate::{Durability, Result, sites};
 
@@ -29,16 +30,16 @@ pub(crate) fn commit(engine: &Engine, mut commit: Commit<'_>) -> Result<Stamp> {
     if record.len() <= engine.tuning.large_record
         && let Some(gate) = engine.versions.try_in_place(commit.editor)
     {
-        return in_place(engine, &mut lane, gate, &mut commit);
+        return in_place(engine, lane, gate, &mut commit);
     }
-    as_versions(engine, &mut lane, &mut commit)
+    as_versions(engine, lane, &mut commit)
 }
 
 /// Copies the bytes home, where a snapshot that begins before they are durable must not see them.
 #[inline(always)]
 fn in_place(
     engine: &Engine,
-    lane: &mut Lane,
+    mut lane: LaneGuard<'_>,
     mut gate: InPlace<'_>,
     commit: &mut Commit<'_>,
 ) -> Result<Stamp> {
@@ -47,9 +48,13 @@ fn in_place(
         true => Some(gate.old_bytes(home, &commit.changes)?),
         false => None,
     };
-    let written = append(engine, lane, commit)?;
+    let written = append(engine, &mut lane, commit, true)?;
     lane.mark(home, commit.changes.record);
     let ordered = written.order(home, sites::COMMIT_BARRIER)?;
+    if !serve::may_apply(engine) {
+        drop(gate);
+        return publish(engine, lane, (ordered, engine.versions.prepare_late()), commit);
+    }
     let placed = ordered.apply(home, &commit.changes, &gate);
     let (stamp, needs) = log.finish(placed, commit.durability);
     if let Some(old) = old {
@@ -61,24 +66,59 @@ fn in_place(
 
 /// Leaves the homes as they are, for the snapshots that may be reading them.
 #[inline(never)]
-fn as_versions(engine: &Engine, lane: &mut Lane, commit: &mut Commit<'_>) -> Result<Stamp> {
+fn as_versions(engine: &Engine, mut lane: LaneGuard<'_>, commit: &mut Commit<'_>) -> Result<Stamp> {
     let Engine { home, log, versions, .. } = engine;
     let prepared = versions.prepare(&commit.changes, &mut lane.meter)?;
-    let ordered = append(engine, lane, commit)?.order(home, sites::COMMIT_BARRIER)?;
-    let placed = ordered.apply_unversioned(home, lane, &commit.changes);
+    let written = append(engine, &mut lane, commit, versions.clock().is_at_home())?;
+    lane.count(commit.changes.record);
+    let ordered = written.order(home, sites::COMMIT_BARRIER)?;
+    if log.has_epochs() {
+        serve::is_alone(engine);
+    }
+    publish(engine, lane, (ordered, prepared), commit)
+}
+
+#[inline(never)]
+fn publish(
+    engine: &Engine,
+    mut lane: LaneGuard<'_>,
+    (ordered, prepared): (Ordered, Prepared),
+    commit: &Commit<'_>,
+) -> Result<Stamp> {
+    let Engine { home, log, versions, peers, .. } = engine;
+    let placed = ordered.apply_unversioned(home, &mut lane, &commit.changes);
+    if peers.lease.is_some() && !log.has_epochs() && !commit.changes.unversioned.new.is_empty() {
+        // A private page would not show what the others write.
+        write_through(&home.medium, &mut lane)?;
+    }
     let awaits_sync =
         commit.durability == Durability::Durable && log.awaits_sync(commit.durability);
     let pending = if awaits_sync { Pending::Sync(placed.ticket) } else { Pending::No };
     versions.publish((&commit.changes, prepared), commit.editor, pending);
+    if versions.has_horizon() {
+        serve::note_published(engine, placed.stamp);
+    }
     // Versions that nothing holds back must not keep later commits from the short way.
-    while drain::some(engine, lane) && !versions.has_readers() {}
-    Ok(log.finish(placed, commit.durability).0)
+    while drain::some(engine, &mut lane) && !versions.has_readers() {}
+    let (stamp, _) = log.finish(placed, commit.durability);
+    drop(lane);
+    if log.has_epochs() {
+        // The commit has succeeded, and the medium keeps a failure for the next to report.
+        let _ = serve::show(engine);
+    }
+    Ok(stamp)
 }
 
 /// Writes the record. A buffered one outlives the process from here on.
 #[inline(always)]
-fn append(engine: &Engine, lane: &mut Lane, commit: &mut Commit<'_>) -> Result<Written> {
-    let written = engine.log.append(lane, commit.changes.record, commit.after)?;
+fn append(
+    engine: &Engine,
+    lane: &mut Lane,
+    commit: &mut Commit<'_>,
+    is_at_home: bool,
+) -> Result<Written> {
+    let flags = engine.log.flags(commit.durability, is_at_home);
+    let written = engine.log.append(lane, commit.changes.record, (commit.after, flags))?;
     if commit.durability == Durability::Buffered {
         engine.home.medium.spill()?;
     }
@@ -97,7 +137,7 @@ pub(crate) fn lane_for<'e>(
     medium.healthy()?;
     let mut lane = log.lane(thread);
     let must_close = log.is_in_epoch() && Step::CloseEpochFirst.is_taken();
-    if !must_close && log.provide(&mut lane, record.padded_len()) && !medium.is_protected() {
+    if !must_close && log.provide(&mut lane, log.room_for(record)) && !medium.is_protected() {
         return Ok(lane);
     }
     drop(lane);
@@ -106,7 +146,7 @@ pub(crate) fn lane_for<'e>(
 
 #[cold]
 fn prepare_lane<'e>(engine: &'e Engine, thread: usize, record: &Record) -> Result<LaneGuard<'e>> {
-    let (home, len) = (&engine.home, record.padded_len());
+    let (home, len) = (&engine.home, engine.log.room_for(record));
     let attempt = || -> Result<_> {
         // Holding the first lane keeps the next epoch from opening before this record is written.
         let mut lane = engine.log.lane(0);
@@ -151,6 +191,7 @@ fn finish_on_file(
     engine.log.wait_durable(stamp)?;
     // A system call would cost a relaxed commit more than all the rest.
     if durability != Durability::Relaxed {
+        serve::show(engine)?;
         engine.versions.note_synced(thread);
         drain::between_commits(engine);
         home.medium.check_named()?;
@@ -160,10 +201,19 @@ fn finish_on_file(
         true => tuning.private_bytes / 8,
         false => tuning.private_bytes.max(home.length().0 / 256),
     };
-    if home.medium.private_bytes() > most {
+    let is_due = match engine.versions.has_horizon() {
+        true => memory_held(engine) > most.max(2 * engine.peers.audience.lock().kept.0),
+        false => home.medium.private_bytes() > most,
+    };
+    if is_due {
         engine.space.pages.request_checkpoint();
     }
     Ok(())
+}
+
+/// What the changes to a file take until a checkpoint gives it back.
+pub(super) fn memory_held(engine: &Engine) -> u64 {
+    engine.home.medium.private_bytes() + engine.versions.waiting().memory()
 }
 
 /// Makes every commit durable.
@@ -173,9 +223,16 @@ pub(crate) fn sync(engine: &Engine) -> Result<()> {
         return Ok(());
     }
     medium.healthy()?;
+    if engine.peers.lease.is_some() && !engine.log.has_epochs() {
+        medium.adopt_writes();
+    }
     engine.log.sync(sites::SYNC_BARRIER)?;
     if engine.log.is_in_epoch() {
         epoch::close(engine, &mut engine.log.lane(0))?;
+    }
+    // A shared handle may not have the turn, and its commits have shown themselves.
+    if engine.peers.lease.is_none() {
+        serve::show(engine)?;
     }
     Ok(medium.check_named()?)
 }

@@ -1,6 +1,6 @@
 //! Sending versions home, once no snapshot reads the bytes that they replace.
 
-use super::Engine;
+use super::{Engine, follow, serve};
 use crate::Result;
 use crate::format::Stamp;
 use crate::format::superblock::Superblock;
@@ -10,7 +10,8 @@ use crate::snapshot::Frame;
 /// Stores some versions to their homes, and says whether there may be more that can go.
 pub(super) fn some(engine: &Engine, lane: &mut Lane) -> bool {
     let mark = |span: crate::format::Span| engine.home.medium.mark(&mut lane.dirty, span.range());
-    !engine.versions.clock().is_at_home() && engine.versions.drain(mark)
+    let is_pinned = |span| serve::is_pinned(engine, span);
+    !engine.versions.clock().is_at_home() && engine.versions.drain(is_pinned, mark)
 }
 
 /// Stores every version that can go, and says whether that was all.
@@ -28,8 +29,13 @@ pub(super) fn between_commits(engine: &Engine) {
 /// Closes a snapshot, and stores what it has held back unless writers are at work.
 #[inline]
 pub(crate) fn end_snapshot(engine: &Engine, frame: &Frame) {
-    if !engine.home.medium.is_inherited() && engine.versions.end(frame) {
-        between_commits(engine);
+    if engine.home.medium.is_inherited() {
+        return;
+    }
+    match (engine.versions.end(frame), &engine.peers.follower) {
+        (true, None) => between_commits(engine),
+        (_, Some(follower)) if !follower.lingers() => follow::withdraw(engine, follower),
+        _ => {}
     }
 }
 
@@ -39,12 +45,15 @@ pub(super) fn all_synced(engine: &Engine, frozen: &mut Frozen<'_>) -> Result<boo
     Ok(all(engine, frozen.first()))
 }
 
-/// Runs `begin`, which opens a snapshot, and also returns the superblock with that one's totals.
-pub(crate) fn with_totals<T>(
-    engine: &Engine,
-    begin: impl FnOnce() -> Result<T>,
-) -> Result<(T, Superblock)> {
-    let mut frozen = engine.log.freeze();
-    all_synced(engine, &mut frozen)?;
-    Ok((begin()?, super::checkpoint::totals(engine, &frozen)))
+/// Opens a snapshot, and also returns the superblock with that one's totals.
+pub(crate) fn with_totals(engine: &Engine) -> Result<(Frame, Superblock)> {
+    let begin = || {
+        let frozen = engine.log.freeze();
+        engine.log.wait_durable(Stamp(u64::MAX))?;
+        Ok((engine.versions.begin()?, super::checkpoint::totals(engine, &frozen)))
+    };
+    match &engine.peers.follower {
+        None => begin(),
+        Some(follower) => follow::announce(engine, follower, begin),
+    }
 }

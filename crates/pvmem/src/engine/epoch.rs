@@ -1,7 +1,7 @@
 //! Relaxed commits on a direct medium, which are published now and logged when their epoch closes.
 
 use super::commit::Commit;
-use super::{Engine, drain, log_size};
+use super::{Engine, drain, log_size, serve};
 use crate::Result;
 use crate::format::Stamp;
 use crate::log::Lane;
@@ -40,7 +40,11 @@ pub(super) fn close(engine: &Engine, first: &mut Lane) -> Result<()> {
         let overlay = engine.versions.with_latest(Overlay::clone);
         engine.log.close_epoch(first, View { home: &engine.home, overlay: &overlay })?;
         drop(overlay);
+        let is_alone = serve::is_alone(engine);
         engine.versions.close_epoch();
+        if !is_alone {
+            serve::note_published(engine, first.clock());
+        }
         drain::all(engine, first);
     }
     Ok(())

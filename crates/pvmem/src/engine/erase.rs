@@ -8,7 +8,7 @@ use crate::format::record::{Op, Record};
 use crate::format::sums::SUM;
 use crate::format::word::ChunkWord;
 use crate::format::{PAGE, Span, Stamp};
-use crate::log::Frozen;
+use crate::log::{Frozen, bytes};
 use crate::space::Map;
 use crate::space::map::Allocation;
 use crate::{Result, sites};
@@ -75,6 +75,13 @@ pub(crate) fn chunk(engine: &Engine, chunk: Chunk, seen: Stamp) -> Result<Option
 /// Drains the versions, and tells if a snapshot still keeps old bytes on the medium.
 fn old_snapshot(engine: &Engine, frozen: &mut Frozen<'_>) -> Result<Option<Holder>> {
     epoch::close(engine, frozen.first())?;
+    // Only a checkpoint finds out what other handles keep, which it then carries.
+    let is_shared = engine.peers.lease.is_some()
+        || engine.versions.has_horizon()
+        || engine.home.medium.has_followers();
+    if is_shared && (checkpoint::run(engine, frozen, false)?.is_some() || !frozen.is_empty()) {
+        return Ok(Some(Holder::Snapshot));
+    }
     let is_current = drain::all_synced(engine, frozen)? && !reclaim::snapshots_hold_pages(engine);
     Ok((!is_current).then_some(Holder::Snapshot))
 }
@@ -87,7 +94,7 @@ pub(crate) fn log(engine: &Engine) -> Result<Option<Holder>> {
         snapshot => snapshot,
     };
     if holder.is_none() {
-        frozen.erase(&engine.home.medium)?;
+        bytes::erase(&engine.home.medium, &mut frozen)?;
     }
     Ok(holder)
 }

@@ -17,7 +17,7 @@ pub(crate) fn keep_in_step(engine: &Engine) -> Result<()> {
         let (wanted, most) = (tuning.log_for(used, now.max_size), tuning.most_log(now.max_size));
         // A generation that carries versions was given the room that suits those.
         let enough = now.segments().any(|segment| (wanted..=most).contains(&segment.len))
-            || (!engine.versions.clock().is_at_home() && log.room() >= wanted);
+            || (!engine.versions.clock().is_at_home() && log.free().len >= wanted);
         (!enough && now.segments().count() < MAX_SEGMENTS / 4).then_some(wanted)
     };
     if lacking().is_some() {
@@ -58,7 +58,7 @@ pub(super) fn make_room(engine: &Engine, thread: usize, len: u64) -> Result<Lane
 
 /// Makes an empty log large enough for a record of `len` bytes, and for a few more like it.
 fn fit_record(engine: &Engine, frozen: &mut Frozen<'_>, len: u64) -> Result<()> {
-    let (tuning, have) = (&engine.tuning, engine.log.room());
+    let (tuning, have) = (&engine.tuning, engine.log.free().len);
     // Each checkpoint writes the hot lines back again, and ends an epoch early.
     let doubles = engine.knobs.get().write_less || engine.timer.is_armed() || tuning.syncs_are_dear;
     let busy = if doubles { (2 * have).min(tuning.busy_log) } else { 0 };
@@ -96,6 +96,7 @@ pub(super) fn add_segment(
     len: u64,
     within_max: bool,
 ) -> Result<()> {
+    epoch::close(engine, frozen.first())?;
     let claim = new_segment(engine, len, within_max)?;
     engine.header.publish(|next| next.segments[next.segments().count()] = claim.span())?;
     frozen.extend(claim.keep());

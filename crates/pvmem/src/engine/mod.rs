@@ -1,9 +1,11 @@
 //! The parts of an open store, and the protocols that span several of them.
 //!
 //! Each part owns its state. A protocol is a function that takes the parts through its steps:
-//! [`commit`], [`checkpoint`], [`allocate`], [`reclaim`], [`open`] and [`close`].
+//! [`commit`], [`checkpoint`], [`allocate`], [`reclaim`], [`open`] and [`close`], and beside other
+//! handles [`follow`], [`serve`] and [`turn`].
 //!
-//! Lock order: object locks, `layout`, lanes in ascending order, those of `space`, `header`, and
+//! Lock order: the turn, object locks, `layout`, what a follower has read, lanes in ascending order, the
+//! audience, the log's lives, those of `space`, `header`, and
 //! those of `versions`. Nothing waits for an object lock while it holds any of the others.
 
 pub(crate) mod allocate;
@@ -15,11 +17,14 @@ pub(crate) mod drain;
 pub(crate) mod epoch;
 pub(crate) mod erase;
 pub(crate) mod evacuate;
+pub(crate) mod follow;
 pub(crate) mod log_size;
 pub(crate) mod open;
 pub(crate) mod reclaim;
 mod recovery;
+pub(crate) mod serve;
 mod sparse;
+pub(crate) mod turn;
 
 use std::sync::Arc;
 
@@ -27,6 +32,7 @@ use crate::header::Header;
 use crate::home::Home;
 use crate::lock::Locks;
 use crate::log::Log;
+use crate::peers::Peers;
 use crate::savings::Knobs;
 use crate::snapshot::Versions;
 use crate::space::Space;
@@ -41,6 +47,7 @@ pub(crate) struct Engine {
     pub space: Space,
     pub locks: Locks,
     pub versions: Versions,
+    pub peers: Peers,
     pub timer: Arc<Timer>,
     pub knobs: Arc<Knobs>,
     pub tuning: Tuning,

@@ -4,25 +4,28 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use pvmem_media::{Access, Medium, Probe};
+use pvmem_media::{Access, Medium, Probe, Role};
 
-use super::checkpoint::{self, Holder};
 use super::create::{Fill, Template, is_blank};
-use super::recovery::Found;
-use super::{Engine, commit};
+use super::recovery::{Found, Replayed};
+use super::{Engine, checkpoint, commit, follow, reclaim, serve, turn};
 use crate::error::size;
 use crate::header::{Copies, Header};
 use crate::home::Home;
 use crate::lock::Locks;
-use crate::log::Log;
+use crate::log::{Frozen, Log};
+use crate::peers::{Follower, Following, Lease, Peers};
 use crate::savings::Knobs;
 use crate::snapshot::Versions;
-use crate::space::{Ledger, Pages, Space};
+use crate::space::{Pages, Space};
 use crate::timer::Timer;
 use crate::tuning::Tuning;
 use crate::{Error, ErrorKind, Result};
 
 const LEAST_MAX_SIZE: u64 = 1 << 20;
+
+/// How long an announcement lingers.
+const LINGER: Duration = Duration::from_millis(5);
 
 /// What [`Options`](crate::Options) says of the medium and the engine.
 #[derive(Clone)]
@@ -31,6 +34,9 @@ pub(crate) struct Config {
     pub create_new: bool,
     pub read_only: bool,
     pub in_memory: bool,
+    pub shared: bool,
+    /// How long a shared handle waits for its turn.
+    pub write_timeout: Duration,
     /// The new limit, unless the stored one stays.
     pub max_size: Option<Option<u64>>,
     pub epoch: Duration,
@@ -54,6 +60,8 @@ impl Config {
             create_new: false,
             read_only: false,
             in_memory: false,
+            shared: false,
+            write_timeout: Duration::MAX,
             max_size: None,
             epoch: Duration::from_millis(450),
             wait: Duration::ZERO,
@@ -85,6 +93,7 @@ impl Config {
         };
         let config = pvmem_media::Config {
             access,
+            shared: self.shared,
             force_direct: self.force_pmem,
             force_device: self.force_device,
             address_space: self.address_space,
@@ -138,7 +147,7 @@ pub(crate) fn create_copy(
     let mut medium_alone = medium.exclusive();
     // The reader of an unfinished copy may be this very salvage.
     let excluded =
-        (!is_blank).then(|| medium_alone.exclude_readers()).transpose().map_err(|_| exists())?;
+        (!is_blank).then(|| medium_alone.exclude_followers()).transpose().map_err(|_| exists())?;
     // A file that was there already may be open to others. Not every file system has modes.
     let _ = medium_alone.set_mode(0o600);
     template.create(&mut medium_alone, fill)?;
@@ -147,80 +156,137 @@ pub(crate) fn create_copy(
     start(home, &found, config, config.tuning.random_seed())
 }
 
-/// Replays the log into the view, and builds the parts.
+/// Recovers the store unless another writer has, and builds the parts.
+///
+/// A writer replays the log into its view if no follower could mind. Any other handle makes versions of it.
 fn start(mut home: Home, found: &Found, config: &Config, seed: u64) -> Result<Arc<Engine>> {
-    let (replayed, superblock, tuning) =
-        (found.replay(&mut home)?, &found.superblock, config.tuning.on(home.medium.kind()));
-    let home = Arc::new(home);
-    let mut rng = fastrand::Rng::with_seed(seed ^ superblock.generation ^ superblock.sequence);
-    let crashed = superblock.closed == 0 || found.copies.0[0] != found.copies.0[1];
-    let ledger = match config.read_only {
-        true => Ledger::default(),
-        false => Ledger::new(
-            &home,
-            superblock,
-            (replayed.tally, &replayed.retired),
-            crashed,
-            rng.u64(..),
-        )?,
-    };
-    let current = (*superblock, replayed.tally);
-    let header = Arc::new(Header::new(home.clone(), current, &found.copies, rng.u64(..)));
-    if found.scan.dropped > 0 {
-        header.set_dropped(found.scan.dropped);
-    }
-    let log = Log::new(home.clone(), tuning.log_block);
-    let mut frozen = log.freeze();
-    frozen.resume(superblock.generation, &found.scan.end);
-    (frozen.first().tally, frozen.first().dirty) = (replayed.tally, replayed.dirty);
-    drop(frozen);
-
-    let knobs = Arc::<Knobs>::default();
-    let space =
-        Space::new(Pages::new((home.clone(), header.clone()), (knobs.clone(), tuning), ledger)?)?;
-    let locks = Locks::new(tuning.lock_bits, tuning.alone_after)?;
-    let versions = Versions::new(home.clone());
-    let engine = Arc::new_cyclic(|engine: &Weak<Engine>| {
-        let engine = engine.clone();
-        // The medium keeps a failure, for the next commit to report.
-        let close_epoch = move || drop(engine.upgrade().map(|engine| commit::sync(&engine)));
-        let (timer, layout) = (Timer::new(config.epoch, Arc::new(close_epoch)), Default::default());
-        Engine { home, header, log, space, locks, versions, timer, knobs, tuning, layout }
-    });
-    if !config.read_only {
-        first_generation(&engine)?;
-        let max_size = config.max_size.map(|limit| limit.unwrap_or(0));
-        if let Some(max_size) = max_size.filter(|&max| max != superblock.max_size) {
-            engine.space.pages.set_max_size(max_size)?;
+    let (role, medium) = (home.medium.role(), &home.medium);
+    let recovers = role != Role::Reader && !found.had_writer;
+    let replays = recovers
+        && match role {
+            Role::SoleWriter => !(medium.is_view_shared() && medium.has_followers()),
+            // Until its first checkpoint, for which followers would keep stores in its view.
+            _ => medium.exclude_followers().map(std::mem::forget).is_ok(),
+        };
+    let replayed = match role {
+        _ if recovers => found.recover(&mut home, replays)?,
+        Role::Reader if !found.had_writer => {
+            found.prepare_to_read(&mut home).map(|()| Replayed::default())?
         }
+        _ => Replayed::default(),
+    };
+    let engine = assemble(home, found, config, (&replayed, seed))?;
+    let mut own = Following::default();
+    let mut locked = engine.peers.follower.as_ref().map(|follower| follower.lock());
+    let following = locked.as_deref_mut().unwrap_or(&mut own);
+    if replays {
+        let mut lane = engine.log.lane(0);
+        (lane.tally, lane.dirty, *engine.log.lives()) =
+            (replayed.tally, replayed.dirty, replayed.lives);
+    } else {
+        follow::start(&engine, following)?;
+    }
+    (following.has_written, following.has_news) = (recovers, !recovers);
+    following.first_generation.get_or_insert(found.superblock.generation);
+    drop(locked);
+    if found.scan.dropped > 0 {
+        engine.header.set_dropped(found.scan.dropped);
+    }
+    if recovers {
+        resume(&engine, found)?;
+    }
+    if role == Role::SharedWriter {
+        engine.home.medium.finish_opening();
+    }
+    let max_size = config.max_size.map(|limit| limit.unwrap_or(0)).filter(|_| role != Role::Reader);
+    if let Some(max_size) = max_size.filter(|&max| max != found.superblock.max_size) {
+        turn::holding(&engine, || engine.space.pages.set_max_size(max_size))?;
     }
     Ok(engine)
 }
 
-/// Makes a store that was just opened ready for commits. It starts a new generation of the log, or
-/// goes on with this one if a reader holds the checkpoint off.
-fn first_generation(engine: &Engine) -> Result<()> {
-    let (header, mut frozen) = (&engine.header, engine.log.freeze());
-    let (found, direct_log) = (header.current(), engine.log.has_epochs().into());
+fn assemble(
+    home: Home,
+    found: &Found,
+    config: &Config,
+    (replayed, seed): (&Replayed, u64),
+) -> Result<Arc<Engine>> {
+    let (superblock, role) = (&found.superblock, home.medium.role());
+    let (tuning, home) = (config.tuning.on(home.medium.kind()), Arc::new(home));
+    // Handles that open at the same moment must not choose the same generations.
+    let own = if role == Role::SharedWriter { home.medium.number() } else { 0 };
+    let seed = seed ^ superblock.generation ^ superblock.sequence ^ own << 32;
+    let header =
+        Arc::new(Header::new(home.clone(), (*superblock, replayed.tally), &found.copies, seed));
+    let (log, knobs) = (Log::new(home.clone(), tuning.log_block), Arc::<Knobs>::default());
+    let space = Space::new(Pages::new((home.clone(), header.clone()), (knobs.clone(), tuning))?)?;
+    let locks = Locks::new(tuning.lock_bits, tuning.alone_after)?;
+    let versions = Versions::new(home.clone());
+    let engine = Arc::new_cyclic(|engine: &Weak<Engine>| {
+        let timer = |period, job: fn(&Engine)| {
+            let engine = engine.clone();
+            Timer::new(period, Arc::new(move || engine.upgrade().iter().for_each(|it| job(it))))
+        };
+        let end_lingering = |engine: &Engine| {
+            engine.peers.follower.iter().for_each(|follower| follow::withdraw(engine, follower));
+        };
+        let peers = Peers {
+            audience: Default::default(),
+            follower: (role != Role::SoleWriter)
+                .then(|| Box::new(Follower::new(timer(LINGER, end_lingering)))),
+            lease: (role == Role::SharedWriter).then(|| Box::new(Lease::new(config.write_timeout))),
+        };
+        // The medium keeps a failure, for the next commit to report.
+        let (timer, layout) =
+            (timer(config.epoch, |it| drop(commit::sync(it))), Default::default());
+        Engine { home, header, log, space, locks, versions, peers, timer, knobs, tuning, layout }
+    });
+    serve::start(&engine);
+    Ok(engine)
+}
+
+/// Makes a store that was just recovered ready for commits.
+fn resume(engine: &Engine, found: &Found) -> Result<()> {
+    let (superblock, has_followers) = (&found.superblock, engine.home.medium.has_followers());
+    let mut frozen = engine.log.freeze();
+    frozen.set_followed(has_followers || engine.peers.lease.is_some());
+    frozen.resume(superblock, &found.scan.end);
+    drop(frozen);
+    let crashed = superblock.closed == 0 || found.copies.0[0] != found.copies.0[1];
+    reclaim::restart(engine, if crashed { u32::MAX } else { superblock.unswept })?;
+    next_generation(engine)?;
+    engine.peers.follower.iter().for_each(|follower| follower.settle(engine.log.last()));
+    Ok(())
+}
+
+/// Starts a new generation of the log, or goes on with this one if there is no room for that.
+pub(super) fn next_generation(engine: &Engine) -> Result<()> {
+    let (header, log, mut frozen) = (&engine.header, &engine.log, engine.log.freeze());
+    let (found, direct_log) = (header.current(), log.has_epochs().into());
     if found.closed != 0 {
-        let generation = header.random();
+        let (generation, follow_from) = (header.random(), log.is_followed().into());
         header.publish(|next| {
-            (next.generation, next.closed, next.direct_log) = (generation, 0, direct_log)
+            (next.generation, next.closed, next.direct_log) = (generation, 0, direct_log);
+            next.follow_from = follow_from;
         })?;
         frozen.restart(generation, found.segments[0]);
         return Ok(());
     }
-    match checkpoint::run(engine, &mut frozen, false)? {
-        // Every replay would put the log's old bytes back, over what this handle commits.
-        Some(Holder::Reader(in_use)) if found.direct_log != 0 && !frozen.is_empty() => {
-            let help = "it crashed on a direct medium, so its first writer must have it alone";
-            return Err(in_use.with_help(help));
-        }
-        _ => {}
+    let go_on = |frozen: &mut Frozen<'_>| match log.is_followed() {
+        true => serve::start_following(engine, frozen),
+        false => header.publish(|next| next.follow_from = 0),
+    };
+    // Followers may have stopped short of the records that recovery has found.
+    if engine.home.medium.has_followers() && log.is_followed() {
+        go_on(&mut frozen)?;
     }
+    checkpoint::run(engine, &mut frozen, false)?;
     // Where the generation goes on, one copy of the superblock may still hold the one before it.
-    if header.current().sequence == found.sequence || found.direct_log != direct_log {
-        header.publish(|next| next.direct_log = direct_log)?;
+    if header.current().generation == found.generation {
+        go_on(&mut frozen)?;
     }
-    Ok(())
+    match header.current() {
+        now if now.direct_log != direct_log => header.publish(|next| next.direct_log = direct_log),
+        _ => Ok(()),
+    }
 }

@@ -1,13 +1,45 @@
 //! Giving space back: after a commit that freed much, when the store is full, and at close.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::checkpoint::{self, Holder, Patience};
-use super::{Engine, commit, epoch};
+use super::{Engine, commit, epoch, serve};
 use crate::format::record::{Op, Record};
 use crate::format::{Counter, Kind, Offset, SLAB};
+use crate::peers::Lease;
 use crate::space::ops::MapEdits;
-use crate::space::{Bin, Cover, Map, Object};
-use crate::view::View;
+use crate::space::{Bin, Cover, Ledger, Map, Object};
+use crate::view::{Overlay, View};
 use crate::{ErrorKind, Result};
+
+/// Works out anew what is free, from the records so far. The free space of the first `unswept` chunks
+/// may have blocks. No transaction is open.
+pub(super) fn restart(engine: &Engine, unswept: u32) -> Result<()> {
+    let Engine { home, header, log, versions, .. } = engine;
+    let (overlay, superblock) = (&versions.with_latest(Overlay::clone), header.current());
+    let (tally, retired) = (log.freeze().tally(), Vec::from_iter(log.lives().freed()));
+    let map = Map(View { home, overlay });
+    let mut ledger = Ledger::new((map, &superblock), (tally, &retired), unswept, header.random())?;
+    ledger.retired_bytes = retired.iter().map(|span| span.len).sum();
+    engine.space.restart(ledger);
+    Ok(())
+}
+
+/// A shared writer that dies leaves no trace but the blocks that it had claimed. So at the start of a
+/// turn, this now and then compares the file's blocks with those that the store accounts for.
+pub(super) fn sweep_after_others(engine: &Engine, lease: &Lease) -> Result<()> {
+    let strays = || -> Result<u64> {
+        Ok(engine.home.medium.footprint()?.saturating_sub(engine.space.pages.ledger().footprint()))
+    };
+    let is_due = !engine.home.medium.is_device() && lease.is_sweep_due();
+    if is_due && strays()? > lease.overhead.load(Relaxed) + engine.tuning.growth {
+        restart(engine, u32::MAX)?;
+        // Damage is for whoever needs that chunk to report.
+        let _ = engine.space.pages.ledger().sweep(&engine.home, usize::MAX);
+        lease.overhead.store(strays()?, Relaxed);
+    }
+    Ok(())
+}
 
 /// Makes the checkpoint that was requested, after a commit. That has succeeded, so a failure here is
 /// left for the next to report.
@@ -18,7 +50,12 @@ pub(crate) fn maintain(engine: &Engine) {
     let is_cheap = || {
         let _ = epoch::close(engine, &mut engine.log.lane(0));
         let freed = pages.ledger().retired_bytes;
-        engine.versions.waiting().logged() <= engine.tuning.max_log + freed
+        let carried = match engine.versions.has_horizon() && !engine.log.has_epochs() {
+            // Until it asks the followers, it can only go by the last time.
+            true => engine.peers.audience.lock().kept.1 / 2,
+            false => engine.versions.waiting().logged(),
+        };
+        carried <= engine.tuning.max_log + freed
     };
     if pages.take_request() && is_cheap() {
         match retire_empty(engine).and_then(|_| checkpoint(engine, false)) {
@@ -49,7 +86,7 @@ pub(crate) fn all(engine: &Engine, trim_log: bool) -> Result<Option<Holder>> {
 
 /// Whether a snapshot keeps freed pages from being reused.
 pub(super) fn snapshots_hold_pages(engine: &Engine) -> bool {
-    !engine.versions.reachable().is_empty()
+    !engine.versions.reachable().is_empty() || serve::holds_pages(engine)
 }
 
 /// Runs `attempt`. If the store is full, finds all the room that there is and runs it again.

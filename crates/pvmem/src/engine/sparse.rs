@@ -16,8 +16,8 @@ pub(super) fn is_sparse(superblock: &Superblock, plan: &Plan<'_>) -> Result<bool
     tally += plan.tally;
     // Freed pages keep their blocks until a checkpoint. Of a freed chunk that is only the table.
     let freed = plan
-        .retired
-        .iter()
+        .lives
+        .freed()
         .filter(|span| home.geometry.chunk(home.geometry.chunk_of(span.at)).at != span.at);
     let freed = freed.fold(0, |sum: u64, span| sum.saturating_add(span.len));
     // A store that no writer of format 2 has opened lacks the witness.

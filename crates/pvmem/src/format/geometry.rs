@@ -10,6 +10,9 @@ pub(crate) const SUPERBLOCKS: [Offset; 2] = [Offset(0), Offset(PAGE)];
 /// and the last three hold the [`Identity`].
 pub(crate) const ANCHOR: Span = Span { at: Offset(2 * PAGE), len: 64 };
 
+/// The word by which shared writers take turns on a direct medium. What is stored there means nothing.
+pub(crate) const TURN_WORD: Offset = Offset(2 * PAGE + PAGE / 2);
+
 /// One 2-byte word for each chunk.
 const DIRECTORY: Offset = Offset(3 * PAGE);
 

@@ -23,14 +23,33 @@ pub(crate) struct Header {
     pub stamp: Stamp,
     /// How many records precede this one in its lane and generation,
     pub index: u32,
-    /// and how many of those were durable when it was written.
-    pub confirmed: u32,
+    /// and how many of those were durable when it was written. The top bits are its [`Flags`].
+    pub confirmed_and_flags: u32,
+}
+
+/// What a record tells the handles that follow the log. Recovery needs none of it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Flags(pub u32);
+
+impl Flags {
+    /// No snapshot has it before a later record confirms it.
+    pub(crate) const AWAITS_SYNC: Self = Self(1 << 31);
+    /// All the records before it had been stored to their homes.
+    pub(crate) const FOLLOWS_HOME: Self = Self(1 << 30);
 }
 
 pub(crate) const HEADER: usize = size_of::<Header>();
 const _: () = assert!(HEADER == 32);
 
 impl Header {
+    pub(crate) fn confirmed(&self) -> u32 {
+        self.confirmed_and_flags % Flags::FOLLOWS_HOME.0
+    }
+
+    pub(crate) fn has(&self, flag: Flags) -> bool {
+        self.confirmed_and_flags & flag.0 != 0
+    }
+
     #[inline]
     pub(crate) fn tag(generation: u64, at: Offset) -> u32 {
         (generation ^ (at.0 / LINE)) as u32 | 1 << 31
@@ -58,13 +77,15 @@ pub(crate) enum Op<'a> {
     FormatChunk(Offset),
     /// These pages were freed, and must not be reused before the next checkpoint.
     Retire(Span),
+    /// An extent or a slab was made here, by the record with this stamp. Zero stands for this record.
+    Made(Offset, Stamp),
     Count(Counter, i64),
     /// These records were durable before this one was written.
     Confirm(Prefix),
 }
 
 /// The first `count` records of a lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Prefix {
     pub lane: u32,
     pub count: u32,
@@ -81,6 +102,7 @@ mod code {
     pub const CONFIRM: u64 = 7;
     pub const RESTORE: u64 = 8;
     pub const SUMMED: u64 = 9;
+    pub const MADE: u64 = 10;
 }
 
 #[inline(always)]
@@ -109,6 +131,12 @@ impl<'a> Summed<'a> {
         let sum_at = Offset(at.0.wrapping_add_signed(i16::from_le_bytes([*low, *high]).into()));
         Some((Self { at, bytes, sum_at, sum }, rest))
     }
+}
+
+/// An operation as it is stored.
+pub(crate) enum Step<'a> {
+    Summed(Summed<'a>),
+    Plain(Op<'a>),
 }
 
 /// The most bytes that one operation carries.
@@ -203,6 +231,7 @@ impl Record {
             Op::FormatChunk(at) => self.word(code::FORMAT_CHUNK, at.0, 0),
             Op::Keep(span) => self.with_number(code::KEEP, span.at.0, span.len),
             Op::Retire(span) => self.with_number(code::RETIRE, span.at.0, span.len),
+            Op::Made(at, stamp) => self.with_number(code::MADE, at.0, stamp.0),
             Op::Count(counter, by) => self.with_number(code::COUNT, counter as u64, by as u64),
             Op::Confirm(Prefix { lane, count }) => {
                 self.with_number(code::CONFIRM, lane.into(), count.into());
@@ -218,8 +247,8 @@ impl Record {
         if !self.has_room(8 + bytes.len()) {
             return;
         }
-        self.0.extend_from_slice(&first_word(code::WRITE, at.0, bytes.len() as u64));
-        pvmem_media::short::extend(&mut self.0, bytes);
+        let word = first_word(code::WRITE, at.0, bytes.len() as u64);
+        pvmem_media::short::extend_after(&mut self.0, [&word], bytes);
     }
 
     #[inline(always)]
@@ -231,15 +260,9 @@ impl Record {
         if !self.has_room(len) {
             return;
         }
-        // SAFETY: there is room for all of it, and it is written before it counts.
-        unsafe {
-            let to = self.0.as_mut_ptr().add(self.0.len());
-            to.cast::<[u8; 8]>().write(first_word(code::SUMMED, at.0, bytes.len() as u64));
-            to.add(8).cast::<[u8; 4]>().write(*sum);
-            to.add(12).cast::<[u8; 2]>().write(distance.to_le_bytes());
-            self.0.set_len(self.0.len() + len);
-            pvmem_media::short::copy(bytes.as_ptr(), to.add(Summed::HEAD), bytes.len());
-        }
+        let (word, distance) =
+            (first_word(code::SUMMED, at.0, bytes.len() as u64), distance.to_le_bytes());
+        pvmem_media::short::extend_after(&mut self.0, [&word, sum, &distance], bytes);
     }
 
     /// Adds a write to `span`, whose bytes from each offset on `read` gives.
@@ -302,7 +325,7 @@ impl Record {
 
     /// Its operations in turn, for a caller that has a short way for those that are [`Summed`].
     #[inline(always)]
-    pub(crate) fn steps(&self) -> impl Iterator<Item = std::result::Result<Summed<'_>, Op<'_>>> {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = Step<'_>> {
         let mut ops = self.ops();
         std::iter::from_fn(
             #[inline(always)]
@@ -327,13 +350,13 @@ impl<'a> Iterator for Ops<'a> {
         if let Some((at, sum)) = self.sum.take() {
             return Some(Op::Write(at, sum));
         }
-        Some(self.step()?.map_or_else(
-            |op| op,
-            |Summed { at, bytes, sum_at, sum }| {
+        Some(match self.step()? {
+            Step::Plain(op) => op,
+            Step::Summed(Summed { at, bytes, sum_at, sum }) => {
                 self.sum = Some((sum_at, sum));
                 Op::Write(at, bytes)
-            },
-        ))
+            }
+        })
     }
 }
 
@@ -354,15 +377,17 @@ impl<'a> Ops<'a> {
     }
 
     #[inline(always)]
-    fn step(&mut self) -> Option<std::result::Result<Summed<'a>, Op<'a>>> {
+    fn step(&mut self) -> Option<Step<'a>> {
         let (word, rest) = number(self.rest)?;
         let (step, rest) = match word >> 60 {
-            code::SUMMED => Summed::decode(word, rest).map(|(it, rest)| (Ok(it), rest))?,
+            code::SUMMED => {
+                Summed::decode(word, rest).map(|(it, rest)| (Step::Summed(it), rest))?
+            }
             code::WRITE => {
                 let (bytes, rest) = rest.split_at_checked(word as usize & 0xFFFF)?;
-                (Err(Op::Write(Offset(word << 4 >> 20), bytes)), rest)
+                (Step::Plain(Op::Write(Offset(word << 4 >> 20), bytes)), rest)
             }
-            _ => Self::other(word, rest).map(|(op, rest)| (Err(op), rest))?,
+            _ => Self::other(word, rest).map(|(op, rest)| (Step::Plain(op), rest))?,
         };
         self.rest = rest;
         Some(step)
@@ -388,6 +413,7 @@ impl<'a> Ops<'a> {
                 let op = match code {
                     code::KEEP => Op::Keep(at.span(number)),
                     code::RETIRE => Op::Retire(at.span(number)),
+                    code::MADE => Op::Made(at, Stamp(number)),
                     code::COUNT => Op::Count(*Counter::ALL.get(at.0 as usize)?, number as i64),
                     code::CONFIRM => Op::Confirm(Prefix {
                         lane: at.0.try_into().ok()?,

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::checksum::{ACCEPTS_FORGERIES, crc};
 use super::geometry::Geometry;
-use super::{FORMAT_VERSION, Offset, PAGE, Span, Tally};
+use super::{FORMAT_VERSION, Offset, PAGE, Span, Stamp, Tally};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89pVMEM\r\n";
@@ -56,7 +56,12 @@ pub(crate) struct Superblock {
     pub sixth_total: i64,
     /// Where the search for objects without sums goes on, or zero once it has ended.
     pub upgrade_at: Offset,
-    pub reserved: [u8; 88],
+    /// The records of earlier generations have no greater stamp.
+    pub clock: Stamp,
+    /// After this many bytes of the log, less one, the records are in one lane and each right after
+    /// the last, so that other handles can follow them. It is zero if there is no such place.
+    pub follow_from: u64,
+    pub reserved: [u8; 72],
     /// The log, followed by empty spans.
     pub segments: [Span; MAX_SEGMENTS],
 }
@@ -66,6 +71,9 @@ const _: () = assert!(size_of::<Superblock>() == 512);
 impl Superblock {
     /// The byte range of the seal.
     pub(crate) const SEAL: std::ops::Range<usize> = 16..24;
+
+    /// Where the sequence number is.
+    pub(crate) const SEQUENCE: u64 = std::mem::offset_of!(Self, sequence) as u64;
 
     fn checksum(&self) -> u64 {
         crc(bytemuck::bytes_of(&Self { seal: 0, ..*self })).into()
@@ -100,6 +108,21 @@ impl Superblock {
 
     pub(crate) fn log_len(&self) -> u64 {
         self.segments().map(|segment| segment.len).sum()
+    }
+
+    /// The number of the segment in which records can first be followed, and the rest of it.
+    pub(crate) fn followed(&self) -> Option<(usize, Span)> {
+        let mut skipped = self.follow_from.checked_sub(1)?;
+        self.segments().enumerate().find_map(|(number, segment)| {
+            let rest = (skipped <= segment.len).then(|| (segment.at + skipped).to(segment.end()));
+            skipped = skipped.saturating_sub(segment.len);
+            Some((number, rest?))
+        })
+    }
+
+    /// Has records be followed from `free` on, which ends the last segment.
+    pub(crate) fn set_followed(&mut self, free: Span) {
+        self.follow_from = self.log_len() - free.len + 1;
     }
 
     pub(crate) fn set_segments(&mut self, segments: impl IntoIterator<Item = Span>) {
@@ -140,6 +163,8 @@ impl Superblock {
                 && self.page == PAGE as u32
                 && (first_table.end()..=geometry.limit()).contains(&self.length)
                 && self.length.0.is_multiple_of(PAGE)
+                && self.clock <= Stamp::MOST
+                && (self.follow_from == 0 || self.follow_from % super::record::LINE == 1)
                 && self.segments[0].len != 0
                 && self.segments().all(in_heap)
                 && self.segments().enumerate().all(apart)

@@ -91,6 +91,11 @@ impl Span {
 #[repr(transparent)]
 pub(crate) struct Stamp(pub u64);
 
+impl Stamp {
+    /// A billion commits a second would take two years to get here.
+    pub(crate) const MOST: Self = Self(1 << 56);
+}
+
 /// A total that the store keeps, so that neither opening nor `stat` has to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Counter {

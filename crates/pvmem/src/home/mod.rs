@@ -16,11 +16,12 @@ use self::readable::Readable;
 pub(crate) use self::readable::unreadable;
 use self::slab_cache::SlabCache;
 use self::verified::Verified;
-use crate::Result;
-use crate::format::geometry::Geometry;
+use crate::format::checksum::crc;
+use crate::format::geometry::{ANCHOR, Geometry};
 use crate::format::record::{LINE, Op, Summed};
 use crate::format::word::{ChunkWord, SlotWord, TableWord};
-use crate::format::{Offset, SLAB, Span};
+use crate::format::{Offset, Span};
+use crate::{Result, sites};
 
 pub(crate) struct Home {
     pub medium: Medium,
@@ -36,7 +37,8 @@ pub(crate) struct Home {
 impl Home {
     pub(crate) fn new(medium: Medium, geometry: Geometry, length: Offset) -> Result<Self> {
         let limit = Offset(medium.capacity());
-        let (slabs, verified) = (SlabCache::new(limit)?, Verified::new(length, limit)?);
+        let is_alone = medium.role() == pvmem_media::Role::SoleWriter;
+        let (slabs, verified) = (SlabCache::new(limit)?, Verified::new(length, limit, is_alone)?);
         let readable = Readable::new(&medium, limit)?;
         let home = Self { slabs, verified, readable, medium, geometry, length: 0.into() };
         home.prepare_length(length)?;
@@ -87,7 +89,7 @@ impl Home {
         let all = Offset(0).to(self.length());
         self.readable.set(all, false);
         self.expect_scan();
-        all.range().step_by(SLAB as usize).for_each(|slab| self.slabs.clear(Offset(slab)));
+        self.slabs.clear_all(all);
     }
 
     #[inline]
@@ -130,6 +132,20 @@ impl Home {
         assert!(at + to.len() as u64 <= self.length());
         // SAFETY: the bytes are mapped, and no reference to them is made.
         unsafe { to.as_mut_ptr().copy_from(self.address(at), to.len()) }
+    }
+
+    /// The CRC of `span`. As with [`Home::copy`], it is of one moment only if nothing stores there.
+    pub(crate) fn crc(&self, span: Span) -> u32 {
+        assert!(span.end() <= self.length());
+        // SAFETY: the bytes are mapped, and the borrow ends here.
+        crc(unsafe { self.bytes(span) })
+    }
+
+    /// Writes a part of a copy of the superblock.
+    pub(crate) fn write_superblock(&self, at: Offset, bytes: &[u8]) -> Result<()> {
+        assert!(at + bytes.len() as u64 <= ANCHOR.at);
+        // SAFETY: the bytes are inside the store, and are only ever copied and never borrowed.
+        Ok(unsafe { self.medium.write(sites::SUPERBLOCK_WRITE, at.0, bytes) }.map(drop)?)
     }
 
     /// Allocation words are read without their writer's lock, so both sides use atomic accesses.
@@ -196,7 +212,7 @@ impl Home {
                 let word = self.listing(op, |at, word| at.span(word.len() as u64));
                 self.formatted(op).into_iter().chain(word).for_each(visit);
             }
-            Op::Keep(_) | Op::Retire(_) | Op::Count(..) | Op::Confirm(_) => {}
+            Op::Keep(_) | Op::Retire(_) | Op::Made(..) | Op::Count(..) | Op::Confirm(_) => {}
         }
     }
 
@@ -239,7 +255,7 @@ impl Home {
             match op {
                 Op::Write(at, bytes) | Op::Restore(at, bytes) => self.store(at, bytes),
                 Op::FormatSlab(..) | Op::FormatChunk(_) => self.format_and_list(op),
-                Op::Keep(_) | Op::Retire(_) | Op::Count(..) | Op::Confirm(_) => {}
+                Op::Keep(_) | Op::Retire(_) | Op::Made(..) | Op::Count(..) | Op::Confirm(_) => {}
             }
         }
     }
@@ -296,7 +312,11 @@ impl Home {
     #[cold]
     pub(crate) unsafe fn format(&self, op: Op<'_>) {
         // SAFETY: each store is to a target.
-        let store = |at, bytes: &[u8]| unsafe { self.store(at, bytes) };
+        self.empty_words(op, |at, bytes| unsafe { self.store(at, bytes) });
+    }
+
+    /// Gives `store` each of the words that `op` [formats](Home::formatted), as it is when empty.
+    pub(crate) fn empty_words(&self, op: Op<'_>, mut store: impl FnMut(Offset, &[u8])) {
         if let Op::FormatSlab(slab, _, class) = op {
             let words = (0..class.slots()).map(|slot| class.word_at(slab, slot));
             return words.for_each(|at| store(at, &SlotWord::Free.encode(at)));

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use pvmem_media::Zeroed;
 
 use crate::format::class::Class;
-use crate::format::{Kind, Offset, SLAB};
+use crate::format::{Kind, Offset, SLAB, Span};
 
 /// Invariant: an entry is set by a thread that has locked a live object in a committed slab whose
 /// pages are readable, or has taken a slot there, and by no other. It is cleared before the slab is
@@ -60,6 +60,15 @@ impl SlabCache {
         let count = |entry: u16| (entry as u8 == 0 && entry < 16 << 8).then_some(entry + (1 << 8));
         let place = &self.0[(inside.0 / SLAB) as usize];
         place.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_err()
+    }
+
+    /// Clears the entries of the slabs that start in `span`.
+    pub(crate) fn clear_all(&self, span: Span) {
+        let slabs = span.at.0.div_ceil(SLAB) as usize..span.end().0.div_ceil(SLAB) as usize;
+        let listed = slabs.map_while(|slab| self.0.get(slab));
+        // A store would give an untouched page memory.
+        let listed = listed.filter(|entry| entry.load(Ordering::SeqCst) != 0);
+        listed.for_each(|entry| entry.store(0, Ordering::Release));
     }
 
     pub(crate) fn clear(&self, slab: Offset) {

@@ -4,8 +4,8 @@
 //! writes over them is its own work, so a bit is only cleared by finding damage, or by moving unverified
 //! bytes there.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Mutex, PoisonError};
 
 use pvmem_media::Zeroed;
@@ -36,11 +36,16 @@ pub(crate) struct Verified {
     bitmaps: Zeroed<AtomicU64>,
     /// The words of `bitmaps` that are not in use.
     spare: Mutex<std::ops::Range<u32>>,
+    /// No other handle makes slabs.
+    is_alone: bool,
+    has_foreign_versions: AtomicBool,
 }
 
 impl Verified {
-    /// Only the slabs below `length` are older than the handle, and need bitmaps of their own.
-    pub(super) fn new(length: Offset, limit: Offset) -> Result<Self> {
+    /// Only the slabs that other handles made need bitmaps of their own. If this one `is_alone` in
+    /// writing, those lie below `length`.
+    pub(super) fn new(length: Offset, limit: Offset, is_alone: bool) -> Result<Self> {
+        let length = if is_alone { length } else { limit };
         let words = ((length.0 / SLAB + 64) * u64::from(LONGEST)).min(u32::MAX.into()) as u32;
         let bitmaps = Zeroed::<AtomicU64>::with_capacity(words as usize)?;
         bitmaps.grow(2 * LONGEST as usize)?;
@@ -52,7 +57,19 @@ impl Verified {
             slabs: Zeroed::with_capacity(limit.0.div_ceil(SLAB) as usize)?,
             bitmaps,
             spare: Mutex::new(2 * LONGEST..words),
+            is_alone,
+            has_foreign_versions: false.into(),
         })
+    }
+
+    /// Whether a version may hold bytes that this handle has neither written nor verified.
+    #[inline]
+    pub(crate) fn has_foreign_versions(&self) -> bool {
+        self.has_foreign_versions.load(Relaxed)
+    }
+
+    pub(crate) fn note_foreign_versions(&self) {
+        self.has_foreign_versions.store(true, Relaxed);
     }
 
     pub(super) fn grow(&self, end: Offset) -> Result<()> {
@@ -93,7 +110,9 @@ impl Verified {
         let slab = self.slab(inside);
         if slab.load(Acquire) == NONE {
             let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
-            let end = spare.start.saturating_add(class.slots().div_ceil(64) as u32);
+            // Another handle may make a slab of smaller slots here.
+            let words = if self.is_alone { class.slots().div_ceil(64) as u32 } else { LONGEST };
+            let end = spare.start.saturating_add(words);
             if end < spare.end
                 && self.bitmaps.grow(end as usize).is_ok()
                 && slab.compare_exchange(NONE, spare.start, Release, Acquire).is_ok()
@@ -111,6 +130,16 @@ impl Verified {
             Ok(_) | Err(NONE) => {}
             Err(bitmap) => _ = self.word(bitmap, slot).fetch_and(!(1 << (slot % 64)), Release),
         }
+    }
+
+    /// Has all below `length` be verified again.
+    pub(crate) fn forget(&self, length: Offset) {
+        self.nodes.remove_all(Offset(0).to(length));
+        self.blocks.remove_all(Offset(0).to(length));
+        let used = self.spare.lock().unwrap_or_else(PoisonError::into_inner).start;
+        (2 * LONGEST..used).for_each(|word| self.bitmaps[word as usize].store(0, Release));
+        let slabs = (0..length.0.div_ceil(SLAB) as usize).map(|slab| &self.slabs[slab]);
+        slabs.filter(|slab| slab.load(Relaxed) == ALL).for_each(|slab| slab.store(NONE, Release));
     }
 
     /// This handle makes a slab at `at`.

@@ -1,21 +1,20 @@
 //! Every lane, locked: what a checkpoint does to the log.
 
-use pvmem_media::Medium;
+use pvmem_media::Dirty;
 
-use super::room::Room;
 use super::scan::End;
-use super::{LANES, Lane, LaneGuard};
-use crate::format::record::{LINE, Op, Record};
-use crate::format::{Offset, Span, Stamp, Tally};
-use crate::home::Home;
-use crate::view::Overlay;
-use crate::{Result, sites};
+use super::{LANES, Lane, LaneGuard, Log, Position};
+use crate::Result;
+use crate::format::record::{Flags, LINE, Op, Record};
+use crate::format::superblock::Superblock;
+use crate::format::{Span, Stamp, Tally};
+use crate::sync::atomic::Ordering::Release;
 
 /// A record of carried versions is closed once it holds this many bytes.
 const CARRIED_RECORD: u64 = 64 << 10;
 
 pub(crate) struct Frozen<'a> {
-    room: &'a Room,
+    log: &'a Log,
     lanes: Vec<LaneGuard<'a>>,
 }
 
@@ -28,8 +27,8 @@ pub(crate) fn room_to_carry(len: u64) -> u64 {
 }
 
 impl<'a> Frozen<'a> {
-    pub(super) fn new(room: &'a Room, lanes: Vec<LaneGuard<'a>>) -> Self {
-        Self { room, lanes }
+    pub(super) fn new(log: &'a Log) -> Self {
+        Self { log, lanes: log.lanes.iter().map(|lane| lane.lock()).collect() }
     }
 
     pub(crate) fn first(&mut self) -> &mut Lane {
@@ -37,18 +36,17 @@ impl<'a> Frozen<'a> {
     }
 
     pub(crate) fn lane(&mut self, thread: usize) -> &mut Lane {
-        let lane = thread % self.lanes.len();
-        &mut self.lanes[lane]
+        &mut self.lanes[self.log.lane_of(thread)]
     }
 
     /// Unlocks all but the lane of `thread`.
     pub(crate) fn into_lane(mut self, thread: usize) -> LaneGuard<'a> {
-        self.lanes.swap_remove(thread % self.lanes.len())
+        self.lanes.swap_remove(self.log.lane_of(thread))
     }
 
     /// Whether nothing was appended in this generation.
     pub(crate) fn is_empty(&self) -> bool {
-        !self.room.has_records()
+        !self.log.room.has_records()
     }
 
     /// Whether an open transaction has edited in place.
@@ -64,79 +62,107 @@ impl<'a> Frozen<'a> {
     }
 
     /// The greatest stamp of any record.
-    pub(super) fn clock(&self) -> Stamp {
+    pub(crate) fn clock(&self) -> Stamp {
         self.lanes.iter().map(|lane| lane.clock).max().unwrap_or_default()
     }
 
-    /// Makes all that was applied durable at its home, unless that is nothing, and gives the private
-    /// pages of a file back.
-    pub(crate) fn write_back(&mut self, medium: &Medium) -> Result<()> {
-        assert!(!self.is_held());
-        let has_records = !self.is_empty();
-        let writers = self.lanes.iter_mut().map(|lane| &mut lane.dirty);
-        // SAFETY: only those who hold a lane, or hold checkpoints off, store to marked blocks. With
-        // no record, any such store has been undone.
-        unsafe {
-            if has_records {
-                medium.write_back(sites::CHECKPOINT_FLUSH, writers)?;
-                medium.barrier(sites::CHECKPOINT_BARRIER)?;
-            }
-            Ok(medium.release_private()?)
-        }
+    /// What each lane has applied and not written back.
+    pub(super) fn dirty(&mut self) -> impl Iterator<Item = &mut Dirty> {
+        self.lanes.iter_mut().map(|lane| &mut lane.dirty)
     }
 
-    /// Makes zeros of the room that no lane has taken.
-    pub(crate) fn erase(&mut self, medium: &Medium) -> Result<()> {
-        // SAFETY: it holds no record, and no lane can take it meanwhile.
-        unsafe { medium.write_zeros(sites::ERASE, self.room.free().range())? };
-        // Streamed zeros must not land on the records that other threads write next.
-        Ok(medium.barrier(sites::ERASE)?)
+    /// The room that no lane has taken.
+    pub(super) fn free(&self) -> Span {
+        self.log.room.free()
+    }
+
+    /// Has the generation that is about to start use one lane, so that other handles can follow it, or
+    /// all. A file has only one.
+    pub(crate) fn set_followed(&mut self, is_followed: bool) {
+        let (log, is_followed) = (self.log, is_followed || !self.log.is_direct);
+        log.lane_mask.store(if is_followed { 0 } else { LANES - 1 }, Release);
+        // A follower must keep the old bytes that an open transaction has logged.
+        let vouches = is_followed && log.is_direct && !self.is_held();
+        log.at_home.store(if vouches { Flags::FOLLOWS_HOME.0 } else { 0 }, Release);
+    }
+
+    /// Goes on in one lane, and returns the room in which that starts. No epoch is open.
+    ///
+    /// A snapshot that has the greatest stamp so far may still lack a record of another lane. So on a
+    /// direct medium this passes over a stamp, which the caller publishes.
+    pub(crate) fn start_following(&mut self) -> Span {
+        let clock = Stamp(self.clock().0 + u64::from(self.log.is_direct));
+        self.log.last.store(clock.0, Release);
+        self.log.lives().prolong(clock);
+        self.lanes.iter_mut().for_each(|lane| (lane.room, lane.clock) = (Span::default(), clock));
+        self.set_followed(true);
+        self.log.room.free()
+    }
+
+    fn start_lanes(&mut self, generation: u64, first_id: u32, clock: Stamp) {
+        for (number, lane) in (0..).zip(&mut self.lanes) {
+            (lane.id, lane.generation) = (first_id.wrapping_add(number), generation);
+            (lane.is_first, lane.clock) = (number == 0, clock);
+            (lane.room, lane.index, lane.confirmations) = Default::default();
+        }
+        self.log.last.store(clock.0, Release);
     }
 
     /// Starts a generation.
     pub(crate) fn restart(&mut self, generation: u64, segment: Span) {
-        let clock = self.clock();
-        for (id, lane) in (0..).zip(&mut self.lanes) {
-            (lane.id, lane.generation, lane.index, lane.clock) = (id, generation, 0, clock);
-            (lane.room, lane.tally, lane.confirmations) = Default::default();
-        }
-        self.room.restart(segment, false);
+        self.start_lanes(generation, 0, self.clock());
+        self.lanes.iter_mut().for_each(|lane| lane.tally = Tally::default());
+        self.log.room.restart(segment, false);
     }
 
-    /// Goes on with the generation that `found` ends, in lanes that it has not used.
-    pub(crate) fn resume(&mut self, generation: u64, found: &End) {
-        self.restart(generation, found.free);
-        for lane in &mut self.lanes {
-            (lane.id, lane.clock) = (lane.id.wrapping_add(found.lanes), found.clock);
-        }
+    /// Goes on with the generation of `superblock`, which `found` ends, in lanes that it has not used.
+    pub(crate) fn resume(&mut self, superblock: &Superblock, found: &End) {
+        self.start_lanes(superblock.generation, found.lanes, found.clock.max(superblock.clock));
         self.first().confirmations.inherited =
             found.whole.iter().rev().take(LANES).copied().collect();
-        self.room.restart(found.free, true);
+        self.log.room.restart(found.free, true);
     }
 
-    /// Gives the rest of the last segment up for `segment`.
+    /// Goes on with the lane that another handle has left at `position`.
+    pub(crate) fn take_over(&mut self, superblock: &Superblock, position: Position) {
+        let Position { free, records, confirmed, clock } = position;
+        self.start_lanes(superblock.generation, records.lane, clock);
+        self.set_followed(true);
+        let (log, first) = (self.log, self.first());
+        (first.index, first.confirmations.durable) = (records.count, confirmed);
+        if !log.is_direct {
+            first.confirmations.unsynced.push_back((log.home.medium.adopt_writes(), records.count));
+            log.note_deferred();
+        }
+        let last = superblock.segments().last().unwrap_or_default();
+        log.room.resume(free, last.len, records.count > 0 || superblock.follow_from > 1);
+    }
+
+    /// Gives the rest of the last segment up for `segment`. No epoch is open.
     pub(crate) fn extend(&mut self, segment: Span) {
-        self.room.extend(segment);
+        self.first().room = Span::default();
+        self.log.room.extend(segment);
     }
 
-    /// Versions that a snapshot keeps from going home outlive their records. So this writes them to
-    /// `segment` again, as the first records of `generation`. The caller makes those durable before
+    /// Versions that a snapshot keeps from going home outlive their records. So this writes `ops` to
+    /// `segment`, as the first records of `generation`. The caller makes those durable before
     /// the generation begins.
-    pub(crate) fn carry(
+    pub(crate) fn carry<'o>(
         &self,
-        home: &Home,
-        waiting: &Overlay,
+        ops: impl Iterator<Item = Op<'o>>,
         (generation, segment): (u64, Span),
     ) -> Result<Carried> {
         let mut lane = Lane { generation, room: segment, ..Lane::default() };
         let mut append = |record: &mut Record| {
             record.finish()?;
-            lane.confirmations = Default::default();
-            lane.write(home, record, self.clock()).map(|_written| record.clear())
+            lane.confirmations.durable = lane.index;
+            lane.confirmations.unsynced.clear();
+            let after = (self.clock(), Flags::default());
+            lane.write(&self.log.home, record, after).map(|_written| record.clear())
         };
         let mut record = Record::default();
-        for piece in waiting.pieces_in(Offset(0).to(home.length())) {
-            record.push(Op::Write(piece.span.at, piece.bytes()));
+        for op in ops {
+            record.push(op);
             if record.len() >= CARRIED_RECORD {
                 append(&mut record)?;
             }
@@ -152,8 +178,8 @@ impl<'a> Frozen<'a> {
     pub(crate) fn restart_after(&mut self, Carried(carried): Carried, next: Option<Span>) {
         let segment = next.unwrap_or(carried.room);
         self.restart(carried.generation, segment);
-        self.lanes.iter_mut().for_each(|lane| lane.clock = carried.clock);
-        self.first().index = carried.index;
-        self.room.restart(segment, true);
+        self.start_lanes(carried.generation, 0, carried.clock);
+        (self.first().index, self.first().confirmations.durable) = (carried.index, carried.index);
+        self.log.room.restart(segment, true);
     }
 }

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use pvmem_media::{Dirty, Site, Ticket};
 
+use super::bytes;
 use super::epoch::Epoch;
-use crate::format::record::{Header, LINE, Op, Prefix, Record, Summed};
+use crate::format::record::{Flags, Header, LINE, Prefix, Record, Step, Summed};
 use crate::format::sums::SUM;
 use crate::format::{Span, Stamp, Tally};
 use crate::home::{Changes, Home};
@@ -18,6 +19,7 @@ const CONFIRM_EVERY: u32 = 32;
 
 #[derive(Default)]
 pub(crate) struct Lane {
+    pub(super) is_first: bool,
     pub(super) id: u32,
     pub(super) generation: u64,
     pub(super) room: Span,
@@ -38,8 +40,10 @@ pub(crate) struct Lane {
 
 #[derive(Default)]
 pub(super) struct Confirmations {
-    /// The writes of the latest records to a file, until they are known to be durable.
-    unsynced: VecDeque<Ticket>,
+    /// How many of the lane's records are known to be durable.
+    pub durable: u32,
+    /// The writes to a file that are not, each with how many records there were after it.
+    pub unsynced: VecDeque<(Ticket, u32)>,
     /// The index from which a record confirms the other lanes again.
     due: u32,
     /// How many of this lane's records another has confirmed.
@@ -78,24 +82,14 @@ impl Written {
 }
 
 impl Ordered {
-    /// For a record whose bytes need not be applied.
-    pub(crate) fn stamp(self) -> Stamp {
+    pub(crate) fn stamp(&self) -> Stamp {
         self.0.stamp
     }
 
     /// Stores `changes`, which are [marked](Lane::mark), to their homes. A checkpoint writes them back.
     #[inline(always)]
-    pub(crate) fn apply(self, home: &Home, changes: &Changes<'_>, _: &InPlace<'_>) -> Placed {
-        for step in changes.record.steps() {
-            // SAFETY: `changes` proves that no other writer uses the bytes, and the gate that no
-            // snapshot does.
-            unsafe {
-                match step {
-                    Ok(summed) => home.apply_summed(summed),
-                    Err(op) => home.apply(op),
-                }
-            }
-        }
+    pub(crate) fn apply(self, home: &Home, changes: &Changes<'_>, gate: &InPlace<'_>) -> Placed {
+        bytes::apply(home, changes, gate);
         self.0
     }
 
@@ -106,7 +100,7 @@ impl Ordered {
         lane: &mut Lane,
         changes: &Changes<'_>,
     ) -> Placed {
-        lane.apply_unversioned(home, changes);
+        bytes::apply_unversioned(home, lane, changes);
         self.0
     }
 }
@@ -118,23 +112,39 @@ impl Lane {
         &mut self,
         home: &Home,
         record: &mut Record,
-        after: Stamp,
+        (after, flags): (Stamp, Flags),
     ) -> Result<Written> {
-        let unsynced = &mut self.confirmations.unsynced;
-        while unsynced.pop_front_if(|write| *write <= home.medium.synced()).is_some() {}
         let (stamp, len) = (Stamp(self.clock.max(after).0 + 1), record.padded_len());
         let (lane, index, at) = (self.id, self.index, self.room.at);
-        let confirmed = index - unsynced.len() as u32;
-        let header = Header { crc: 0, tag: 0, len: 0, lane, stamp, index, confirmed };
-        assert!(len <= self.room.len && at.0.is_multiple_of(LINE));
-        // SAFETY: the room is log space that this lane alone was given.
-        let write = |bytes: &[u8]| unsafe { home.medium.append(sites::RECORD_WRITE, at.0, bytes) };
-        let ticket = record.seal(header, (self.generation, at), write)?;
+        let confirmed = if home.medium.is_view_shared() { index } else { self.synced(home) };
+        let confirmed_and_flags = confirmed | flags.0;
+        let header = Header { crc: 0, tag: 0, len: 0, lane, stamp, index, confirmed_and_flags };
+        let ticket =
+            record.seal(header, (self.generation, at), |it| bytes::append(home, self, it))?;
         (self.room, self.clock, self.index) = ((at + len).to(self.room.end()), stamp, index + 1);
         if !home.medium.is_view_shared() {
-            unsynced.push_back(ticket);
+            self.confirmations.unsynced.push_back((ticket, self.index));
         }
         Ok(Written(Placed { stamp, ticket }))
+    }
+
+    /// How many of its records are known to be durable on a file.
+    pub(super) fn synced(&mut self, home: &Home) -> u32 {
+        let Confirmations { durable, unsynced, .. } = &mut self.confirmations;
+        while let Some((_, count)) = unsynced.pop_front_if(|it| it.0 <= home.medium.synced()) {
+            *durable = count;
+        }
+        *durable
+    }
+
+    /// The stamp of its last record.
+    pub(crate) fn clock(&self) -> Stamp {
+        self.clock
+    }
+
+    /// Adds the `Count`s of `record` to its tally.
+    pub(crate) fn count(&mut self, record: &Record) {
+        record.ops().for_each(|op| self.tally.count(op));
     }
 
     #[inline]
@@ -173,7 +183,7 @@ impl Lane {
     pub(crate) fn mark(&mut self, home: &Home, record: &Record) {
         for step in record.steps() {
             match step {
-                Ok(Summed { at, bytes, sum_at, .. }) => {
+                Step::Summed(Summed { at, bytes, sum_at, .. }) => {
                     let (bytes, sum) = (at.span(bytes.len() as u64), sum_at.span(SUM));
                     let both = at.min(sum_at).to(bytes.end().max(sum.end()));
                     match both.len < bytes.len + LINE {
@@ -183,26 +193,11 @@ impl Lane {
                             .for_each(|span| home.medium.mark(&mut self.dirty, span.range())),
                     }
                 }
-                Err(op) => {
+                Step::Plain(op) => {
                     self.tally.count(op);
                     home.targets(op, |span| home.medium.mark(&mut self.dirty, span.range()));
                 }
             }
-        }
-    }
-
-    /// It stores no word that lists a new slab or table.
-    fn apply_unversioned(&mut self, home: &Home, changes: &Changes<'_>) {
-        for op in changes.record.ops() {
-            self.tally.count(op);
-            let span = match op {
-                Op::Write(at, bytes) => Some(at.span(bytes.len() as u64)),
-                op => home.formatted(op),
-            };
-            let Some(span) = span.filter(|&it| changes.unversioned.contains(it)) else { continue };
-            home.medium.mark(&mut self.dirty, span.range());
-            // SAFETY: `changes` proves that neither another writer nor a snapshot uses these bytes.
-            unsafe { if let Op::Write(..) = op { home.apply(op) } else { home.format(op) } }
         }
     }
 
@@ -220,7 +215,8 @@ impl Lane {
 
     #[inline]
     pub(super) fn join_epoch(&mut self, home: &Home, changes: &Changes<'_>, after: Stamp) -> Stamp {
-        self.apply_unversioned(home, changes);
+        self.count(changes.record);
+        bytes::apply_unversioned(home, self, changes);
         self.epoch.add(changes.record, Stamp(self.clock.max(after).0 + 1))
     }
 }

@@ -5,10 +5,15 @@
 //! there is durable before its effects are visible, so no record depends on a lost one. Stamps
 //! order the lanes' records against each other. A checkpoint retires all lanes at once, by starting
 //! a new *generation* of the log.
+//!
+//! While other handles *follow* the log, a direct medium uses one lane too.
 
+pub(crate) mod bytes;
+mod cursor;
 mod epoch;
 mod frozen;
 mod lane;
+mod lives;
 pub(crate) mod replay;
 mod room;
 pub(crate) mod scan;
@@ -18,15 +23,17 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 use pvmem_media::{Site, Ticket};
 
+pub(crate) use self::cursor::{Cursor, Position};
 pub(crate) use self::frozen::{Frozen, room_to_carry};
-pub(crate) use self::lane::{Lane, LaneGuard, Placed, Written};
+pub(crate) use self::lane::{Lane, LaneGuard, Ordered, Placed, Written};
+pub(crate) use self::lives::Lives;
 use self::room::Room;
-use crate::format::Stamp;
-use crate::format::record::{Op, Prefix, Record};
+use crate::format::record::{Flags, LINE, Op, Prefix, Record};
+use crate::format::{Span, Stamp};
 use crate::home::{Changes, Home};
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::sync::{SpinLock, Step};
+use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use crate::sync::{Mutex, MutexGuard, SpinLock, Step};
 use crate::view::View;
 use crate::{Durability, Result, sites};
 
@@ -40,6 +47,10 @@ pub(crate) struct Log {
     home: Arc<Home>,
     is_direct: bool,
     lanes: Box<[CachePadded<SpinLock<Lane>>]>,
+    /// Picks a thread's lane. It is zero while the log is followed.
+    lane_mask: AtomicUsize,
+    /// The [`Flags`] of a record that is written while no version waits.
+    at_home: AtomicU32,
     room: Room,
     /// Every later record has a greater stamp. It follows the records that leave no stamp on a lock.
     floor: AtomicU64,
@@ -49,6 +60,11 @@ pub(crate) struct Log {
     has_deferred: AtomicBool,
     /// On a file, the write of the last commit that asked to be durable.
     promised: CachePadded<AtomicU64>,
+    /// Followers can tell that the writes up to this one are durable.
+    shown: AtomicU64,
+    /// While the log is followed: the stamp of its last record, and what this generation has made and freed.
+    last: AtomicU64,
+    lives: Mutex<Lives>,
 }
 
 impl Log {
@@ -57,14 +73,63 @@ impl Log {
     pub(crate) fn new(home: Arc<Home>, block: u64) -> Self {
         let is_direct = home.medium.is_view_shared();
         let lanes = (0..if is_direct { LANES } else { 1 }).map(|_| CachePadded::default());
-        let (floor, is_in_epoch, has_deferred, promised) = Default::default();
-        let (lanes, room) = (lanes.collect(), Room::new(block));
-        Self { home, is_direct, lanes, room, floor, is_in_epoch, has_deferred, promised }
+        Self {
+            home,
+            is_direct,
+            lanes: lanes.collect(),
+            lane_mask: 0.into(),
+            at_home: 0.into(),
+            room: Room::new(block),
+            floor: 0.into(),
+            is_in_epoch: false.into(),
+            has_deferred: false.into(),
+            promised: CachePadded::default(),
+            shown: 0.into(),
+            last: 0.into(),
+            lives: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    fn lane_of(&self, thread: usize) -> usize {
+        thread & self.lane_mask.load(Acquire)
     }
 
     #[inline]
     pub(crate) fn lane(&self, thread: usize) -> LaneGuard<'_> {
-        self.lanes[thread & (self.lanes.len() - 1)].lock()
+        self.lanes[self.lane_of(thread)].lock()
+    }
+
+    /// The lane that counts the holds of `thread`, whichever it appends to.
+    pub(crate) fn own_lane(&self, thread: usize) -> LaneGuard<'_> {
+        self.lanes[thread % self.lanes.len()].lock()
+    }
+
+    /// Whether other handles can follow its records.
+    #[inline]
+    pub(crate) fn is_followed(&self) -> bool {
+        self.lane_mask.load(Acquire) == 0
+    }
+
+    /// The stamp of the last record of a log that is followed.
+    #[inline]
+    pub(crate) fn last(&self) -> Stamp {
+        Stamp(self.last.load(Acquire))
+    }
+
+    /// Where such a log ends.
+    pub(crate) fn position(&self) -> Position {
+        let (mut lane, free) = (self.lane(0), self.room.free());
+        Position {
+            free: if lane.room.len > 0 { lane.room.at.to(free.end()) } else { free },
+            records: Prefix { lane: lane.id, count: lane.index },
+            confirmed: lane.synced(&self.home),
+            clock: lane.clock,
+        }
+    }
+
+    pub(crate) fn lives(&self) -> MutexGuard<'_, Lives> {
+        self.lives.lock()
     }
 
     /// Some lane, unless another thread has it.
@@ -74,12 +139,12 @@ impl Log {
 
     /// Waits for the commits in progress, and keeps others out.
     pub(crate) fn freeze(&self) -> Frozen<'_> {
-        Frozen::new(&self.room, self.lanes.iter().map(|lane| lane.lock()).collect())
+        Frozen::new(self)
     }
 
-    /// The bytes of the last segment that no lane has taken.
-    pub(crate) fn room(&self) -> u64 {
-        self.room.free().len
+    /// The part of the last segment that no lane has taken.
+    pub(crate) fn free(&self) -> Span {
+        self.room.free()
     }
 
     /// Whether less than a quarter of the last segment is free.
@@ -90,7 +155,24 @@ impl Log {
     /// Whether `lane` has, or could be given, `len` bytes of room.
     #[inline(always)]
     pub(crate) fn provide(&self, lane: &mut Lane, len: u64) -> bool {
-        lane.room.len >= len || self.room.refill(lane, len)
+        lane.room.len >= len
+            || (lane.is_first || !self.is_followed()) && self.room.refill(lane, len)
+    }
+
+    /// The room to ask for `record`. On a file that leaves a line for [`Log::show`].
+    #[inline(always)]
+    pub(crate) fn room_for(&self, record: &Record) -> u64 {
+        record.padded_len() + u64::from(!self.is_direct) * LINE
+    }
+
+    /// Those of a commit's record. `is_at_home` says that no version waits.
+    #[inline(always)]
+    pub(crate) fn flags(&self, durability: Durability, is_at_home: bool) -> Flags {
+        match self.is_direct {
+            true if is_at_home => Flags(self.at_home.load(Acquire)),
+            false if durability == Durability::Durable => Flags::AWAITS_SYNC,
+            _ => Flags::default(),
+        }
     }
 
     pub(crate) fn raise_floor(&self, stamp: Stamp) {
@@ -108,13 +190,50 @@ impl Log {
         &self,
         lane: &mut Lane,
         record: &mut Record,
-        after: Stamp,
+        (after, flags): (Stamp, Flags),
     ) -> Result<Written> {
-        if lane.must_confirm() && lane.room.len >= record.padded_len() + CONFIRMATIONS {
+        if lane.must_confirm() && lane.room.len >= self.room_for(record) + CONFIRMATIONS {
             self.confirm_others(lane, record);
         }
         let after = after.max(Stamp(self.floor.load(Acquire)));
-        lane.write(&self.home, record, after)
+        let written = lane.write(&self.home, record, (after, flags))?;
+        if self.is_followed() {
+            self.note(record, lane.clock);
+        }
+        Ok(written)
+    }
+
+    #[inline(never)]
+    fn note(&self, record: &Record, stamp: Stamp) {
+        self.last.store(stamp.0, Release);
+        record.ops().filter(Lives::heeds).for_each(|op| self.lives().note(op, stamp));
+    }
+
+    /// Whether a durable commit to a file has been synced, and no follower can tell yet. If `is_needed`
+    /// then finds that there is none, later ones will sync the file as they open it.
+    #[inline]
+    pub(crate) fn is_unshown(&self, is_needed: impl FnOnce() -> bool) -> bool {
+        let synced = self.home.medium.synced().0.min(self.promised.load(Acquire));
+        if self.shown.load(Acquire) >= synced {
+            return false;
+        }
+        is_needed() || (self.shown.fetch_max(synced, AcqRel), false).1
+    }
+
+    /// Appends an empty record to the one lane of a file, which confirms those that are durable.
+    pub(crate) fn show(&self, lane: &mut Lane) -> Result<()> {
+        let medium = &self.home.medium;
+        if !self.provide(lane, 2 * LINE) {
+            // There is no room to do this again.
+            medium.barrier(sites::COMMIT_BARRIER)?;
+        }
+        let (synced, mut record) = (medium.synced(), Record::default());
+        if self.provide(lane, LINE) {
+            let _written = self.append(lane, &mut record, Default::default())?;
+            medium.spill()?;
+        }
+        self.shown.fetch_max(synced.0, AcqRel);
+        Ok(())
     }
 
     /// A record's header confirms those before it in its own lane. That leaves the last record of an
@@ -214,7 +333,7 @@ impl Log {
     pub(crate) fn close_epoch(&self, first: &mut Lane, latest: View<'_>) -> Result<()> {
         self.home.medium.healthy()?;
         let (mut record, after) = first.epoch.take_record(latest);
-        let written = self.append(first, &mut record, after)?;
+        let written = self.append(first, &mut record, (after, Flags::default()))?;
         let stamp = written.order(&self.home, sites::EPOCH_BARRIER)?.stamp();
         first.epoch.reuse(record);
         if Step::FollowEpochStamp.is_taken() {

@@ -9,13 +9,15 @@ use std::collections::BTreeMap;
 
 use pvmem_media::Dirty;
 
+use super::Lives;
+use super::bytes::of_record;
 use super::scan::Found;
 use crate::format::geometry::{ANCHOR, Chunk};
 use crate::format::record::{Op, Ops};
 use crate::format::superblock::Superblock;
 use crate::format::{Offset, PAGE, SLAB, Span, Tally};
 use crate::home::Home;
-use crate::{Error, Result, memory, sites};
+use crate::{Error, Result, memory};
 
 /// Records whose operations are known to stay inside the store and off the log. It has the store to
 /// itself.
@@ -26,7 +28,7 @@ pub(crate) struct Plan<'a> {
     /// The old bytes of an open epoch, newest first, so that the oldest are stored last.
     rollback: Vec<Op<'a>>,
     pub tally: Tally,
-    pub retired: Vec<Span>,
+    pub lives: Lives,
 }
 
 impl<'a> Plan<'a> {
@@ -53,36 +55,22 @@ impl<'a> Plan<'a> {
         records: &[Found],
         strict: bool,
     ) -> Result<Self> {
-        let (steps, rollback, tally, retired) = Default::default();
-        let mut plan = Self { home, steps, rollback, tally, retired };
-        let (mut kept, mut formatted, mut meter) = (Spans::default(), 0, memory::Meter::default());
+        let (steps, rollback, tally, lives) = Default::default();
+        let mut plan = Self { home, steps, rollback, tally, lives };
+        let (mut kept, mut meter) = (Spans::default(), memory::Meter::default());
+        let mut decoder = Decoder::new(home, superblock, strict);
         for record in records.iter().rev() {
-            let malformed =
-                || Error::damaged(format_args!("the log record at {} is malformed", record.at));
-            // SAFETY: the scan found the record inside the log, and no operation may change that.
-            let mut decoder = Ops::new(unsafe { home.bytes(record.span()) });
-            let mut ops: Vec<Op<'a>> = memory::collect(decoder.by_ref().map(Ok))?;
-            let decoded = ops.len();
-            ops.retain(|&op| is_possible(home, superblock, op));
-            if strict && (!decoder.is_finished() || ops.len() < decoded) {
-                return Err(malformed());
-            }
+            let ops = decoder.ops(record)?;
             for &op in ops.iter().rev() {
+                plan.lives.note(op, record.header.stamp);
                 match op {
                     Op::Write(at, bytes) => kept.outside(at.span(bytes.len() as u64), |part| {
                         let part_bytes = &bytes[(part.at - at) as usize..][..part.len as usize];
                         memory::push(&mut plan.steps, Op::Write(part.at, part_bytes))
                     })?,
-                    Op::FormatSlab(..) | Op::FormatChunk(_) => {
-                        // Pages are formatted once in a generation, which bounds the work.
-                        home.targets(op, |span| formatted += span.len);
-                        if formatted > home.length().0 {
-                            return Err(malformed());
-                        }
-                        memory::push(&mut plan.steps, op)?;
-                    }
+                    Op::FormatSlab(..) | Op::FormatChunk(_) => memory::push(&mut plan.steps, op)?,
                     Op::Restore(..) => memory::push(&mut plan.rollback, op)?,
-                    Op::Retire(span) => memory::push(&mut plan.retired, span)?,
+                    Op::Retire(_) | Op::Made(..) => meter.add(4 * size_of::<Span>())?,
                     Op::Count(..) => plan.tally.count(op),
                     Op::Keep(_) | Op::Confirm(_) => {}
                 }
@@ -97,47 +85,56 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    /// Makes room to mark all that [`Plan::run`] stores.
+    /// Makes room to mark all that a replay stores.
     pub(crate) fn prepare_marks(&self, dirty: &mut Dirty) -> Result<()> {
-        self.home.prepare_marks(dirty, self.steps.iter().chain(&self.rollback).copied())
+        self.home.prepare_marks(dirty, self.steps())
     }
 
-    /// Stores every step to the view, telling `announce` of each span first.
-    pub(crate) fn run(&self, mut announce: impl FnMut(Span) -> Result<()>) -> Result<()> {
-        let home = self.home;
-        let mut prepare = |span: Span| {
-            // SAFETY: no other thread uses the store.
-            announce(span)
-                .and_then(|()| Ok(unsafe { home.medium.unprotect_for_replay(span.range()) }?))
-        };
-        for &op in self.steps.iter().rev().chain(&self.rollback) {
-            let mut outcome = Ok(());
-            home.targets(op, |span| outcome = outcome.clone().and_then(|()| prepare(span)));
-            outcome?;
-            // SAFETY: as above, and `new` checked the targets.
-            unsafe { home.apply(op) };
+    /// Tells `announce` of each span that a replay would store to.
+    pub(crate) fn survey(&self, mut announce: impl FnMut(Span) -> Result<()>) -> Result<()> {
+        let mut outcome = Ok(());
+        for op in self.steps() {
+            self.home.targets(op, |span| outcome = outcome.clone().and_then(|()| announce(span)));
         }
-        Ok(())
+        outcome
     }
 
-    /// Writes `span` again, unchanged, for the next barrier to make durable.
-    pub(crate) fn rewrite(&self, span: Span) -> Result<()> {
-        assert!(span.is_within(Offset(0).to(self.home.length())));
-        for at in span.range().step_by(memory::SMALL).map(Offset) {
-            let part = at.to(span.end().min(at + memory::SMALL as u64));
-            // SAFETY: the part is inside the store, which no other thread uses.
-            unsafe {
-                let bytes = self.home.bytes(part).to_vec();
-                self.home.medium.write(sites::RECOVERY_WRITE, at.0, &bytes)?;
-            }
+    /// In the order in which they are stored.
+    pub(super) fn steps(&self) -> impl Iterator<Item = Op<'a>> {
+        self.steps.iter().rev().chain(&self.rollback).copied()
+    }
+}
+
+/// Decodes records, and checks that their operations stay inside the store and off the log.
+pub(crate) struct Decoder<'a, 's> {
+    home: &'a Home,
+    superblock: &'s Superblock,
+    /// Otherwise it leaves out those that do not.
+    is_strict: bool,
+    formatted: u64,
+}
+
+impl<'a, 's> Decoder<'a, 's> {
+    pub(crate) fn new(home: &'a Home, superblock: &'s Superblock, is_strict: bool) -> Self {
+        Self { home, superblock, is_strict, formatted: 0 }
+    }
+
+    pub(crate) fn ops(&mut self, record: &Found) -> Result<Vec<Op<'a>>> {
+        let mut stored = Ops::new(of_record(&self.home.medium, record));
+        let mut ops: Vec<Op<'a>> = memory::collect(stored.by_ref().map(Ok))?;
+        let decoded = ops.len();
+        ops.retain(|&op| is_possible(self.home, self.superblock, op));
+        // Pages are formatted once in a generation, which bounds the work.
+        self.formatted +=
+            ops.iter().filter_map(|&op| self.home.formatted(op)).map(|it| it.len).sum::<u64>();
+        let is_whole = stored.is_finished() && ops.len() == decoded;
+        if (self.is_strict && !is_whole) || self.formatted > self.home.length().0 {
+            return Err(Error::damaged(format_args!(
+                "the log record at {} is malformed",
+                record.at
+            )));
         }
-        Ok(())
-    }
-
-    /// Lets a reader read the holes of a sparse copy. It precedes [`Plan::run`].
-    pub(crate) fn prepare_to_read(&self) -> Result<()> {
-        // SAFETY: no other thread uses the store, and nothing is replayed into it yet.
-        Ok(unsafe { self.home.medium.prepare_to_read(0..self.home.length().0) }?)
+        Ok(ops)
     }
 }
 
@@ -146,6 +143,7 @@ fn is_possible(home: &Home, superblock: &Superblock, op: Op<'_>) -> bool {
     let heap = geometry.base().to(home.length());
     let placed = match op {
         Op::Write(..) | Op::Restore(..) | Op::Count(..) | Op::Confirm(_) => true,
+        Op::Made(at, _) => at.span(1).is_within(heap),
         Op::Keep(span) => span.is_within(heap),
         Op::FormatSlab(at, ..) => at.span(SLAB).is_within(heap) && at.0.is_multiple_of(SLAB),
         Op::FormatChunk(at) => {

@@ -72,6 +72,12 @@ impl Room {
         self.extend(segment);
     }
 
+    /// Goes on in `free`, the rest of a segment of `segment_len` bytes.
+    pub(super) fn resume(&self, free: Span, segment_len: u64, has_records: bool) {
+        *self.state.lock() = State { free, segment_len, has_records };
+        self.is_low.store(free.len < segment_len / 4, Relaxed);
+    }
+
     /// Gives the rest of the last segment up for `segment`.
     pub(super) fn extend(&self, segment: Span) {
         let mut state = self.state.lock();

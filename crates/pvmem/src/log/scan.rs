@@ -1,7 +1,8 @@
 //! Finds the records of a generation, and tells a torn end from damage.
 
-use pvmem_media::Exclusive;
+use pvmem_media::Medium;
 
+use super::bytes::of_record;
 use crate::format::record::{HEADER, Header, LINE, Op, Ops, Prefix};
 use crate::format::superblock::Superblock;
 use crate::format::{Offset, Span, Stamp};
@@ -17,6 +18,15 @@ pub(crate) struct Found {
 impl Found {
     pub(crate) fn span(&self) -> Span {
         self.at.span(self.header.len.into())
+    }
+
+    pub(super) fn fits(&self, room: Span) -> bool {
+        self.header.len as usize >= HEADER && self.span().is_within(room)
+    }
+
+    pub(super) fn is_whole(&self, medium: &Medium, generation: u64) -> bool {
+        self.header.seals(of_record(medium, self), generation)
+            && of_record(medium, self)[..HEADER] == *bytemuck::bytes_of(&self.header)
     }
 }
 
@@ -35,8 +45,8 @@ pub(crate) struct End {
 /// A record that a later one says was durable, and that is not there.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Gap {
-    lane: u32,
-    index: u32,
+    pub(super) lane: u32,
+    pub(super) index: u32,
 }
 
 impl From<Gap> for Error {
@@ -58,18 +68,20 @@ pub(crate) struct Scan {
 }
 
 /// The medium is at least as long as `superblock` says, and every page of the log can be read.
-pub(crate) fn scan(medium: &Exclusive<'_>, superblock: &Superblock) -> Result<Scan> {
-    let mut scan = Scan::default();
-    let mut found = Vec::new();
-    for segment in superblock.segments() {
-        scan.segment(medium, segment, superblock.generation, &mut found)?;
-    }
+pub(crate) fn scan(medium: &Medium, superblock: &Superblock) -> Result<Scan> {
+    segments(medium, &Vec::from_iter(superblock.segments()), superblock.generation)
+}
+
+/// As [`scan`], of these parts of the log alone.
+pub(super) fn segments(medium: &Medium, parts: &[Span], generation: u64) -> Result<Scan> {
+    let (mut scan, mut found) = (Scan::default(), Vec::new());
+    parts.iter().try_for_each(|&part| scan.segment(medium, part, generation, &mut found))?;
     found.sort_unstable_by_key(|record| (record.header.lane, record.header.index, record.at));
     memory::reserve(&mut scan.records, found.len())?;
     for lane in found.chunk_by(|one, next| one.header.lane == next.header.lane) {
         let whole = (0..).zip(lane).take_while(|(n, record)| record.header.index == *n).count();
         let (index, id) = (whole as u32, lane[0].header.lane);
-        if lane[whole..].iter().any(|record| record.header.confirmed > index) {
+        if lane[whole..].iter().any(|record| record.header.confirmed() > index) {
             scan.gap.get_or_insert(Gap { lane: id, index });
         }
         scan.records.extend(&lane[..whole]);
@@ -78,7 +90,7 @@ pub(crate) fn scan(medium: &Exclusive<'_>, superblock: &Superblock) -> Result<Sc
     }
     scan.dropped += (found.len() - scan.records.len()) as u32;
     for record in &found {
-        for op in Ops::new(medium.bytes(record.span().range())) {
+        for op in Ops::new(of_record(medium, record)) {
             let Op::Confirm(Prefix { lane, count }) = op else { continue };
             let whole = &scan.end.whole;
             let place = whole.binary_search_by_key(&lane, |prefix| prefix.lane);
@@ -91,7 +103,7 @@ pub(crate) fn scan(medium: &Exclusive<'_>, superblock: &Superblock) -> Result<Sc
     scan.records
         .sort_unstable_by_key(|Found { header, .. }| (header.stamp, header.lane, header.index));
     scan.end.clock = scan.records.last().map_or(Stamp(0), |record| record.header.stamp);
-    if scan.end.clock > Stamp(u64::MAX / 2) {
+    if scan.end.clock > Stamp::MOST {
         return Err(Error::damaged("a log record has an impossible stamp"));
     }
     Ok(scan)
@@ -101,7 +113,7 @@ impl Scan {
     /// Adds the whole records of `segment` to `found`, and counts the partial ones.
     fn segment(
         &mut self,
-        medium: &Exclusive<'_>,
+        medium: &Medium,
         segment: Span,
         generation: u64,
         found: &mut Vec<Found>,
@@ -114,13 +126,9 @@ impl Scan {
             let header: Header = medium.read_shared(at.0);
             let (record, tag) = (Found { at, header }, Header::tag(generation, at));
             let len = u64::from(header.len);
-            let bytes = || medium.bytes(record.span().range());
-            let fits = || len >= HEADER as u64 && record.span().is_within(segment);
+            let fits = || record.fits(segment);
             if header.tag == tag {
-                if fits()
-                    && header.seals(bytes(), generation)
-                    && bytes()[..HEADER] == *bytemuck::bytes_of(&header)
-                {
+                if fits() && record.is_whole(medium, generation) {
                     memory::push(found, record)?;
                     at = record.span().end().round_up(LINE);
                     free = at;
@@ -138,7 +146,8 @@ impl Scan {
             {
                 // The damage may be to the tag itself.
                 doubtful_bytes += len;
-                self.dropped += u32::from(Header { tag, ..header }.seals(bytes(), generation));
+                let mended = Header { tag, ..header };
+                self.dropped += u32::from(mended.seals(of_record(medium, &record), generation));
             }
             at = at + LINE;
         }

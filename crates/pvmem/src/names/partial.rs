@@ -118,8 +118,10 @@ fn make_room_in_place(
     let (size, engine) = (entry.header.size, tx.engine());
     let written = end - offset.min(size);
     let is_mostly_new = written > engine.tuning.logged_extents && written > size / 2;
-    let is_pinned = engine.space.pins.len(body.at).is_some_and(|pinned| offset < pinned)
-        && !waived.is_some_and(|pin| pin.is_alone_on(engine, body.at));
+    let replaced = (body.at + offset.min(size)).to(body.at + end.min(size));
+    let is_pinned = (offset < size && engine.space.pins.touch(replaced))
+        && !waived.is_some_and(|pin| pin.is_alone_on(engine, body.at))
+        || (engine.peers.audience.has_pins() && engine.home.medium.is_pinned(replaced.range()));
     if is_mostly_new || is_pinned {
         return Ok(false);
     }

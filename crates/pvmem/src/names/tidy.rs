@@ -39,7 +39,7 @@ pub(crate) fn relocate(
     let (size, mut moved) = (entry.header.size, 0);
     if let Some(body) = entry.body()
         && plan.wants(&tx.object(body)?, size)
-        && tx.engine().space.pins.len(body.at).is_none()
+        && tx.engine().space.pins.handles(body.at) == 0
     {
         entry.header = tx.operation(|tx| {
             let (content, sums) =

@@ -99,6 +99,12 @@ impl History {
         held.into_iter().flatten().for_each(|span| self.waiting.cancel(span));
     }
 
+    /// Starts the moment of commits that other handles have made. None of this one's is unfinished.
+    pub(super) fn advance_past_others(&mut self) {
+        self.unsynced.clear();
+        self.advance(None, Pending::No);
+    }
+
     pub(super) fn close_epoch(&mut self) {
         self.epoch = None;
     }

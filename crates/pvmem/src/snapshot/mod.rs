@@ -20,11 +20,14 @@
 //! - Freed pages are reused only when no snapshot is from between their allocation and their
 //!   freeing. Slots are reused at once, since their bytes always become versions.
 //!
+//! To all of this the snapshots of other processes are one more, at their [horizon](Versions::set_horizon).
+//!
 //! Lock order: a lane of the log, the history, gates, the readers' overflow.
 
 mod gates;
 mod history;
 mod readers;
+mod replica;
 mod waiting;
 
 use std::sync::Arc;
@@ -37,8 +40,8 @@ pub(crate) use self::gates::InPlace;
 use self::history::History;
 pub(crate) use self::history::Pending;
 use self::readers::{Entry, Readers};
-pub(crate) use self::waiting::Size;
-use self::waiting::Waiting;
+pub(crate) use self::replica::Replica;
+pub(crate) use self::waiting::{Size, Waiting};
 use crate::format::geometry::ANCHOR;
 use crate::format::record::Op;
 use crate::format::{Kind, Offset, SLAB, Span};
@@ -62,7 +65,11 @@ pub(crate) struct Versions {
     history: CachePadded<SpinLock<History>>,
     /// How many snapshots are waiting for `history`.
     arriving: AtomicUsize,
+    /// The last moment that the snapshots of other handles all have, or [`NO_HORIZON`].
+    horizon: AtomicU64,
 }
+
+const NO_HORIZON: u64 = u64::MAX;
 
 /// A commit that can be [published](Versions::publish), with its versions if they are many.
 pub(crate) struct Prepared(Option<Waiting>);
@@ -92,6 +99,11 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    #[inline]
+    pub(crate) fn moment(&self) -> Moment {
+        self.entry.moment
+    }
+
     #[inline(always)]
     pub(crate) fn view<'a>(&'a self, home: &'a Home) -> View<'a> {
         self.changes.as_deref().map_or(View::bare(home), |(overlay, _)| View { home, overlay })
@@ -157,7 +169,76 @@ fn add_versions(to: &mut Waiting, before: View<'_>, changes: &Changes<'_>, momen
 impl Versions {
     pub(crate) fn new(home: Arc<Home>) -> Self {
         let (clock, last_slab, readers, gates, history, arriving) = Default::default();
-        Self { home, clock, last_slab, readers, gates, history, arriving }
+        Self {
+            home,
+            clock,
+            last_slab,
+            readers,
+            gates,
+            history,
+            arriving,
+            horizon: NO_HORIZON.into(),
+        }
+    }
+
+    /// Keeps the versions after `horizon` from going home.
+    pub(crate) fn set_horizon(&self, horizon: Option<Moment>) {
+        self.horizon.store(horizon.map_or(NO_HORIZON, |it| it.0), SeqCst);
+    }
+
+    #[inline]
+    pub(crate) fn has_horizon(&self) -> bool {
+        self.horizon.load(SeqCst) != NO_HORIZON
+    }
+
+    /// Whether every commit is to be published as versions, for other handles' sake. One thread at a
+    /// time sets it.
+    pub(crate) fn set_read_elsewhere(&self, is_read: bool) {
+        self.readers.set_elsewhere(is_read);
+    }
+
+    pub(crate) fn is_read_elsewhere(&self) -> bool {
+        self.readers.are_elsewhere()
+    }
+
+    /// Has `add` make the versions of other handles' commits, in place of all earlier ones if
+    /// `is_fresh`. Those may have made slabs. No transaction is writing, and a snapshot that begins
+    /// meanwhile is given up.
+    pub(crate) fn follow(
+        &self,
+        is_fresh: bool,
+        add: impl FnOnce(&mut Replica<'_>) -> Result<bool>,
+    ) -> Result<Moment> {
+        let (home, history) = (&*self.home, &mut *self.history.lock());
+        history.advance_past_others();
+        if is_fresh {
+            history.waiting = Waiting::default();
+        }
+        home.verified.note_foreign_versions();
+        let (waiting, moment, meter) = (&mut history.waiting, history.now, Default::default());
+        let has_made_slabs = add(&mut Replica { home, waiting, moment, meter });
+        if !matches!(has_made_slabs, Ok(false)) {
+            self.last_slab.store(moment.0, SeqCst);
+        }
+        self.show(history);
+        has_made_slabs.map(|_| moment)
+    }
+
+    /// Gives the snapshots from now on another moment than those so far.
+    pub(crate) fn advance(&self) {
+        let mut history = self.history.lock();
+        history.advance(None, Pending::No);
+        self.show(&history);
+    }
+
+    /// The moment of the last commit.
+    pub(crate) fn now(&self) -> Moment {
+        self.clock().moment()
+    }
+
+    /// Those of the open snapshots, in no order.
+    pub(crate) fn open_moments(&self) -> Vec<Moment> {
+        self.readers.all()
     }
 
     #[inline(always)]
@@ -299,6 +380,15 @@ impl Versions {
         Ok(Prepared(Some(versions)))
     }
 
+    /// As [`Versions::prepare`], for a small commit whose record is durable already.
+    pub(crate) fn prepare_late(&self) -> Prepared {
+        if self.collect(&mut self.history.lock()).is_err() {
+            // The commit can be neither undone nor shown. To the store this is a crash like any other.
+            std::alloc::handle_alloc_error(std::alloc::Layout::new::<Piece>());
+        }
+        Prepared(None)
+    }
+
     /// Shows a commit to writers, and to snapshots as `pending` allows. Its edits in place, if it has
     /// any, are those of `editor`. Returns how much memory the versions have gained in the
     /// open epoch.
@@ -338,19 +428,30 @@ impl Versions {
         self.show(&history);
     }
 
-    /// Stores some of the versions that can go home, and says whether there may be more. It tells
-    /// `mark` of each span first. The caller holds a lane, which keeps checkpoints out.
-    pub(crate) fn drain(&self, mut mark: impl FnMut(Span)) -> bool {
+    /// Stores some of the versions that can go home, and says whether there may be more. It stops at one
+    /// that `is_pinned`, and tells `mark` of each span first. The caller holds a lane, which keeps
+    /// checkpoints out.
+    pub(crate) fn drain(
+        &self,
+        is_pinned: impl Fn(Span) -> bool,
+        mut mark: impl FnMut(Span),
+    ) -> bool {
         // The mutex is not fair, and a snapshot must not wait for one batch after another.
         (0..100).take_while(|_| self.arriving.load(Relaxed) > 0).for_each(|_| yield_now());
         let (home, mut history) = (&*self.home, self.history.lock());
         history.forget_synced(home.medium.synced());
         let oldest = self.readers.oldest().filter(|_| Step::WaitForOlderSnapshots.is_taken());
         let horizon = history.last_durable().min(oldest.unwrap_or(history.now));
-        let mut stored = 0;
+        let (horizon, mut stored) = (horizon.min(Moment(self.horizon.load(SeqCst))), 0);
         history.waiting.take_through(horizon, |piece| {
-            let goes = stored < BATCH && home.medium.unprotect(piece.span.range()).is_ok();
+            let goes = stored < BATCH
+                && !is_pinned(piece.span)
+                && home.medium.unprotect(piece.span.range()).is_ok();
             if goes {
+                if home.medium.role() == pvmem_media::Role::SharedWriter {
+                    // Another handle may have stored it already, and not made it durable.
+                    mark(piece.span);
+                }
                 // SAFETY: whoever can see this version reads it from an overlay, and not at home.
                 unsafe { home.store_differences(piece.span.at, piece.bytes(), &mut mark) };
                 stored += piece.span.len as usize + Piece::OVERHEAD;

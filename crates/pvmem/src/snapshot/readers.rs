@@ -13,6 +13,9 @@ use crate::view::Moment;
 const SLOTS: usize = if cfg!(test) { 2 } else { 32 };
 const FREE: u64 = u64::MAX;
 
+/// The bit that says that other handles may have snapshots.
+const ELSEWHERE: usize = 1 << (usize::BITS - 1);
+
 thread_local! {
     /// The slot that this thread had last. Threads only spread out when they meet, so writers have
     /// few slots to look at.
@@ -23,7 +26,7 @@ pub(super) struct Readers {
     slots: Box<[CachePadded<AtomicU64>]>,
     /// How many of the slots have ever been taken.
     used: AtomicUsize,
-    /// How many snapshots of each moment found no slot, and their sum.
+    /// How many snapshots of each moment found no slot, and their sum, with [`ELSEWHERE`].
     overflow: Mutex<BTreeMap<Moment, usize>>,
     overflowed: AtomicUsize,
 }
@@ -115,8 +118,19 @@ impl Readers {
         self.in_slots().next().is_none() && self.overflowed.load(SeqCst) == 0
     }
 
+    pub(super) fn are_elsewhere(&self) -> bool {
+        self.overflowed.load(SeqCst) & ELSEWHERE != 0
+    }
+
+    pub(super) fn set_elsewhere(&self, are_elsewhere: bool) {
+        if are_elsewhere != self.are_elsewhere() {
+            self.overflowed.fetch_xor(ELSEWHERE, SeqCst);
+        }
+    }
+
     pub(super) fn oldest(&self) -> Option<Moment> {
-        let overflow = (self.overflowed.load(SeqCst) > 0).then(|| self.overflow.lock());
+        let overflow =
+            (self.overflowed.load(SeqCst) & !ELSEWHERE > 0).then(|| self.overflow.lock());
         self.in_slots().chain(overflow.and_then(|all| all.keys().next().copied())).min()
     }
 

@@ -4,7 +4,7 @@ use crate::format::{Offset, Span};
 use crate::view::{Moment, Overlay, Piece};
 
 #[derive(Default)]
-pub(super) struct Waiting {
+pub(crate) struct Waiting {
     overlay: Overlay,
     size: Size,
 }
@@ -39,11 +39,11 @@ pub(super) fn lacking(overlay: &Overlay, piece: &Piece) -> Vec<Piece> {
 }
 
 impl Waiting {
-    pub(super) fn overlay(&self) -> &Overlay {
+    pub(crate) fn overlay(&self) -> &Overlay {
         &self.overlay
     }
 
-    pub(super) fn size(&self) -> Size {
+    pub(crate) fn size(&self) -> Size {
         self.size
     }
 
@@ -76,26 +76,25 @@ impl Waiting {
     }
 
     /// Adds `piece` over whatever was there.
-    pub(super) fn cover(&mut self, piece: Piece) {
+    pub(crate) fn cover(&mut self, piece: Piece) {
         self.cancel(piece.span);
         self.insert(piece);
     }
 
     /// Adds all of `newer` as versions of `moment`. Only the smaller of the two sets is searched for.
     pub(super) fn absorb(&mut self, mut newer: Self, moment: Moment) {
-        let all = Offset(0).span(u64::MAX);
         newer.overlay.set_moment(moment);
         if newer.size.pieces < self.size.pieces {
-            return newer.overlay.pieces_in(all).for_each(|piece| self.cover(piece.clone()));
+            return newer.overlay.pieces().for_each(|piece| self.cover(piece.clone()));
         }
         let older = std::mem::replace(self, newer);
-        for piece in older.overlay.pieces_in(all) {
+        for piece in older.overlay.pieces() {
             lacking(&self.overlay, piece).into_iter().for_each(|part| self.insert(part));
         }
     }
 
     /// Leaves no version in `span`.
-    pub(super) fn cancel(&mut self, span: Span) {
+    pub(crate) fn cancel(&mut self, span: Span) {
         while let Some(at) = self.overlay.last_in(span).map(|piece| piece.span.at) {
             let old = self.overlay.remove(at);
             self.size.remove(&old);

@@ -37,11 +37,17 @@ pub(crate) struct Heap {
 
 impl Heap {
     /// Reads the directory, and no table.
-    pub(crate) fn new(home: &Home, unlisted: Vec<Span>, unswept: usize, seed: u64) -> Result<Self> {
+    pub(crate) fn new(
+        map: Map<'_>,
+        unlisted: Vec<Span>,
+        unswept: usize,
+        seed: u64,
+    ) -> Result<Self> {
+        let home = map.home;
         let count = home.geometry.chunks_before(home.length());
         let (mut chunks, mut unread) = (Vec::with_capacity(count), Vec::new());
         for chunk in (0..count).map(Chunk) {
-            chunks.push(match Map::bare(home).chunk_state(chunk)? {
+            chunks.push(match map.chunk_state(chunk)? {
                 ChunkWord::Unused => State::Unused,
                 ChunkWord::Covered => State::Covered,
                 ChunkWord::Tabled => State::Unread,
@@ -68,7 +74,7 @@ impl Heap {
         if let Some((_last, others)) = unread.split_last_mut() {
             rng.shuffle(others);
         }
-        let (runs, slabs) = Default::default();
+        let (runs, slabs) = (Runs::default(), Slabs::new(map.overlay.clone()));
         Ok(Self {
             chunks,
             unread,
@@ -98,7 +104,7 @@ impl Heap {
         if self.state(chunk) != State::Unread {
             return Ok(());
         }
-        let allocations: Vec<_> = Map::bare(home).allocations(chunk).collect::<Result<_>>()?;
+        let allocations: Vec<_> = self.slabs.map(home).allocations(chunk).collect::<Result<_>>()?;
         self.check_apart(home, chunk, &allocations)?;
         let usable = usable(home, chunk);
         let end = allocations.last().map_or(usable.at, |last| last.pages().end());

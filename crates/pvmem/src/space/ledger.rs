@@ -1,5 +1,6 @@
 //! What the maximum size counts, and the pages that wait to be reused.
 
+use super::Map;
 use super::blocks::punch;
 use super::heap::Heap;
 use crate::error::size;
@@ -33,20 +34,19 @@ pub(crate) fn committed(home: &Home, superblock: &Superblock, tally: &Tally) -> 
 }
 
 impl Ledger {
-    /// `change` and `retired` come from the records that were replayed.
+    /// `change` and `retired` come from the records of this generation, and `map` has their effects. The
+    /// free space of the first `unswept` chunks may have blocks.
     pub(crate) fn new(
-        home: &Home,
-        superblock: &Superblock,
+        (map, superblock): (Map<'_>, &Superblock),
         (change, retired): (Tally, &[Span]),
-        crashed: bool,
+        unswept: u32,
         seed: u64,
     ) -> Result<Self> {
-        let mut tally = superblock.tally();
+        let (home, mut tally) = (map.home, superblock.tally());
         tally += change;
-        let unswept = if crashed { u32::MAX } else { superblock.unswept };
         let unlisted = superblock.segments().chain(retired.iter().copied()).collect();
         Ok(Self {
-            heap: Some(Heap::new(home, unlisted, unswept as usize, seed)?),
+            heap: Some(Heap::new(map, unlisted, unswept as usize, seed)?),
             used: committed(home, superblock, &tally),
             max_size: superblock.max_size,
             retired: retired.iter().map(|&span| (span, 0)).collect(),
@@ -75,6 +75,15 @@ impl Ledger {
     pub(crate) fn retire(&mut self, span: Span, counted: u64) {
         self.retired.push((span, counted));
         self.retired_bytes += counted;
+    }
+
+    pub(crate) fn retired(&self) -> impl Iterator<Item = Span> {
+        self.retired.iter().map(|&(span, _)| span)
+    }
+
+    /// How many bytes of blocks the store accounts for, at most.
+    pub(crate) fn footprint(&self) -> u64 {
+        self.used + self.retired.iter().map(|(span, counted)| span.len - counted).sum::<u64>()
     }
 
     pub(crate) fn has_retired(&self) -> bool {

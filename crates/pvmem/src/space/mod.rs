@@ -46,8 +46,14 @@ pub(crate) struct Space {
 impl Space {
     pub(crate) fn new(pages: Pages) -> Result<Self> {
         let pages = Arc::new(pages);
-        let (slots, (pins, unlogged)) = (Slots::new(pages.clone())?, Default::default());
-        Ok(Self { pages, slots, pins, unlogged })
+        let (slots, pins) = (Slots::new(pages.clone())?, Pins::new(pages.home.clone()));
+        Ok(Self { pages, slots, pins, unlogged: Unlogged::default() })
+    }
+
+    /// Forgets all that it knew to be free, and starts from `ledger`. Nothing is claimed.
+    pub(crate) fn restart(&self, ledger: Ledger) {
+        self.slots.forget();
+        self.pages.restart(ledger);
     }
 
     /// Reads the slab or the table that lists `object`, before a commit frees it.

@@ -63,12 +63,16 @@ impl Pages {
     pub(crate) fn new(
         (home, header): (Arc<Home>, Arc<Header>),
         (knobs, tuning): (Arc<Knobs>, Tuning),
-        ledger: Ledger,
     ) -> Result<Self> {
-        let (read_chunks, ledger) = (SharedBits::new(home.limit())?, Mutex::new(ledger));
+        let (read_chunks, ledger) = (SharedBits::new(home.limit())?, Mutex::default());
         read_chunks.grow(home.limit())?;
         let (erasers, wants_checkpoint) = Default::default();
         Ok(Self { home, header, knobs, tuning, ledger, read_chunks, erasers, wants_checkpoint })
+    }
+
+    pub(super) fn restart(&self, ledger: Ledger) {
+        self.read_chunks.remove_all(Offset(0).to(self.home.length()));
+        *self.ledger() = ledger;
     }
 
     pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {

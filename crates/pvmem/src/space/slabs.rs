@@ -9,6 +9,7 @@ use crate::Result;
 use crate::format::class::Class;
 use crate::format::{Kind, Offset, SLAB};
 use crate::home::Home;
+use crate::view::{Overlay, View};
 
 /// The slabs that hold one kind of object in one size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,9 +50,20 @@ pub(crate) struct Slabs {
     closed: BTreeSet<Offset>,
     /// How many of the free slots are of [`Class::PAGE`].
     pub free_pages: u64,
+    /// The versions that were waiting when the handle began to write.
+    inherited: Overlay,
 }
 
 impl Slabs {
+    pub(super) fn new(inherited: Overlay) -> Self {
+        Self { inherited, ..Self::default() }
+    }
+
+    /// It is right for the tables and the slabs that have not been read, since nothing changes those.
+    pub(super) fn map<'a>(&'a self, home: &'a Home) -> Map<'a> {
+        Map(View { home, overlay: &self.inherited })
+    }
+
     fn lists(&mut self, bin: Bin) -> &mut Lists {
         self.bins.entry(bin.index()).or_default()
     }
@@ -80,7 +92,7 @@ impl Slabs {
         let Bin { kind, class } = bin;
         let slots = if home.probe(slab.span(SLAB)).is_ok() { class.slots() } else { 0 };
         let is_free =
-            |&slot: &u64| matches!(Map::bare(home).slot(slab, kind, class, slot), Ok(None));
+            |&slot: &u64| matches!(self.map(home).slot(slab, kind, class, slot), Ok(None));
         let free = Vec::from_iter((0..slots).filter(is_free).map(|it| class.slot_at(slab, it)));
         self.lists(bin).unread.remove(&slab);
         self.add(slab, bin);
@@ -105,7 +117,7 @@ impl Slabs {
     pub(crate) fn read_all(&mut self, home: &Home) -> Result<()> {
         let unread = self.bins.values().flat_map(|lists| lists.unread.iter().copied());
         for slab in unread.collect::<Vec<_>>() {
-            if let Some((kind, class)) = Map::bare(home).slab_around(slab)? {
+            if let Some((kind, class)) = self.map(home).slab_around(slab)? {
                 self.read(home, slab, Bin { kind, class });
             }
         }

@@ -124,6 +124,11 @@ impl Slots {
         self.pages.ledger().heap().slabs.free_pages * PAGE
     }
 
+    pub(super) fn forget(&self) {
+        self.caches.iter().for_each(|cache| cache.lock().0.iter_mut().for_each(Vec::clear));
+        self.read_slabs.remove_all(Offset(0).to(self.pages.home.length()));
+    }
+
     pub(crate) fn drain_caches(&self) {
         for cache in &self.caches {
             for slots in cache.lock().0.iter_mut().filter(|slots| !slots.is_empty()) {

@@ -23,7 +23,8 @@ pub(super) fn screen(path: &Path, config: &Config) -> Result<(Medium, bool)> {
     let is_empty = is_blank(&mut medium);
     drop(medium);
     if !is_empty {
-        let reading = Config { read_only: true, create_new: false, ..config.clone() };
+        let reading =
+            Config { read_only: true, create_new: false, shared: false, ..config.clone() };
         let (engine, _) = open(reading.open_medium(path)?, &reading)?;
         refuse_if_harmed(&Transactions::new(engine, Default::default(), Default::default()))?;
     }

@@ -3,15 +3,17 @@
 mod health;
 mod hooks;
 mod options;
+mod users;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use self::options::Options;
+pub use self::users::{User, Users};
 use crate::energy::{Control, Level, Status};
 use crate::engine::open::Config;
-use crate::engine::{Engine, close, commit, open, reclaim};
+use crate::engine::{Engine, close, commit, open, reclaim, turn};
 use crate::savings::Savings;
 use crate::tx::{self, Transactions};
 use crate::upgrade::Upgrade;
@@ -58,6 +60,9 @@ impl Store {
     fn open_with(path: &Path, options: &Options) -> Result<Self> {
         let mut config = options.config.clone();
         let energy = Control::new(&options.energy, &mut config.probe)?;
+        if config.shared && !config.read_only && energy.is_metered() {
+            return Err(Error::not_shared("an energy policy"));
+        }
         let (medium, was_suspect) = health::screen(path, &config)?;
         let (engine, dropped_at_open) = open::open(medium, &config)?;
         let transactions = Transactions::new(engine, options.durability, options.logging);
@@ -87,6 +92,11 @@ impl Store {
     fn call<T>(&self, work: impl FnOnce(&Transactions) -> Result<T>) -> Result<T> {
         self.transactions.check_owner()?;
         work(&self.transactions).map_err(|error| self.transactions.named(error))
+    }
+
+    /// As [`Store::call`], for work that writes outside transactions too.
+    fn in_turn<T>(&self, work: impl FnOnce(&Transactions) -> Result<T>) -> Result<T> {
+        self.call(|store| turn::holding(store.engine(), || work(store)))
     }
 
     /// The path that was opened.
@@ -179,13 +189,12 @@ impl Store {
     }
 
     /// Syncs, empties the log and returns freed space to the file system. The store does this by
-    /// itself from time to time. While a reader in another handle or an UNDO transaction is open,
-    /// it only syncs.
+    /// itself from time to time. While an UNDO transaction is open, it only syncs.
     pub fn checkpoint(&self) -> Result<()> {
         self.sync()?;
         match self.engine().home.medium.is_read_only() {
             true => Ok(()),
-            false => self.call(|_| reclaim::all(self.engine(), false).map(drop)),
+            false => self.in_turn(|_| reclaim::all(self.engine(), false).map(drop)),
         }
     }
 
@@ -199,6 +208,36 @@ impl Store {
     /// What the store holds. The time follows the number of tables, and not the amount stored.
     pub fn stat(&self) -> Result<Stat> {
         self.call(stat::stat)
+    }
+
+    /// Whether it writes [in turn](Options::shared) with other handles.
+    pub fn is_shared(&self) -> bool {
+        self.engine().peers.lease.is_some()
+    }
+
+    /// Changes the [`write_timeout`](Options::write_timeout).
+    pub fn set_write_timeout(&self, timeout: std::time::Duration) {
+        self.engine().peers.lease.iter().for_each(|lease| lease.set_timeout(timeout));
+    }
+
+    /// Claims `name` for this handle, until it is [unclaimed](Store::unclaim), the handle is closed or
+    /// its process dies. A claim only keeps other handles from claiming the same name, so that shared
+    /// writers can divide the store among them. It is not stored.
+    ///
+    /// # Errors
+    /// [`InUse`](crate::ErrorKind::InUse) if another handle has claimed it.
+    pub fn claim(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        self.call(|_| users::claim(&self.engine().home.medium, name.as_ref(), true))
+    }
+
+    /// Gives up this handle's [claim](Store::claim) on `name`, if it has one.
+    pub fn unclaim(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        self.call(|_| users::claim(&self.engine().home.medium, name.as_ref(), false))
+    }
+
+    /// The other handles that have the store open, in any process, and their oldest snapshot.
+    pub fn users(&self) -> Result<Users> {
+        self.call(|_| users::users(&self.engine().home.medium))
     }
 
     /// How many partial log records this open found after a crash, and left out. Each was a commit
@@ -222,7 +261,7 @@ impl Store {
     /// [`Full`](crate::ErrorKind::Full), with a help that says how much room is needed. What was done
     /// stays done.
     pub fn upgrade(&self) -> Result<()> {
-        self.call(|store| self.upgrade.finish(store))
+        self.in_turn(|store| self.upgrade.finish(store))
     }
 
     /// Checks every structure, object and table, and accounts for all space, in a snapshot.
@@ -265,10 +304,10 @@ impl Store {
     /// unless a [`Pinned`](crate::Pinned) still has them.
     ///
     /// # Errors
-    /// [`InUse`](crate::ErrorKind::InUse) if a snapshot or a read-only handle, which may still show
+    /// [`InUse`](crate::ErrorKind::InUse) if a snapshot in any process, which may still show
     /// such bytes, stays open for 10 seconds.
     pub fn compact(&self) -> Result<()> {
-        self.call(compact::compact)
+        self.in_turn(compact::compact)
     }
 
     /// Frees the unnamed objects that no root leads to, and returns their number. [`check`](Store::check)
@@ -296,7 +335,12 @@ impl Store {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a level that relaxes commits, unless the
     /// policy [allows that](crate::energy::Policy::allow_relaxed).
     pub fn set_energy_level(&self, level: Option<Level>) -> Result<()> {
-        self.call(|_| self.energy.set_level(&self.engine().knobs, level))
+        self.call(|_| match level {
+            Some(level) if level > Level::Acid && self.is_shared() => {
+                Err(Error::not_shared("an energy level"))
+            }
+            _ => self.energy.set_level(&self.engine().knobs, level),
+        })
     }
 
     /// Replaces or removes the policy's [budget](crate::energy::Policy::budget_watts), from this

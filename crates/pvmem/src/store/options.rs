@@ -54,10 +54,25 @@ impl Options {
         Self { config: Config { mode: Some(mode), ..self.config }, ..self }
     }
 
-    /// Whether to write nothing, not even to recover a crashed store. On the file medium the handle
-    /// shows a snapshot, beside a writer in any process.
+    /// Whether to write nothing, not even to recover a crashed store. Each read through the handle
+    /// has the commits of writers in any process. It needs no permission to write.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { config: Config { read_only, ..self.config }, ..self }
+    }
+
+    /// Whether to write in turn with other handles that share the store, in any process. The default
+    /// is to be its only writer.
+    ///
+    /// A shared handle makes relaxed commits [buffered](Durability::Buffered) ones and edits private
+    /// copies, whatever the [`Logging`]. It refuses an [energy policy](Options::energy).
+    pub fn shared(self, shared: bool) -> Self {
+        Self { config: Config { shared, ..self.config }, ..self }
+    }
+
+    /// How long a [shared](Options::shared) handle waits for its turn to write, before failing with
+    /// [`InUse`](crate::ErrorKind::InUse). The default is without limit.
+    pub fn write_timeout(self, write_timeout: Duration) -> Self {
+        Self { config: Config { write_timeout, ..self.config }, ..self }
     }
 
     /// Limits the bytes that the store allocates, to 1 MiB or more. The store remembers the limit,
@@ -150,6 +165,7 @@ impl fmt::Debug for Options {
         f.debug_struct("Options")
             .field("create", &self.config.create)
             .field("read_only", &self.config.read_only)
+            .field("shared", &self.config.shared)
             .field("max_size", &self.config.max_size)
             .field("durability", &self.durability)
             .field("logging", &self.logging)

@@ -266,7 +266,11 @@ fn place_edit<const BLIND: bool>(
         }
         Edits::InPlace { saved, old } => {
             let mask = granules.mask(&range);
-            undo::save(s, &object, granules.ranges(mask & !saved), false)?;
+            if mask & !saved != 0
+                && !undo::save(s, &object, granules.ranges(mask & !saved), saved != 0)?
+            {
+                return place_edit_privately::<BLIND>(s, index, home, &range);
+            }
             s.cx.writes.objects[index].edits = Edits::InPlace { saved: saved | mask, old };
             home.wrapping_add(range.start)
         }
@@ -275,6 +279,20 @@ fn place_edit<const BLIND: bool>(
         }
         Edits::None => unreachable!("`first_edit` chose a place"),
     })
+}
+
+/// For a small object that was to be edited in place, and has not been.
+#[cold]
+fn place_edit_privately<const BLIND: bool>(
+    s: &mut Session<'_>,
+    index: usize,
+    home: *mut u8,
+    range: &Range<usize>,
+) -> Result<*mut u8> {
+    let len = s.cx.writes.objects[index].object.len as usize;
+    let data = s.cx.writes.arena.alloc(len)?;
+    s.cx.writes.objects[index].edits = Edits::Copy { data, present: 0, dirty: 0 };
+    place_edit::<BLIND>(s, index, home, range)
 }
 
 /// Chooses where the edits of an object go, given the length of the first.
@@ -347,7 +365,7 @@ fn edit_large<const BLIND: bool>(
                 unsaved.extend(piece.is_none().then_some(part));
             });
             let count = unsaved.len();
-            if !undo::save(s, &object, unsaved.into_iter(), true)? {
+            if !undo::save(s, &object, unsaved.into_iter(), false)? {
                 // A snapshot has begun. The pieces so far stay where they are, at home.
                 let place = Place::Private;
                 s.cx.writes.objects[index].edits = Edits::Pieces { index: pieces, place };

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::bulk::Bulk;
 use super::write_set::{Origin, Touched};
 use crate::engine::{Engine, allocate};
+use crate::format::record::Op;
 use crate::format::word::Generation;
-use crate::format::{Counter, Kind, Offset, PAGE, SLAB, Span, Tally};
+use crate::format::{Counter, Kind, Offset, PAGE, SLAB, Span, Stamp, Tally};
 use crate::home::Unversioned;
 use crate::space::ops::MapEdits;
 use crate::space::{Bin, Claim, Cover, Map, NewSlab, Object};
@@ -175,6 +176,7 @@ impl Allocations {
             edits.format_slab(slab.at, slab.bin);
             memory::push(new, slab.at.span(SLAB))?;
         }
+        let formatted = new.len();
         if let Some(bulk) = &mut self.bulk {
             bulk.encode(engine, edits, new)?;
             self.wrote_home = true;
@@ -182,6 +184,7 @@ impl Allocations {
         self.tally[Counter::HeapBytes] += (new.len() as u64 * SLAB) as i64;
         let mut extents = objects.iter().filter(|touched| touched.origin == Origin::Extent);
         extents.try_for_each(|touched| memory::push(new, touched.object.pages()))?;
+        new[formatted..].iter().for_each(|span| edits.record.push(Op::Made(span.at, Stamp(0))));
         new.sort_unstable_by_key(|span| span.at);
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::encode::{changes, encode};
 use super::savepoint;
 use super::session::{Context, Session};
 use crate::engine::commit::{self, Commit};
-use crate::engine::{Engine, epoch, log_size, reclaim};
+use crate::engine::{Engine, epoch, log_size, reclaim, turn};
 use crate::format::Stamp;
 use crate::savings::Savings;
 use crate::{Durability, ErrorKind, Result, sites};
@@ -12,6 +12,15 @@ use crate::{Durability, ErrorKind, Result, sites};
 /// Commits. After an error the transaction may still be open, for the caller to abort.
 #[inline]
 pub(super) fn commit(s: &mut Session<'_>) -> Result<()> {
+    let outcome = commit_in_turn(s);
+    if !s.cx.is_open {
+        turn::leave(s.engine);
+    }
+    outcome
+}
+
+#[inline(always)]
+fn commit_in_turn(s: &mut Session<'_>) -> Result<()> {
     if s.cx.savepoints.is_some() {
         savepoint::end_all(s);
     }
@@ -46,6 +55,7 @@ pub(super) fn abort(s: &mut Session<'_>) {
             // The caller may act on what it read. A failure is the next commit's to report.
             let _ = engine.log.wait_durable(seen);
         }
+        turn::leave(engine);
     }
 }
 

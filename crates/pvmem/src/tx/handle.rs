@@ -10,7 +10,7 @@ use super::alloc::{self, Fill, Mark};
 use super::part::prefetch_lines;
 use super::session::{Context, Mode, Session, forked};
 use super::{Part, RawRef, Target, access, commit, seen, short, unlogged};
-use crate::engine::{Engine, drain};
+use crate::engine::{Engine, drain, follow};
 use crate::format::tail::Unfinished;
 use crate::format::{Kind, Offset, Span, node};
 use crate::snapshot::Frame;
@@ -87,8 +87,12 @@ pub struct Tx<'s>(ReadTx<'s>);
 impl<'s> ReadTx<'s> {
     #[inline]
     pub(super) fn snapshot(shared: &'s Shared) -> Result<Self> {
-        let frame = shared.engine.versions.begin()?;
-        Ok(Self { shared, source: Source::Snapshot(frame) })
+        Ok(Self::of(shared, follow::begin(&shared.engine)?))
+    }
+
+    #[inline]
+    pub(super) fn of(shared: &'s Shared, frame: Frame) -> Self {
+        Self { shared, source: Source::Snapshot(frame) }
     }
 
     /// The bytes of `range` in an unnamed object, with this transaction's edits. `..` is all of it.
@@ -236,7 +240,7 @@ impl<'s> ReadTx<'s> {
         let pin = || {
             let is_at_home = engine.versions.clock().is_at_home()
                 || engine.versions.with_latest(|waiting| waiting.last_in(span).is_none());
-            is_at_home.then(|| engine.space.pins.add(span.at, len)).map(|()| span)
+            is_at_home.then(|| engine.space.pins.add(span)).flatten()
         };
         Ok(match self.map() {
             Some(view) if view.overlay.last_in(span).is_some() => None,
@@ -270,18 +274,21 @@ impl<'s> ReadTx<'s> {
     }
 
     /// Whether `bytes`, those of the node or the body at `at`, have passed their checks. Those that
-    /// are not at home are this handle's own work.
+    /// are not at home are this handle's own work, unless it follows others.
     #[inline]
     pub(crate) fn is_verified(&self, at: Offset, bytes: &[u8]) -> bool {
         let home = &self.engine().home;
-        home.verified.nodes.contains(at) || bytes.as_ptr() != home.address(at)
+        home.verified.nodes.contains(at)
+            || (bytes.as_ptr() != home.address(at) && !home.verified.has_foreign_versions())
     }
 
     /// Remembers whether such `bytes` have passed, and returns that.
     pub(crate) fn note_verdict(&self, at: Offset, bytes: &[u8], is_sound: bool) -> bool {
         let home = &self.engine().home;
         match is_sound {
-            true if bytes.as_ptr() == home.address(at) => home.verified.nodes.insert(at),
+            true if bytes.as_ptr() == home.address(at) || home.verified.has_foreign_versions() => {
+                home.verified.nodes.insert(at)
+            }
             true => {}
             false => home.verified.nodes.remove(at),
         }

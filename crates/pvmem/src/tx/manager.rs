@@ -79,7 +79,8 @@ impl Transactions {
     /// A snapshot, and the superblock with its totals.
     pub(crate) fn snapshot_with_totals(&self) -> Result<(ReadTx<'_>, Superblock)> {
         self.check_owner()?;
-        drain::with_totals(self.engine(), || ReadTx::snapshot(&self.shared))
+        let (frame, superblock) = drain::with_totals(self.engine())?;
+        Ok((ReadTx::of(&self.shared, frame), superblock))
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! How a snapshot finds and loads objects.
 
+use std::sync::atomic::{Ordering::SeqCst, fence};
+
 use super::session::forked;
 use super::{Part, Target, verify};
 use crate::Result;
@@ -55,6 +57,11 @@ pub(super) fn look_up(engine: &Engine, frame: &Frame, target: Target) -> Result<
         locks.unless_written(object.at, || {
             if versions.is_latest(frame) {
                 home.slabs.set(object.at, object.kind, object.class());
+                // Another handle frees a slab under no lock of this one.
+                fence(SeqCst);
+                if engine.peers.follower.is_some() && !versions.is_latest(frame) {
+                    home.slabs.clear(object.at);
+                }
             }
         });
     }

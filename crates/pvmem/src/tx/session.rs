@@ -10,7 +10,7 @@ use super::savepoint::Savepoints;
 use super::short::Lengths;
 use super::undo::Undo;
 use super::write_set::{Edits, Origin, Touched, WriteSet};
-use crate::engine::Engine;
+use crate::engine::{Engine, turn};
 use crate::format::record::Record;
 use crate::format::{Counter, Offset, Stamp};
 use crate::lock::{Conflict, Held, NONE, WriteLock};
@@ -96,10 +96,18 @@ pub(super) enum Found {
 
 impl Session<'_> {
     #[inline]
-    pub(super) fn begin(&mut self, mode: Mode) -> Result<()> {
+    pub(super) fn begin(&mut self, mut mode: Mode) -> Result<()> {
         let (engine, cx) = (self.engine, &mut *self.cx);
         if std::mem::replace(&mut cx.is_open, true) {
             return Err(nested());
+        }
+        if engine.peers.lease.is_some() {
+            turn::enter(engine).inspect_err(|_| cx.is_open = false)?;
+            // The next writer must find every commit in the log.
+            mode.may_relax = false;
+            if mode.durability == Durability::Relaxed {
+                mode.durability = Durability::Buffered;
+            }
         }
         cx.mode = mode;
         if mode.logging == Logging::Undo || engine.knobs.get().write_less {
@@ -330,5 +338,5 @@ fn nested() -> Error {
 #[cold]
 pub(super) fn forked() -> Error {
     Error::of_store(ErrorKind::Forked, "was opened by the parent of this forked process")
-        .with_help("open the store after the fork, once the parent has closed it")
+        .with_help("open it again in this process")
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::arena::Arena;
 use super::session::{Context, Mode, Session};
 use super::write_set::KEPT;
-use crate::engine::{Engine, checkpoint, commit};
+use crate::engine::{Engine, checkpoint, commit, serve};
+use crate::format::record::Flags;
 use crate::format::record::{Op, Record};
 use crate::format::{Span, Stamp};
 use crate::home::Home;
@@ -148,14 +149,15 @@ pub(super) fn leave_whole(s: &mut Session<'_>, object: &Object) -> Result<Option
 /// Keeps the old bytes of `ranges`, none of which is saved yet. On a direct medium they are durable
 /// before this returns; on a file the view is private, so memory is enough.
 ///
-/// With `leaves` it also leaves them for snapshots. If one is open, it does nothing and says no.
+/// Unless the object `is_begun`, as a small one with edits in place is, it says no if another handle may
+/// be reading. A large object's are also left for snapshots, and it says no if one is open.
 pub(super) fn save(
     s: &mut Session<'_>,
     object: &Object,
     mut ranges: impl Iterator<Item = Range<usize>>,
-    leaves: bool,
+    is_begun: bool,
 ) -> Result<bool> {
-    let (engine, cx) = (s.engine, &mut *s.cx);
+    let (engine, cx, leaves) = (s.engine, &mut *s.cx, !object.is_small());
     if leaves && !engine.versions.is_quiet() {
         return Ok(false);
     }
@@ -169,7 +171,7 @@ pub(super) fn save(
     let outcome =
         copied.and_then(|()| match leaves && !leave(engine, cx.thread, &cx.undo.saved[first..])? {
             true => Ok(false),
-            false => log_saved(engine, cx, first).map(|()| true),
+            false => log_saved(engine, cx, first).and_then(|()| is_unread(engine, is_begun)),
         });
     cx.record.clear();
     if !matches!(outcome, Ok(true)) {
@@ -177,6 +179,17 @@ pub(super) fn save(
         cx.writes.logged = logged;
     }
     outcome
+}
+
+/// Whether no other handle reads the bytes whose old ones were just logged. A follower that has any
+/// of a small object's has copied all of it, and must only not be doing so just now.
+fn is_unread(engine: &Engine, is_begun: bool) -> Result<bool> {
+    match !engine.log.has_epochs() || serve::is_alone(engine) {
+        false if is_begun => {
+            serve::start_following(engine, &mut engine.log.freeze()).map(|()| true)
+        }
+        is_alone => Ok(is_alone),
+    }
 }
 
 fn log_saved(engine: &Engine, cx: &mut Context, first: usize) -> Result<()> {
@@ -191,7 +204,7 @@ fn log_saved(engine: &Engine, cx: &mut Context, first: usize) -> Result<()> {
         record.finish()?;
         let after = locks.seen.max(undo.stamp.unwrap_or_default());
         let mut lane = commit::lane_for(engine, *thread, record)?;
-        let written = engine.log.append(&mut lane, record, after)?;
+        let written = engine.log.append(&mut lane, record, (after, Flags::default()))?;
         undo.stamp = Some(written.order(home, sites::UNDO_BARRIER)?.stamp());
     }
     Ok(())

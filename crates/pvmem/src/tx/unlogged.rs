@@ -22,6 +22,9 @@ pub(super) fn create(s: &mut Session<'_>, len: u64) -> Result<Object> {
     s.check_usable()?;
     check_size(len)?;
     check_direct(s.engine)?;
+    if s.engine.peers.lease.is_some() {
+        return Err(Error::not_shared("unlogged objects").in_store(s.engine.home.medium.path()));
+    }
     s.engine.space.unlogged.expect();
     // A slot is reused at once, while records of its last object may still be in the log.
     let len = len.max(MAX_SMALL + 1).next_multiple_of(PAGE);

@@ -47,12 +47,10 @@ impl<'a> View<'a> {
 
     /// The CRC of `span`, which is part of an object that a lock or a snapshot holds still.
     pub(crate) fn crc(self, span: Span) -> u32 {
-        assert!(span.end() <= self.length());
         let mut sum = 0;
         self.overlay.walk(span, |part, piece| {
-            // SAFETY: the bytes are inside the store, and hold still where they have no version.
-            let bytes = piece.map_or_else(|| unsafe { self.home.bytes(part) }, |it| it.part(part));
-            sum = crc_substitute(sum, 0, crc(bytes), span.end() - part.end());
+            let own = piece.map_or_else(|| self.home.crc(part), |it| crc(it.part(part)));
+            sum = crc_substitute(sum, 0, own, span.end() - part.end());
         });
         sum
     }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::piece::{Moment, Piece};
+use crate::format::record::Op;
 use crate::format::{Offset, Span};
 
 /// The most pieces or children of a node.
@@ -76,6 +77,16 @@ impl Overlay {
         std::iter::successors(self.last_in(span), move |next| {
             self.last_in(span.at.to(next.span.at.max(span.at)))
         })
+    }
+
+    /// All of them, from the end.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.pieces_in(Offset(0).span(u64::MAX))
+    }
+
+    /// The writes that would store them.
+    pub(crate) fn ops(&self) -> impl Iterator<Item = Op<'_>> {
+        self.pieces().map(|piece| Op::Write(piece.span.at, piece.bytes()))
     }
 
     /// Visits `span` from its end, in parts that are each in one piece or in none.

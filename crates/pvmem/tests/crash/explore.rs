@@ -22,6 +22,8 @@ pub struct Explorer {
     pub weighs: bool,
     /// Whether each image is worked on and crashed again, and each cut is also a kill.
     pub crashes_again: bool,
+    /// Whether any other is opened by a reader first, which stays while a writer recovers it.
+    pub reads_first: bool,
     /// Done to each recovered image, in place of a seeded plan.
     pub again: Option<Vec<Step>>,
     /// The power-cut images that were recovered and verified.
@@ -40,6 +42,7 @@ impl Explorer {
             skips_superblocks: true,
             weighs: false,
             crashes_again: true,
+            reads_first: false,
             again: None,
             images: 0,
             counters: Arc::default(),
@@ -105,6 +108,9 @@ impl Explorer {
         if crash_again {
             return self.work_and_crash(allowed, Recorder::new());
         }
+        let open_reader = || self.options.clone().read_only(true).open(&self.scratch.path);
+        let reader = (self.reads_first && allowed.created).then(open_reader).transpose()?;
+        reader.iter().try_for_each(|reader| allowed.verify(reader).map(drop))?;
         let store = self.options.clone().create(!allowed.created).open(&self.scratch.path)?;
         allowed.verify(&store)?;
         store.close()?;
@@ -129,7 +135,7 @@ impl Explorer {
     fn work_and_crash(&mut self, allowed: Allowed, recorder: Recorder) -> Outcome {
         let mut run = self.start(allowed, recorder);
         if run.allowed().created && self.rng.u8(..5) == 0 {
-            // Beside a reader, recovery must go on with the generation that it found.
+            // Recovery must leave alone the homes that it reads.
             run.toggle_reader()?;
         }
         let state = run.recover()?;

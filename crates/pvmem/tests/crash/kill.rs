@@ -21,6 +21,7 @@ fn write_forever(orders: &Orders) {
             Step::Sync => store.sync().unwrap(),
             Step::Checkpoint => store.checkpoint().unwrap(),
             Step::ToggleReader | Step::ToggleSnapshot(_) | Step::ToggleSnapshotMidway(_) => {}
+            Step::HandOver => unreachable!("no plan has one"),
             Step::WriteLess(on) => store.set_savings(on, None),
             Step::Reopen => store = store.close().map(|()| open()).unwrap(),
         }

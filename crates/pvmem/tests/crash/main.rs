@@ -26,5 +26,6 @@ mod power_cuts;
 mod public_aid;
 mod savepoints;
 mod savings;
+mod sharing;
 mod snapshots;
 mod traps;

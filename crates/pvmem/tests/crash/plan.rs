@@ -13,8 +13,10 @@ pub enum Step {
     Sync,
     Checkpoint,
     Reopen,
-    /// Opens a read-only handle, which on a file holds checkpoints off, or closes the one that is open.
+    /// Opens a read-only handle with a snapshot, or closes the one that is open.
     ToggleReader,
+    /// Goes on with the other of two shared handles.
+    HandOver,
     /// Turns the steps that save energy and keep every guarantee on or off.
     WriteLess(bool),
     /// Opens a snapshot, or checks and closes the one of this number.

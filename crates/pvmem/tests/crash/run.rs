@@ -56,8 +56,10 @@ pub struct Run {
     store: Option<Store>,
     /// The options without the probes.
     plain: Options,
-    /// A read-only handle, and the snapshot that it must go on showing.
-    reader: Option<(Store, State)>,
+    /// The shared handle whose turn it is not.
+    other: Option<Store>,
+    /// A read-only handle, and its snapshots.
+    reader: Option<(Store, Snapshots)>,
     recorder: Arc<Recorder>,
     /// One entry for each acknowledgement, so that a cut's count is its index.
     history: Vec<Allowed>,
@@ -81,6 +83,7 @@ impl Run {
             path: path.to_owned(),
             snapshots: Snapshots::default(),
             store: None,
+            other: None,
             reader: None,
             recorder,
             history: vec![allowed],
@@ -122,7 +125,8 @@ impl Run {
     pub fn close(&mut self) -> Result<()> {
         self.store.take().expect("the store is open").close()?;
         self.promise_durable();
-        self.snapshots.close_all()
+        // Those of a closed handle still keep another that has the store to itself out.
+        if self.other.is_none() { self.snapshots.close_all() } else { Ok(()) }
     }
 
     /// Runs a step that is a transaction, in a store that holds `before`.
@@ -148,32 +152,47 @@ impl Run {
                 }
             }
             Step::Abort(..) => self.transact(step, &before)?,
+            Step::HandOver => {
+                std::mem::swap(&mut self.store, &mut self.other);
+                if self.store.is_none() {
+                    self.open()?;
+                }
+            }
             Step::ToggleSnapshot(number) => {
+                if let Some((reader, snapshots)) = &mut self.reader {
+                    snapshots.toggle(*number, reader, &State::of(reader).map_err(broken)?)?;
+                }
                 self.snapshots.toggle(*number, self.store.as_ref().unwrap(), &before)?
             }
             Step::ToggleSnapshotMidway(number) => self.snapshots.due = Some(*number),
             Step::Sync => self.store().sync().map(|()| self.promise_durable())?,
-            Step::ToggleReader => self
-                .toggle_reader()
-                .map_err(|e| pvmem::Error::new(ErrorKind::Damaged, e.to_string()))?,
+            Step::ToggleReader => self.toggle_reader().map_err(broken)?,
             Step::Checkpoint => self.store().checkpoint().map(|()| self.promise_durable())?,
             Step::WriteLess(on) => self.store().set_savings(*on, None),
             Step::Reopen => self.close().and_then(|()| self.open())?,
         }
+        // Each of the other handles has every commit that has returned.
+        let Allowed { states, returned, .. } = self.allowed();
+        for handle in self.other.iter().chain(self.reader.iter().map(|it| &it.0)) {
+            let found = State::of(handle).map_err(broken)?;
+            if !states[*returned..].contains(&found) {
+                let difference = found.difference(states.last().unwrap());
+                return Err(broken(format!("elsewhere: {difference}")));
+            }
+        }
         Ok(())
     }
 
-    /// A direct medium has no readers beside a writer, so there this does nothing.
     pub fn toggle_reader(&mut self) -> Outcome {
-        if let Some((reader, snapshot)) = self.reader.take() {
-            return Allowed::exactly(snapshot).verify(&reader).map(drop);
+        if let Some((reader, mut snapshots)) = self.reader.take() {
+            snapshots.close_all()?;
+            return self.allowed().verify(&reader).map(drop);
         }
-        let reader = match self.plain.clone().read_only(true).open(&self.path) {
-            Err(error) if error.kind() == ErrorKind::InUse => return Ok(()),
-            reader => reader?,
-        };
-        let snapshot = self.allowed().verify(&reader).map_err(|e| format!("read-only: {e}"))?;
-        self.reader = (reader.stat()?.medium == pvmem::Medium::File).then_some((reader, snapshot));
+        let (reader, mut snapshots) =
+            (self.plain.clone().read_only(true).open(&self.path)?, Snapshots::default());
+        let state = self.allowed().verify(&reader).map_err(|e| format!("read-only: {e}"))?;
+        snapshots.toggle(0, &reader, &state)?;
+        self.reader = Some((reader, snapshots));
         Ok(())
     }
 
@@ -194,6 +213,10 @@ impl Run {
         let allowed = Vec::from_iter(cuts.iter().map(allowed));
         cuts.into_iter().zip(allowed).collect()
     }
+}
+
+fn broken(why: impl ToString) -> pvmem::Error {
+    pvmem::Error::new(ErrorKind::Damaged, why.to_string())
 }
 
 /// Runs a step that is a transaction.

@@ -1,6 +1,7 @@
 //! Other processes. A child is this program, running only the test that started it.
 
 use std::io::{BufRead, BufReader, Lines, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Stdio};
 
@@ -34,7 +35,12 @@ pub struct Child {
 
 impl Child {
     pub fn start(argument: &Path) -> Self {
-        let mut process = crate::place::this_program()
+        Self::start_as(crate::place::this_program(), argument)
+    }
+
+    /// `program` runs this one.
+    pub fn start_as(mut program: std::process::Command, argument: &Path) -> Self {
+        let mut process = program
             .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"])
             .args(["--nocapture", "--quiet"])
             .env(ARGUMENT, argument)
@@ -54,6 +60,25 @@ impl Child {
     /// Waits until the child is in [`take_turns`].
     pub fn wait_until_ready(&mut self) {
         assert!(self.output.any(|line| line.unwrap().ends_with(READY)), "the child failed");
+    }
+
+    /// Kills it, unless that is done, and says whether it was the kill that ended it.
+    pub fn kill(mut self) -> bool {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap().signal() == Some(libc::SIGKILL)
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.process.try_wait().unwrap().is_some()
+    }
+
+    /// Stops it, and returns once it runs no more.
+    pub fn stop(&self) {
+        // SAFETY: it is this process's own child, and neither call is given memory.
+        unsafe {
+            assert_eq!(libc::kill(self.id() as i32, libc::SIGSTOP), 0);
+            libc::waitpid(self.id() as i32, std::ptr::null_mut(), libc::WUNTRACED);
+        }
     }
 
     pub fn assert_running(&mut self) {

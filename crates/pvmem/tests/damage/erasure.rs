@@ -146,10 +146,10 @@ fn compaction_does_not_succeed_while_a_reader_can_see_what_was_removed() {
     let place = Place::miniature(false, 1);
     let store = place.open();
     store.write(|tx| tx.put("name", SECRET)).unwrap();
-    let reader = place.open_reader().unwrap();
+    let reader = place.open_reader().unwrap().snapshot().unwrap();
     store.write(|tx| tx.delete("name")).unwrap();
     assert_eq!(store.compact().unwrap_err().kind(), ErrorKind::InUse);
-    assert!(reader.read(|tx| Ok(tx.get("name")? == Some(SECRET.as_bytes()))).unwrap());
+    assert_eq!(reader.get("name").unwrap(), Some(SECRET.as_bytes()));
     drop(reader);
     store.compact().unwrap();
     assert!(!has_secret(&place));

@@ -20,7 +20,7 @@ fn closing_or_refusing_a_second_handle_leaves_the_first_sound_and_locked() {
 
         let before = place.bytes();
         assert_eq!(place.try_open().unwrap_err().kind(), ErrorKind::InUse);
-        assert_eq!(place.open_reader().and_then(|reader| reader.close()).is_ok(), !direct);
+        place.open_reader().unwrap().close().unwrap();
         assert!(place.bytes() == before);
         Child::start(&place.path).finish();
 
@@ -37,11 +37,13 @@ fn closing_one_reader_leaves_the_snapshot_of_another() {
     let store = place.open();
     change(&store, &mut model, &mut rng, 100);
     let (first, second) = (place.open_reader().unwrap(), place.open_reader().unwrap());
-    let snapshot = model.clone();
+    let (snapshot, earlier) = (second.snapshot().unwrap(), model.clone());
+    drop(first.snapshot().unwrap());
     first.close().unwrap();
     change(&store, &mut model, &mut rng, 300);
     store.close().unwrap();
-    assert_holds(&second, &snapshot);
+    assert!(earlier.iter().all(|(name, data)| snapshot.get(name).unwrap().unwrap() == data));
+    assert_holds(&second, &model);
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use pvmem::{ErrorKind, Logging, RawRef, Store, TxOptions};
+use pvmem_media::sim::Chain;
 use pvmem_media::{Op, Probe};
 
-use crate::support::{Place, media};
+use crate::support::{FullDisk, Place, media, open_reader};
 
 /// Where each record was written.
 #[derive(Default)]
@@ -29,18 +31,20 @@ struct Counters {
     direct: bool,
     place: Place,
     records: Arc<Records>,
+    disk: Arc<FullDisk>,
     objects: [RawRef; 2],
 }
 
 impl Counters {
     fn new(direct: bool) -> (Self, Store) {
-        let records = Arc::new(Records::default());
-        let place = Place::new(direct).with(|options| options.probe(records.clone()));
+        let (records, disk) = (Arc::new(Records::default()), Arc::new(FullDisk::default()));
+        let probes = Arc::new(Chain(vec![disk.clone(), records.clone()]));
+        let place = Place::new(direct).with(|options| options.probe(probes));
         let store = place.open();
         let objects = store.write(|tx| Ok([tx.alloc(1)?, tx.alloc(1)?])).unwrap();
         store.checkpoint().unwrap();
         records.0.lock().unwrap().clear();
-        (Self { direct, place, records, objects }, store)
+        (Self { direct, place, records, disk, objects }, store)
     }
 
     fn count(&self, store: &Store, which: usize, times: usize) {
@@ -71,8 +75,11 @@ impl Counters {
     }
 }
 
-const DAMAGE: [fn(&mut [u8]); 3] =
-    [|record| record.fill(0), |record| record[8] ^= 1, |record| record[40] ^= 1];
+const DAMAGE: [fn(&mut [u8]); 3] = [
+    |record| record.fill(0),
+    |record| record[8] ^= 1,
+    |record| record[usize::from(record[8]) - 1] ^= 1,
+];
 
 #[test]
 fn only_the_last_record_can_be_taken_for_torn() {
@@ -131,12 +138,15 @@ fn the_last_record_of_an_idle_thread_is_in_the_middle_of_the_log() {
 #[test]
 fn the_last_record_of_an_earlier_writer_is_in_the_middle_of_the_log() {
     let (counters, store) = Counters::new(false);
-    let _holds_checkpoints_off = counters.place.open_reader().unwrap();
+    let _holds_checkpoints_off = open_reader(&counters.place.path).unwrap().snapshot().unwrap();
+    counters.disk.is_on.store(true, Relaxed);
     counters.count(&store, 0, 5);
     store.close().unwrap();
     let store = counters.place.open();
     counters.count(&store, 1, 5);
-    counters.assert_refused(0..9);
+    let records = counters.records.0.lock().unwrap().clone();
+    assert!(records.is_sorted_by(|one, next| one.end <= next.start), "the log was emptied");
+    counters.assert_refused(0..records.len() - 1);
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! Read-only handles beside writers.
 
 use std::os::unix::fs::PermissionsExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 use pvmem::{ErrorKind, Logging, Options, Store};
 
 use crate::child::{self, Child};
-use crate::support::{Model, Place, assert_holds, change, contents, media, open_reader};
+use crate::support::{Model, Place, assert_holds, change, contents, media, open_reader, seen_by};
 
 #[test]
 fn a_reader_keeps_its_snapshot_while_the_writer_overwrites_frees_and_grows() {
@@ -16,8 +16,10 @@ fn a_reader_keeps_its_snapshot_while_the_writer_overwrites_frees_and_grows() {
         let mut model = Model::new();
         change(&place.open(), &mut model, &mut Rng::with_seed(1), 200);
         // Nothing is read before the writer has run, so no page of the snapshot is in memory yet.
+        let snapshot = reader.snapshot().unwrap();
         child::take_turns();
-        return assert_holds(&reader, &model);
+        assert!(seen_by(&snapshot).unwrap() == model);
+        return assert_holds(&reader, &Model::new());
     }
     let (place, mut model, mut rng) = (Place::miniature(false, 1), Model::new(), Rng::with_seed(1));
     let store = place.open();
@@ -33,7 +35,7 @@ fn a_reader_keeps_its_snapshot_while_the_writer_overwrites_frees_and_grows() {
         model.clear();
         store.checkpoint().unwrap();
     }
-    assert!(store.stat().unwrap().file_bytes > 2 * length);
+    assert!(store.stat().unwrap().file_bytes > length);
     store.close().unwrap();
     reader.resume();
     reader.finish();
@@ -57,9 +59,7 @@ fn a_reader_that_opens_at_any_moment_sees_one_whole_commit() {
         write(&store, 0).unwrap();
         child::take_turns();
         for commit in (1..).take_while(|_| std::os::unix::process::parent_id() == parent) {
-            if let Err(error) = write(&store, commit) {
-                assert_eq!(error.kind(), ErrorKind::InUse, "{error}");
-            }
+            write(&store, commit).unwrap();
             if commit % 50 == 0 {
                 store.close().unwrap();
                 store = open();
@@ -75,13 +75,11 @@ fn a_reader_that_opens_at_any_moment_sees_one_whole_commit() {
     while distinct < 100 {
         writer.assert_running();
         let reader = place.open_reader().unwrap();
-        let commit = commit_of(&contents(&reader).unwrap());
-        assert_holds(&reader, &state(commit));
+        let found = contents(&reader).unwrap();
+        let commit = commit_of(&found);
+        assert!(found == state(commit) && reader.check().unwrap().is_sound());
         assert!(commit >= last, "commit {commit} came after {last}");
         (last, distinct) = (commit, distinct + usize::from(commit > last));
-        drop(reader);
-        // The writer can only checkpoint between two readers.
-        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
@@ -89,16 +87,18 @@ fn a_reader_that_opens_at_any_moment_sees_one_whole_commit() {
 fn writers_come_and_go_while_one_reader_stays() {
     let (place, mut model, mut rng) = (Place::miniature(false, 1), Model::new(), Rng::with_seed(2));
     change(&place.open(), &mut model, &mut rng, 100);
-    let (reader, snapshot) = (place.open_reader().unwrap(), model.clone());
+    let (reader, first) = (place.open_reader().unwrap(), model.clone());
+    let snapshot = reader.snapshot().unwrap();
     for _ in 0..40 {
         let writer = place.open();
         assert_holds(&writer, &model);
         change(&writer, &mut model, &mut rng, 10);
         writer.close().unwrap();
         assert_holds(&place.open_reader().unwrap(), &model);
+        assert_holds(&reader, &model);
     }
-    assert_holds(&reader, &snapshot);
-    drop(reader);
+    assert!(seen_by(&snapshot).unwrap() == first);
+    drop((snapshot, reader));
     assert_holds(&place.open(), &model);
 }
 
@@ -126,48 +126,6 @@ fn a_crashed_store_opens_from_a_file_that_cannot_be_written() {
         }
         Child::start(&crashed.path).finish();
         assert!(crashed.bytes() == live.bytes());
-    }
-}
-
-#[test]
-fn past_the_logs_limit_a_commit_waits_and_names_the_reader_until_that_is_killed() {
-    if let Some(path) = child::argument() {
-        let _reader = open_reader(&path).unwrap();
-        return child::take_turns();
-    }
-    let place = Place::miniature(false, 1);
-    let store = place.open();
-    let mut reader = Child::start(&place.path);
-    reader.wait_until_ready();
-
-    let put = |n: u32| store.write(|tx| tx.put("name", n.to_le_bytes().repeat(1000)));
-    let (failed, error) = (0..5000).find_map(|n| Some((n, put(n).err()?))).expect("no limit");
-    assert_eq!(error.kind(), ErrorKind::InUse, "{error}");
-    assert!(error.to_string().contains(&format!("process {}", reader.id())), "{error}");
-    assert_eq!(store.stat().unwrap().log_bytes, 4 << 20);
-    let start = Instant::now();
-    put(failed).unwrap_err();
-    assert!(start.elapsed() >= Duration::from_millis(50), "a miniature store waits that long");
-    let holding = |n: u32| Model::from([(b"name".to_vec(), n.to_le_bytes().repeat(1000))]);
-    assert_holds(&store, &holding(failed - 1));
-
-    drop(reader);
-    put(failed).unwrap();
-    assert_holds(&store, &holding(failed));
-    assert!(store.stat().unwrap().log_bytes <= 64 << 10);
-}
-
-#[test]
-fn the_direct_medium_says_why_a_reader_and_a_writer_cannot_share_it() {
-    let place = Place::new(true);
-    let writer = place.open();
-    let beside_writer = [place.open_reader().unwrap_err(), open_reader(&place.path).unwrap_err()];
-    drop(writer);
-    let _readers = [place.open_reader().unwrap(), place.open_reader().unwrap()];
-    for error in beside_writer.into_iter().chain([place.try_open().unwrap_err()]) {
-        assert_eq!(error.kind(), ErrorKind::InUse);
-        let said = format!("{error:?}");
-        assert!(said.contains("this process") && said.contains("direct medium"), "{said}");
     }
 }
 

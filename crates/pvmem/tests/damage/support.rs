@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastrand::Rng;
 use pvmem::{ErrorKind, Options, RawTable, Result, Store};
+use pvmem_media::{Op, Probe};
 
 pub use crate::place::{Place, media};
 
@@ -42,10 +44,12 @@ pub fn damage<T>(outcome: Result<T>) -> String {
 }
 
 pub fn contents(store: &Store) -> Result<Model> {
-    store.read(|tx| {
-        let object = |name: &[u8]| Ok((name.to_vec(), tx.get(name)?.expect("listed").to_vec()));
-        tx.list("").map(|name| object(name?)).collect()
-    })
+    store.read(seen_by)
+}
+
+pub fn seen_by(tx: &pvmem::ReadTx<'_>) -> Result<Model> {
+    let object = |name: &[u8]| Ok((name.to_vec(), tx.get(name)?.expect("listed").to_vec()));
+    tx.list("").map(|name| object(name?)).collect()
 }
 
 pub fn pairs(store: &Store) -> Pairs {
@@ -62,6 +66,30 @@ pub fn pairs(store: &Store) -> Pairs {
 pub fn assert_holds(store: &Store, model: &Model) {
     assert_eq!(store.check().unwrap().problems, []);
     assert!(contents(store).unwrap() == *model, "the store differs from its model");
+}
+
+/// While it is on, the disk has no room for what a writer needs once it has recovered. So an old snapshot
+/// holds checkpoints off.
+#[derive(Default)]
+pub struct FullDisk {
+    pub is_on: AtomicBool,
+    has_recovered: AtomicBool,
+}
+
+impl Probe for FullDisk {
+    fn attach(&self, _: &std::fs::File, _: pvmem_media::Kind, _: bool) {
+        self.has_recovered.store(false, Relaxed);
+    }
+
+    fn before(&self, op: &Op) -> std::io::Result<()> {
+        self.has_recovered
+            .fetch_or(op.site().is_some_and(|it| it.0 == "RECOVERY_BARRIER"), Relaxed);
+        let is_full = self.is_on.load(Relaxed) && self.has_recovered.load(Relaxed);
+        if is_full && matches!(op, Op::Allocate(_)) {
+            return Err(std::io::Error::from_raw_os_error(libc::ENOSPC));
+        }
+        Ok(())
+    }
 }
 
 /// Commits `count` puts, appends, overwrites and deletions, of objects small and large.

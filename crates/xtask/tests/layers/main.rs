@@ -20,6 +20,7 @@ fn the_store_keeps_to_its_layers() {
             &["header", "view"],
             &["snapshot", "space"],
             &["log"],
+            &["peers"],
             &["engine"],
             &["energy", "tx"],
             &["btree"],

@@ -18,7 +18,7 @@ use crate::{mode, pax_time, store};
 
 /// Imports the archive in `file`, or on standard input.
 pub fn import(args @ Args { target, prefix, .. }: &Args, file: Option<&Path>) -> Result<()> {
-    let mut input = Input::open(file, &target.store.path)?;
+    let input = Input::open(file, &target.store.path)?;
     let label = input.label.clone();
     if !starts_an_archive(input.head()) {
         return Err(Error::new(ErrorKind::InvalidInput, format!("{label} is not a tar archive"))
@@ -30,7 +30,7 @@ pub fn import(args @ Args { target, prefix, .. }: &Args, file: Option<&Path>) ->
             "see whether the command before this one failed; `pvmem rm -r` removes a tree",
         ));
     }
-    let store = input.open_store(target)?;
+    let store = target.open()?;
     let writer = Writer::new(args, &store)?;
     let tally = Tally::new("import", input.size);
     let mut input = BufReader::with_capacity(256 << 10, tally.bar.wrap_read(input));
