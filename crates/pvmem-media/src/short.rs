@@ -1,6 +1,18 @@
 //! Copying a few bytes. A commit copies each edit three times, and most edits are so short that
 //! calling `memcpy` costs more than the copy.
 
+/// Returns `value`, and keeps it in `last`. If it is the same again, the processor goes on with it while
+/// it is still on its way from memory.
+#[inline(always)]
+pub fn foresee(last: &mut u64, value: u64) -> u64 {
+    if *last != value {
+        // SAFETY: it is a reference. A plain store would be made without the branch.
+        unsafe { std::ptr::from_mut(last).write_volatile(value) };
+    }
+    // SAFETY: as above. A plain read would be replaced with the value.
+    unsafe { std::ptr::from_ref(last).read_volatile() }
+}
+
 /// As [`std::ptr::copy_nonoverlapping`].
 ///
 /// # Safety

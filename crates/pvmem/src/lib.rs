@@ -14,6 +14,9 @@
 //! # Ok::<(), pvmem::Error>(())
 //! ```
 
+// The few modules that touch mapped bytes or raw memory say so where they are declared.
+#![deny(unsafe_code)]
+
 // `#[derive(Persist)]` names this crate from outside.
 extern crate self as pvmem;
 
@@ -30,6 +33,7 @@ mod timer;
 
 mod format;
 
+#[expect(unsafe_code)]
 mod home;
 mod lock;
 mod tuning;

@@ -41,6 +41,7 @@ struct Source<'a> {
 impl Source<'_> {
     /// The bytes at `at`, if they are inside the store. A salvage sees zeros where the medium cannot
     /// read them, and a backup nothing.
+    #[expect(unsafe_code)]
     fn bytes(&self, at: Offset, len: u64) -> Result<Option<&[u8]>> {
         let span = at.span(len);
         let is_inside = span.is_within(Offset(0).to(self.home.length()))

@@ -257,9 +257,7 @@ pub(super) fn layout(
 ) -> Result<()> {
     record.finish()?;
     let unversioned = &Unversioned { new: Vec::from_iter(new), unlogged: Vec::new() };
-    let weight = 16 * record.len() as usize;
-    // SAFETY: the record changes only places that hold no object, and that no writer can reach.
-    let changes = unsafe { Changes::new(record, unversioned, weight) };
+    let changes = Changes::of_layout(record, unversioned);
     let (after, durability) = (Stamp::default(), Durability::Buffered);
     engine.log.raise_floor(commit(engine, Commit { changes, editor: None, after, durability })?);
     Ok(())

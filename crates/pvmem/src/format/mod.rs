@@ -3,6 +3,7 @@
 
 pub(crate) mod checksum;
 pub(crate) mod class;
+#[expect(unsafe_code)]
 mod crc;
 pub(crate) mod entry;
 pub(crate) mod geometry;

@@ -44,4 +44,10 @@ impl<'a> Changes<'a> {
     ) -> Self {
         Self { record, unversioned, weight, _locked: () }
     }
+
+    /// Those of a record of the store's own, which changes only places that hold no object. No
+    /// transaction can reach those, and the store commits one such record at a time.
+    pub(crate) fn of_layout(record: &'a mut Record, unversioned: &'a Unversioned) -> Self {
+        Self { weight: 16 * record.len() as usize, record, unversioned, _locked: () }
+    }
 }

@@ -8,6 +8,7 @@
 //!
 //! While other handles *follow* the log, a direct medium uses one lane too.
 
+#[expect(unsafe_code)]
 pub(crate) mod bytes;
 mod cursor;
 mod epoch;

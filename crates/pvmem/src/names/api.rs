@@ -161,22 +161,6 @@ impl Tx<'_> {
         partial::write_part(self, name.as_ref(), Some(offset), data.as_ref(), None)
     }
 
-    /// As [`write_at`](Tx::write_at), but `pin` alone does not make it copy the object. It serves
-    /// the C library's working copies, which pin the object that they commit to.
-    ///
-    /// # Safety
-    /// Nothing reads the bytes of `pin` through it, from this call on.
-    #[doc(hidden)]
-    pub unsafe fn write_at_despite(
-        &mut self,
-        pin: &Pinned,
-        name: &[u8],
-        offset: u64,
-        data: &[u8],
-    ) -> Result<()> {
-        partial::write_part(self, name, Some(offset), data, Some(pin))
-    }
-
     /// Makes the live `object` the root `name`. Whatever was the root is not freed.
     pub fn set_raw_root(
         &mut self,

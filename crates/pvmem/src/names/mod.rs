@@ -10,6 +10,7 @@ pub(crate) mod index;
 mod lazy_pin;
 mod metadata;
 mod partial;
+#[expect(unsafe_code)]
 mod pin;
 pub(crate) mod roots;
 mod stream;

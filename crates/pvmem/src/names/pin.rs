@@ -6,9 +6,10 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::entry::{Entry, find_entry, verified};
+use super::partial;
 use crate::engine::Engine;
 use crate::format::{Offset, Span, Tree};
-use crate::{ReadTx, Result, memory};
+use crate::{ReadTx, Result, Tx, memory};
 
 /// The bytes that a named object had when it was pinned. They never change, and hold up no writer:
 /// one that overwrites them copies the object, and deleting it frees the space once this is dropped.
@@ -71,6 +72,24 @@ impl Pinned {
     pub(super) fn is_alone_on(&self, engine: &Engine, at: Offset) -> bool {
         matches!(&self.0, Bytes::InPlace(own, span) if std::ptr::eq(&**own, engine) && span.at == at)
             && engine.space.pins.handles(at) == 1
+    }
+}
+
+impl Tx<'_> {
+    /// As [`write_at`](Tx::write_at), but `pin` alone does not make it copy the object. It serves
+    /// the C library's working copies, which pin the object that they commit to.
+    ///
+    /// # Safety
+    /// Nothing reads the bytes of `pin` through it, from this call on.
+    #[doc(hidden)]
+    pub unsafe fn write_at_despite(
+        &mut self,
+        pin: &Pinned,
+        name: &[u8],
+        offset: u64,
+        data: &[u8],
+    ) -> Result<()> {
+        partial::write_part(self, name, Some(offset), data, Some(pin))
     }
 }
 

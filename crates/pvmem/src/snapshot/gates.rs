@@ -160,6 +160,16 @@ impl OldBytes {
     }
 }
 
+/// Stores a version that no snapshot is older than.
+pub(super) fn send_home(home: &Home, piece: &Piece, mut mark: impl FnMut(Span)) {
+    if home.medium.role() == pvmem_media::Role::SharedWriter {
+        // Another handle may have stored it already, and not made it durable.
+        mark(piece.span);
+    }
+    // SAFETY: whoever can see this version reads it from an overlay, and not at home.
+    unsafe { home.store_differences(piece.span.at, piece.bytes(), mark) };
+}
+
 impl Uncommitted {
     /// Its bytes, in parts that are small enough to allocate without asking.
     fn parts(&self) -> impl Iterator<Item = (crate::format::Offset, &[u8])> {

@@ -24,6 +24,7 @@
 //!
 //! Lock order: a lane of the log, the history, gates, the readers' overflow.
 
+#[expect(unsafe_code)]
 mod gates;
 mod history;
 mod readers;
@@ -448,12 +449,7 @@ impl Versions {
                 && !is_pinned(piece.span)
                 && home.medium.unprotect(piece.span.range()).is_ok();
             if goes {
-                if home.medium.role() == pvmem_media::Role::SharedWriter {
-                    // Another handle may have stored it already, and not made it durable.
-                    mark(piece.span);
-                }
-                // SAFETY: whoever can see this version reads it from an overlay, and not at home.
-                unsafe { home.store_differences(piece.span.at, piece.bytes(), &mut mark) };
+                gates::send_home(home, piece, &mut mark);
                 stored += piece.span.len as usize + Piece::OVERHEAD;
             }
             goes

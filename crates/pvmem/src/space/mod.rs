@@ -7,7 +7,9 @@
 //!
 //! Lock order: a cache of slots, the ledger.
 
+#[expect(unsafe_code)]
 mod blocks;
+#[expect(unsafe_code)]
 mod claim;
 mod heap;
 mod ledger;

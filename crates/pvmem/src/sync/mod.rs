@@ -1,6 +1,7 @@
 //! The synchronization primitives of the engine. In this crate's unit tests they are shuttle's,
 //! which explores their interleavings, so a store can only be opened there under shuttle.
 
+#[expect(unsafe_code)]
 mod spin;
 
 use std::sync::PoisonError;
@@ -111,6 +112,7 @@ pub(crate) struct PerThread<T>([std::sync::OnceLock<T>; 8]);
 
 // SAFETY: each slot is used by one of shuttle's threads, and they all run on one real thread.
 #[cfg(test)]
+#[expect(unsafe_code)]
 unsafe impl<T: Send> Sync for PerThread<T> {}
 
 #[cfg(test)]

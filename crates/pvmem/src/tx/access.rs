@@ -8,11 +8,10 @@
 use std::ops::Range;
 use std::ptr::slice_from_raw_parts_mut;
 
-use pvmem_media::short;
-
 use super::arena::Arena;
+use super::bytes::{complete_copy, compose, copy_piece};
 use super::granules::Granules;
-use super::pieces::{Piece, Pieces};
+use super::pieces::Piece;
 use super::reference::Target;
 use super::savepoint::watch;
 use super::session::{Context, Found, Session};
@@ -104,6 +103,9 @@ fn load_touched(s: &mut Session<'_>, index: usize, part: Part) -> Result<*const 
     let range = part.within(&object)?;
     verify_listed::<false>(s, index, &range)?;
     let old = match edits {
+        Edits::Copy { dirty, .. } if Granules::of(object.len).mask(&range) & dirty != 0 => {
+            return Ok(slice_from_raw_parts_mut(complete_copy(s, index, &range)?, range.len()));
+        }
         Edits::InPlace { .. } | Edits::Pieces { place: Place::Undo, .. } => {
             s.engine.home.address(object.at)
         }
@@ -112,18 +114,6 @@ fn load_touched(s: &mut Session<'_>, index: usize, part: Part) -> Result<*const 
     let writes = &mut s.cx.writes;
     let (touched, unedited) = (&mut writes.objects[index], old.wrapping_add(range.start));
     let start = match &mut touched.edits {
-        Edits::Copy { data, present, dirty } => {
-            let granules = Granules::of(touched.object.len);
-            let mask = granules.mask(&range);
-            if mask & *dirty == 0 {
-                unedited
-            } else {
-                // SAFETY: both have the object's length, and nothing borrows absent granules.
-                unsafe { fill(*data, old, granules, mask & !*present) };
-                *present |= mask;
-                data.wrapping_add(range.start)
-            }
-        }
         Edits::Pieces { index, place: Place::Private } => {
             let pieces = &writes.pieces[*index];
             match pieces.last_in(&range) {
@@ -134,23 +124,9 @@ fn load_touched(s: &mut Session<'_>, index: usize, part: Part) -> Result<*const 
                 }
             }
         }
-        Edits::None | Edits::InPlace { .. } | Edits::Pieces { .. } => unedited,
+        _ => unedited,
     };
     Ok(slice_from_raw_parts_mut(start, range.len()))
-}
-
-/// Replaces the bytes of `target` from `offset` on. Nothing borrows from the transaction.
-#[inline(always)]
-pub(super) fn overwrite(
-    s: &mut Session<'_>,
-    target: Target,
-    offset: usize,
-    bytes: &[u8],
-) -> Result<()> {
-    let to = edit::<true>(s, target, Part::new(offset..offset.saturating_add(bytes.len())))?;
-    // SAFETY: the part is as long as `bytes`, and is this transaction's to write.
-    unsafe { short::copy(bytes.as_ptr(), to.cast(), bytes.len()) };
-    Ok(())
 }
 
 /// The bytes of `part`, which the commit stores as they are then. If `BLIND`, the caller writes
@@ -254,15 +230,14 @@ fn place_edit<const BLIND: bool>(
     let granules = Granules::of(object.len);
     Ok(match s.cx.writes.objects[index].edits {
         Edits::Copy { data, present, dirty } => {
-            let (mask, old) = (granules.mask(&range), s.committed(&object, &range)?);
+            let mask = granules.mask(&range);
             if mask & !dirty != 0 {
                 s.cx.writes.charge(range.len() as u64)?;
             }
-            // SAFETY: both have the object's length, and nothing borrows absent granules.
-            unsafe { fill(data, old, granules, mask & !present) };
+            let start = complete_copy(s, index, &range)?;
             s.cx.writes.objects[index].edits =
                 Edits::Copy { data, present: present | mask, dirty: dirty | mask };
-            data.wrapping_add(range.start)
+            start
         }
         Edits::InPlace { saved, old } => {
             let mask = granules.mask(&range);
@@ -397,29 +372,6 @@ fn edit_large_privately<const BLIND: bool>(
     edit_large::<BLIND>(s, index, pieces, Place::Private, range)
 }
 
-/// Makes a private piece of `range`, which overlaps no other.
-#[inline(always)]
-fn copy_piece<const BLIND: bool>(
-    s: &mut Session<'_>,
-    pieces: usize,
-    object: &Object,
-    range: &Range<usize>,
-) -> Result<*mut u8> {
-    let writes = &mut s.cx.writes;
-    writes.pieces[pieces].account(&mut writes.arena)?;
-    let data =
-        writes.arena.alloc(range.len() + range.start % ALIGN)?.wrapping_add(range.start % ALIGN);
-    if !BLIND {
-        let old = s.committed(object, range)?.wrapping_add(range.start);
-        // SAFETY: the range is inside the locked object, and the buffer is new.
-        unsafe { short::copy(old, data, range.len()) };
-    }
-    if !range.is_empty() {
-        s.cx.writes.pieces[pieces].insert(Piece { start: range.start, end: range.end, data });
-    }
-    Ok(data)
-}
-
 #[inline(always)]
 pub(super) fn slice_of(start: *mut u8, range: Range<usize>) -> *mut [u8] {
     slice_from_raw_parts_mut(start.wrapping_add(range.start), range.len())
@@ -430,34 +382,8 @@ pub(super) fn holds(piece: &Piece, range: &Range<usize>) -> bool {
     piece.start <= range.start && range.end <= piece.end
 }
 
-/// Copies the granules in `mask` from `old` to `copy`.
-///
-/// # Safety
-/// Both have the length of `granules`, and nothing else uses those granules of `copy`.
-#[inline(always)]
-unsafe fn fill(copy: *mut u8, old: *const u8, granules: Granules, mask: u64) {
-    for range in granules.ranges(mask) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            copy.add(range.start).copy_from_nonoverlapping(old.add(range.start), range.len())
-        };
-    }
-}
-
 /// Room for `range` of an object, and for its distance from alignment.
 fn buffer(arena: &mut Arena, origin: Origin, range: &Range<usize>) -> Result<*mut u8> {
     let len = range.len() + range.start % ALIGN;
     if origin == Origin::Extent { arena.alloc_exempt(len) } else { arena.alloc(len) }
-}
-
-/// Fills a new [`buffer`] with `range` of the object whose committed bytes are at `old`.
-#[inline(never)]
-fn compose(buffer: *mut u8, pieces: &Pieces, old: *mut u8, range: &Range<usize>) -> *mut u8 {
-    let start = buffer.wrapping_add(range.start % ALIGN);
-    pieces.walk(range.clone(), |part, piece| {
-        let from = piece.unwrap_or(old.wrapping_add(part.start));
-        // SAFETY: the part is inside the range, and its source is a piece or the locked object.
-        unsafe { start.add(part.start - range.start).copy_from_nonoverlapping(from, part.len()) };
-    });
-    start
 }

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use pvmem_media::Window;
 
-use super::MAX_TRANSACTION_SIZE;
 use super::reference::Target;
+use super::{MAX_TRANSACTION_SIZE, bytes};
 use crate::engine::{Engine, allocate};
 use crate::format::class::Class;
 use crate::format::geometry::Geometry;
@@ -17,7 +17,7 @@ use crate::format::word::SlotWord;
 use crate::format::{Offset, PAGE, SLAB, Span};
 use crate::space::ops::MapEdits;
 use crate::space::{Bin, Claim, NewSlab, Object};
-use crate::{Result, memory, sites};
+use crate::{Result, memory};
 
 #[derive(Default)]
 pub(super) struct Bulk {
@@ -159,8 +159,7 @@ impl Bulk {
 
     fn len_in_slot(window: &Window, class: Class, at: Offset) -> Option<u64> {
         let word = class.word_at(at, class.slot_of(at)?);
-        // SAFETY: the word is in a slab that this transaction alone has, and has formatted.
-        match SlotWord::decode(unsafe { window.address(word.0).cast::<u32>().read() }, word)? {
+        match SlotWord::decode(bytes::bulk_word(window, word), word)? {
             SlotWord::Live { slack, .. } => class.len_with(slack),
             SlotWord::Free => None,
         }
@@ -200,9 +199,7 @@ impl Bulk {
     /// `at` is in one of the slabs, where nothing borrows these bytes.
     fn store(&self, engine: &Engine, at: Offset, bytes: &[u8]) {
         let (window, _) = self.slab(&engine.home.geometry, at).expect("it made the slab");
-        assert!(at.0 % SLAB + bytes.len() as u64 <= SLAB);
-        // SAFETY: the slab is mapped and has blocks, and this transaction alone has it.
-        unsafe { window.address(at.0).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        bytes::store_in_bulk(window, at, bytes);
     }
 
     /// The words of pages are in their chunk's table, so the commit logs those of the free ones.
@@ -292,11 +289,7 @@ impl Bulk {
             edits.list_slab(at, bin);
             memory::push(new, at.span(SLAB))?;
         }
-        for run in self.runs.iter().filter(|run| run.len > 0) {
-            // SAFETY: the pages are claimed, and were stored to only through their window.
-            unsafe { home.medium.write_window(sites::BULK_WRITE, run.range())? };
-        }
-        Ok(())
+        self.runs.iter().filter(|run| run.len > 0).try_for_each(|&run| bytes::write_bulk(home, run))
     }
 
     /// Shares the free slots, once the record has committed.

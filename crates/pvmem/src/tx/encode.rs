@@ -1,7 +1,7 @@
 //! Turning a transaction into its record. Large new objects are written in place and not logged.
 
 use super::allocations::Allocations;
-use super::granules::Granules;
+use super::bytes::{self, Edited};
 use super::pieces::Pieces;
 use super::session::Context;
 use super::sums::Summing;
@@ -35,18 +35,13 @@ pub(super) fn encode(engine: &Engine, cx: &mut Context) -> Result<()> {
         match touched.edits {
             _ if touched.freed && touched.origin == Origin::Undone => continue,
             _ if touched.freed => {}
-            Edits::Copy { data, dirty, .. } if is_usual(engine, touched) => {
-                // SAFETY: they are those of its copy.
-                unsafe { encode_usual(home, record, touched, (data, dirty)) };
+            Edits::Copy { .. } if is_usual(engine, touched) => {
+                encode_usual(home, record, touched)?;
                 continue;
             }
-            Edits::Copy { data, dirty, .. } => {
-                for range in Granules::of(touched.object.len).ranges(dirty) {
-                    // SAFETY: dirty granules are present in the copy.
-                    let bytes =
-                        unsafe { std::slice::from_raw_parts(data.add(range.start), range.len()) };
-                    record.push(Op::Write(touched.object.at + range.start as u64, bytes));
-                }
+            Edits::Copy { .. } => {
+                let runs = Edited::of(home, touched).into_iter().flat_map(Edited::runs);
+                runs.for_each(|(at, bytes)| record.push(Op::Write(at, bytes)));
             }
             Edits::Pieces { index, place } => {
                 encode_large(engine, (heap, record), touched, &writes.pieces[index], place)?
@@ -90,35 +85,26 @@ fn is_usual(engine: &Engine, touched: &Touched) -> bool {
         && engine.versions.clock().is_at_home()
 }
 
-/// Records the `dirty` granules of such an object, and its sum, as [`Summing`] would in a second pass.
-///
-/// # Safety
-/// `copy` has those granules.
+/// Records the edits of such an object, and its sum, as [`Summing`] would in a second pass.
 #[inline(always)]
-unsafe fn encode_usual(
-    home: &Home,
-    record: &mut Record,
-    Touched { object, .. }: &Touched,
-    (copy, dirty): (*mut u8, u64),
-) {
+fn encode_usual(home: &Home, record: &mut Record, touched: &Touched) -> Result<()> {
+    let (object, Some(edited)) = (&touched.object, Edited::of(home, touched)) else {
+        return Ok(());
+    };
     let sum_at = object.class().sum_at(object.at, object.slot());
     let mut sum = home.load_u32(sum_at);
-    let mut ranges = Granules::of(object.len).ranges(dirty);
-    while let Some(range) = ranges.next() {
-        let (at, len) = (object.at + range.start as u64, range.len());
-        // SAFETY: the caller's promise, and the object's lock holds its home still.
-        let (old, bytes) = unsafe {
-            (
-                home.bytes(at.span(len as u64)),
-                std::slice::from_raw_parts(copy.add(range.start), len),
-            )
-        };
-        sum = crc_replace(sum, old, bytes, object.len - range.end as u64);
-        if ranges.is_done() {
-            return record.push_summed(Summed { at, bytes, sum_at, sum: &sum.to_le_bytes() });
-        }
-        record.push(Op::Write(at, bytes));
-    }
+    edited.compare(
+        || Ok(home.address(object.at)),
+        #[inline(always)]
+        |run, (old, bytes), is_last| {
+            let at = object.at + run.start as u64;
+            sum = crc_replace(sum, old, bytes, object.len - run.end as u64);
+            match is_last {
+                true => record.push_summed(Summed { at, bytes, sum_at, sum: &sum.to_le_bytes() }),
+                false => record.push(Op::Write(at, bytes)),
+            }
+        },
+    )
 }
 
 /// What the record changes, once it is built.
@@ -130,9 +116,7 @@ pub(super) fn changes(cx: &mut Context) -> Changes<'_> {
     if heap.unversioned.unlogged.len() > 1 {
         heap.unversioned.unlogged.sort_unstable_by_key(|span| span.at);
     }
-    // SAFETY: it changes only objects that the transaction has locked for writing, their own
-    // allocation words, and pages that it alone has.
-    unsafe { Changes::new(record, &heap.unversioned, weight) }
+    bytes::changes(record, &heap.unversioned, weight)
 }
 
 #[inline(always)]
@@ -148,9 +132,7 @@ fn encode_large(
         memory::push(&mut heap.unversioned.unlogged, object.pages())?;
     }
     for piece in pieces.iter().filter(|_| place != Place::Undo) {
-        // SAFETY: the transaction is open, so the bytes of its pieces are live and initialized.
-        let bytes = unsafe { std::slice::from_raw_parts(piece.data, piece.end - piece.start) };
-        let start = piece.start as u64;
+        let (start, bytes) = (piece.start as u64, bytes::of_piece(piece));
         if *origin != Origin::Extent || !write_home(engine, heap, (object, place), (start, bytes))?
         {
             record.push(Op::Write(object.at + start, bytes));

@@ -2,7 +2,7 @@
 
 use super::alloc::{self, Fill};
 use super::session::Session;
-use super::{Part, RawRef, Target, access};
+use super::{Part, RawRef, Target, bytes};
 use crate::format::sums::{BLOCK, SUM, Summer, bytes_of, holder_len};
 use crate::format::word::TableWord;
 use crate::format::{Counter, Kind, Offset, SLAB};
@@ -55,9 +55,8 @@ impl Session<'_> {
         let count = self.lock_for_writing(owner)?.len.div_ceil(BLOCK);
         let Cover::All(holder) = self.cover(owner.at)? else { return Ok(()) };
         let part = Part::new(..(count * SUM).min(holder.len) as usize);
-        let sums = access::load(self, Target::of(&holder), part)?;
-        // SAFETY: loaded bytes stay in place until the transaction ends, and a free changes none.
-        self.set_sums(owner, bytemuck::cast_slice(unsafe { &*sums }))
+        let sums = bytes::load(self, Target::of(&holder), part)?;
+        self.set_sums(owner, &bytemuck::pod_collect_to_vec(&sums))
     }
 
     /// As [`Session::set_sums`] for a new extent, which it frees if that fails. A full store of format
@@ -148,7 +147,7 @@ impl Session<'_> {
         for (at, bytes) in
             [(blocks.start * SUM, bytemuck::cast_slice(&sums)), (count - holder.at, &word[..])]
         {
-            access::overwrite(self, Target::of(&holder), at as usize, bytes)?;
+            bytes::overwrite(self, Target::of(&holder), at as usize, bytes)?;
         }
         let is_partial = blocks.end < all;
         self.set_cover(

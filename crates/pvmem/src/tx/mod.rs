@@ -5,13 +5,17 @@
 mod access;
 mod alloc;
 mod allocations;
+#[expect(unsafe_code)]
 mod arena;
 mod blind;
 mod bulk;
+#[expect(unsafe_code)]
+mod bytes;
 mod commit;
 mod committed;
 mod encode;
 mod granules;
+#[expect(unsafe_code)]
 mod handle;
 mod holders;
 mod manager;
@@ -22,6 +26,7 @@ mod savepoint;
 mod seen;
 mod session;
 mod short;
+#[expect(unsafe_code)]
 mod snapshot;
 mod sums;
 mod undo;

@@ -63,10 +63,6 @@ pub(super) struct Context {
     pub last_entry: Offset,
 }
 
-// SAFETY: the pointers lead into the context's own arena or into the store's mappings, and are used
-// only while a transaction is open, which never leaves its thread.
-unsafe impl Send for Context {}
-
 impl Context {
     pub(super) fn new(engine: &Engine, thread: usize) -> Self {
         let seed = engine

@@ -57,17 +57,10 @@ pub(super) fn see<const PREFETCH: bool>(
 pub(super) struct Lengths([u64; 32]);
 
 impl Lengths {
-    /// The length of `object`. If that is the same again, the processor goes on with it while the word that
-    /// says so is still on its way from memory.
+    /// The length of `object`, without waiting for the word that says so if it is the same again.
     #[inline(always)]
     fn foresee(&mut self, object: &Object) -> u64 {
-        let last = &mut self.0[object.class().index() % 32];
-        if *last != object.len {
-            // SAFETY: it is a reference. A plain store would be made without the branch.
-            unsafe { std::ptr::from_mut(last).write_volatile(object.len) };
-        }
-        // SAFETY: as above. A plain read would be replaced with the length.
-        unsafe { std::ptr::from_ref(last).read_volatile() }
+        pvmem_media::short::foresee(&mut self.0[object.class().index() % 32], object.len)
     }
 }
 
@@ -119,8 +112,7 @@ pub(super) fn edit<const BLIND: bool>(
     part: Part,
 ) -> Option<*mut [u8]> {
     let Engine { home, locks, versions, .. } = s.engine;
-    let old = home.address(target.at);
-    pvmem_media::prefetch(old.wrapping_add(part.start));
+    pvmem_media::prefetch(home.address(target.at).wrapping_add(part.start));
     if !s.is_plain_for(target) {
         return None;
     }
@@ -148,10 +140,7 @@ pub(super) fn edit<const BLIND: bool>(
     s.list_touched(lock, Touched { is_replaced, ..touched });
     s.cx.writes.oldest_changed = 0;
     if !BLIND || around != range {
-        // SAFETY: both have the object's length, and the copy is new.
-        unsafe {
-            pvmem_media::short::copy(old.add(around.start), data.add(around.start), around.len())
-        };
+        super::bytes::start_copy(home, (&object, data), around);
     }
     Some(slice_from_raw_parts_mut(data.wrapping_add(range.start), range.len()))
 }

@@ -5,11 +5,10 @@
 //! record has the sum and not the difference, since replay can run twice.
 
 use std::ops::Range;
-use std::slice;
 
 use super::allocations::Allocations;
+use super::bytes::{self, Edited};
 use super::committed::Committed;
-use super::granules::Granules;
 use super::pieces::Pieces;
 use super::write_set::{Edits, Touched};
 use crate::engine::Engine;
@@ -26,14 +25,6 @@ pub(super) struct Summing<'a> {
     pub committed: &'a mut Committed,
     pub heap: &'a mut Allocations,
     pub record: &'a mut Record,
-}
-
-/// # Safety
-/// `range` of the object whose first byte would be at `start` is initialized, and holds still.
-#[inline(always)]
-unsafe fn bytes<'a>(start: *const u8, range: &Range<usize>) -> &'a [u8] {
-    // SAFETY: the caller's promise.
-    unsafe { slice::from_raw_parts(start.wrapping_add(range.start), range.len()) }
 }
 
 impl Summing<'_> {
@@ -67,28 +58,20 @@ impl Summing<'_> {
     #[inline(always)]
     fn sum_of_small(&mut self, touched: &Touched, at: Offset) -> Result<Option<u32>> {
         let (engine, object) = (self.engine, &touched.object);
-        let all = 0..object.len as usize;
-        let (new, changed, saved) = match touched.edits {
-            _ if touched.freed => return Ok(None),
-            Edits::Copy { data, dirty, .. } => (data, dirty, None),
-            Edits::InPlace { saved, old } => (engine.home.address(object.at), saved, Some(old)),
-            Edits::None | Edits::Pieces { .. } => return Ok(None),
+        let Some(edited) = Edited::of(&engine.home, touched).filter(|_| !touched.freed) else {
+            return Ok(None);
         };
         if touched.is_replaced || touched.committed_len().is_none() {
-            // SAFETY: the transaction has written all of it.
-            return Ok(Some(object.sum_for(crc(unsafe { bytes(new, &all) }))));
+            return Ok(Some(object.sum_for(crc(edited.whole()))));
         }
-        let old = match saved {
-            Some(saved) => saved,
-            None => self.committed.address(engine, object, &all)?,
-        };
-        let mut sum = self.committed.map(engine).u32_at(at);
-        for range in Granules::of(object.len).ranges(changed) {
-            // SAFETY: the old bytes are whole, and the new ones have every granule that has changed.
-            let (old, new) = unsafe { (bytes(old, &range), bytes(new, &range)) };
-            sum = crc_replace(sum, old, new, (all.end - range.end) as u64);
-        }
-        Ok(Some(sum))
+        let mut change = 0;
+        edited.compare(
+            || self.committed.address(engine, object, &(0..object.len as usize)),
+            |run, (old, new), _| {
+                change = crc_replace(change, old, new, object.len - run.end as u64)
+            },
+        )?;
+        Ok(Some(self.committed.map(engine).u32_at(at) ^ change))
     }
 
     #[cold]
@@ -168,19 +151,19 @@ impl Summing<'_> {
         changes: &mut Vec<(u64, u32)>,
     ) -> Result<()> {
         for piece in pieces.iter() {
-            let new = piece.data.wrapping_sub(piece.start);
             for block in blocks_of(&(piece.start as u64..piece.end as u64)) {
                 let Range { start, end } = bytes_of(block, object.len);
                 let part = piece.start.max(start as usize)..piece.end.min(end as usize);
                 let mut change = 0;
                 if !is_fresh(block) {
                     let committed = self.committed.address(self.engine, object, &part)?;
-                    pieces.walk_saved(part, |part, saved| {
-                        let old = saved.map_or(committed, |saved| saved.wrapping_sub(part.start));
-                        // SAFETY: the part lies in the piece, and in its saved or committed bytes.
-                        let (old, new) = unsafe { (bytes(old, &part), bytes(new, &part)) };
-                        change = crc_replace(change, old, new, end - part.end as u64);
-                    });
+                    bytes::compare_piece(
+                        (pieces, piece.clip(&part)),
+                        committed,
+                        |part, (old, new)| {
+                            change = crc_replace(change, old, new, end - part.end as u64);
+                        },
+                    );
                 }
                 memory::push(changes, (block, change))?;
             }
@@ -193,10 +176,8 @@ impl Summing<'_> {
 fn fresh_sum(engine: &Engine, object: &Object, pieces: &Pieces, block: u64) -> u32 {
     let (Range { start, end }, mut sum) = (bytes_of(block, object.len), 0);
     debug_assert!(end - start <= BLOCK);
-    pieces.walk(start as usize..end as usize, |part, piece| {
-        let first = piece.map_or(engine.home.address(object.at), |it| it.wrapping_sub(part.start));
-        // SAFETY: the part lies in the piece, or in pages that the transaction alone has written.
-        sum = crc_substitute(sum, 0, crc(unsafe { bytes(first, &part) }), end - part.end as u64);
+    bytes::walk_new(&engine.home, (object, pieces), start as usize..end as usize, |part, bytes| {
+        sum = crc_substitute(sum, 0, crc(bytes), end - part.end as u64);
     });
     sum
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::arena::Arena;
+use super::bytes::Saved;
 use super::session::{Context, Mode, Session};
 use super::write_set::KEPT;
 use crate::engine::{Engine, checkpoint, commit, serve};
@@ -13,13 +13,6 @@ use crate::format::{Span, Stamp};
 use crate::home::Home;
 use crate::space::Object;
 use crate::{Durability, Logging, Result, sites};
-
-/// The old bytes of a span that is edited in place.
-#[derive(Clone, Copy)]
-struct Saved {
-    span: Span,
-    data: *const u8,
-}
 
 pub(super) struct Undo {
     /// Edits of this many bytes happen in place, if checkpoints can be held off at the first.
@@ -96,11 +89,7 @@ impl Undo {
     #[inline(never)]
     fn end_hold(&mut self, engine: &Engine, thread: usize, published: bool) {
         let restored = if published { &[] } else { &self.saved[..] };
-        for saved in restored {
-            let (home, len) = (engine.home.address(saved.span.at), saved.span.len as usize);
-            // SAFETY: the span is still locked, and its old bytes are in the arena.
-            unsafe { home.copy_from_nonoverlapping(saved.data, len) };
-        }
+        restored.iter().for_each(|saved| saved.restore(&engine.home));
         if !published {
             engine.versions.abort_edits(thread);
         }
@@ -124,25 +113,16 @@ pub(super) fn start(s: &mut Session<'_>) -> Result<bool> {
     Ok(undo.is_holding)
 }
 
-/// `span` is locked, and had no waiting version when it was last looked at.
-fn copy_of(home: &Home, arena: &mut Arena, span: Span) -> Result<Saved> {
-    let data = arena.alloc(span.len as usize)?;
-    // SAFETY: both have that length, and the copy is new.
-    unsafe { data.copy_from_nonoverlapping(home.address(span.at), span.len as usize) };
-    Ok(Saved { span, data })
-}
-
 /// Leaves `saved` for snapshots, unless one is open.
 fn leave(engine: &Engine, thread: usize, saved: &[Saved]) -> Result<bool> {
     let Some(mut gate) = engine.versions.try_in_place(Some(thread)) else { return Ok(false) };
-    // SAFETY: the copies are in the arena, which lasts until the transaction has ended.
-    saved.iter().try_for_each(|it| unsafe { gate.leave_edit(it.span, it.data) }).map(|()| true)
+    saved.iter().try_for_each(|it| it.leave(&mut gate)).map(|()| true)
 }
 
 /// Leaves all of a small object's bytes for snapshots, unless one is open. None will borrow its home,
 /// so all its later edits can be in place too. Returns the copy.
 pub(super) fn leave_whole(s: &mut Session<'_>, object: &Object) -> Result<Option<*const u8>> {
-    let whole = copy_of(&s.engine.home, &mut s.cx.writes.arena, object.span())?;
+    let whole = Saved::new(&s.engine.home, &mut s.cx.writes.arena, object.span())?;
     Ok(leave(s.engine, s.cx.thread, &[whole])?.then_some(whole.data))
 }
 
@@ -166,7 +146,7 @@ pub(super) fn save(
         let span = (object.at + range.start as u64).span(range.len() as u64);
         cx.writes.charge(span.len)?;
         cx.writes.arena.make_room(&mut cx.undo.saved)?;
-        copy_of(&engine.home, &mut cx.writes.arena, span).map(|copy| cx.undo.saved.push(copy))
+        Saved::new(&engine.home, &mut cx.writes.arena, span).map(|copy| cx.undo.saved.push(copy))
     });
     let outcome =
         copied.and_then(|()| match leaves && !leave(engine, cx.thread, &cx.undo.saved[first..])? {

@@ -23,10 +23,13 @@ pub struct Plain<T> {
 
 /// The `PLAIN` of a handle, whose only other fields are `PhantomData`.
 macro_rules! plain_as {
-    ($field:tt) => {
-        // SAFETY: the function returns a field, and the handle's other fields are markers.
-        unsafe { $crate::typed::cast::Plain::of_wrapper(|handle: &Self| &handle.$field) }
-    };
+    ($field:tt) => {{
+        #[allow(unsafe_code)]
+        let plain =
+            // SAFETY: the function returns a field, and the handle's other fields are markers.
+            unsafe { $crate::typed::cast::Plain::of_wrapper(|handle: &Self| &handle.$field) };
+        plain
+    }};
 }
 
 impl Plain<RawRef> {

@@ -5,6 +5,7 @@
 //! and soundness rests on it alone. Descriptions and object sizes only catch mistakes.
 
 #[macro_use]
+#[expect(unsafe_code)]
 pub(crate) mod cast;
 
 mod access;

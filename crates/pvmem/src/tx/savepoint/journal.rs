@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::format::Offset;
 use crate::space::{Cover, Object};
+use crate::tx::bytes;
 use crate::tx::pieces::Piece;
 use crate::tx::write_set::Edits;
 use crate::{Error, Result, memory};
@@ -103,13 +104,9 @@ impl Journal {
     }
 
     /// Keeps what is at `from`, unless it has since the place `first`. There is room for it.
-    ///
-    /// # Safety
-    /// Those bytes are initialized, and hold still.
-    pub unsafe fn add_bytes(&mut self, owner: Option<usize>, from: *mut [u8], first: usize) {
+    pub fn add_bytes(&mut self, owner: Option<usize>, from: *mut [u8], first: usize) {
         if !from.is_empty() && self.find(Subject::Bytes(from), first).is_none() {
-            // SAFETY: the caller's promise.
-            self.bytes.extend_from_slice(unsafe { &*from });
+            bytes::keep(&mut self.bytes, from);
             self.add(
                 owner.map_or(Entry::BulkBytes(from), |it| Entry::Object(it, Change::Bytes(from))),
             );
@@ -125,14 +122,8 @@ impl Journal {
     }
 
     /// Puts back the bytes of the entry that was just taken.
-    ///
-    /// # Safety
-    /// `to` is that entry's, and is still the transaction's to write.
-    pub unsafe fn restore(&mut self, to: *mut [u8]) {
-        let start = self.bytes.len() - to.len();
-        // SAFETY: the caller's promise.
-        unsafe { &mut *to }.copy_from_slice(&self.bytes[start..]);
-        self.bytes.truncate(start);
+    pub fn restore(&mut self, to: *mut [u8]) {
+        bytes::put_back(&mut self.bytes, to);
     }
 
     pub fn discard(&mut self, change: Change) {

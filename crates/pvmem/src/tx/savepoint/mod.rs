@@ -161,8 +161,7 @@ fn roll_back(engine: &Engine, cx: &mut Context, journal: &mut Journal, mark: Mar
             Entry::Cover(start, None) => drop(heap.covers.remove(&start)),
             Entry::BulkSlot(object, was_live) => drop(slots.insert(object.at, (object, was_live))),
             Entry::BulkSlab(_) => {}
-            // SAFETY: the slab is still the transaction's, and nothing borrows from that.
-            Entry::BulkBytes(to) => unsafe { journal.restore(to) },
+            Entry::BulkBytes(to) => journal.restore(to),
             Entry::Object(index, change) => undo_change(engine, writes, journal, index, change),
         }
     }
@@ -199,9 +198,7 @@ fn undo_change(
         _ => None,
     };
     match (change, pieces) {
-        // SAFETY: the bytes are in the arena, or at the home of an object that the transaction has made
-        // or edited in place. Nothing borrows from the transaction.
-        (Change::Bytes(to), _) => unsafe { journal.restore(to) },
+        (Change::Bytes(to), _) => journal.restore(to),
         (Change::Small { edits, is_replaced }, _) => {
             touched.is_replaced = is_replaced;
             if !matches!(touched.edits, Edits::InPlace { .. }) {

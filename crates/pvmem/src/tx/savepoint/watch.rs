@@ -65,8 +65,7 @@ impl Savepoints {
     fn keep_in_bulk(&mut self, object: &Object, bytes: *mut [u8]) -> Result<()> {
         if !self.is_in_new_slab(object) {
             self.journal.reserve(bytes.len())?;
-            // SAFETY: they are part of an object in one of the transaction's own slabs.
-            unsafe { self.journal.add_bytes(None, bytes, self.first()) };
+            self.journal.add_bytes(None, bytes, self.first());
         }
         Ok(())
     }
@@ -115,8 +114,8 @@ fn edit_older<const BLIND: bool>(
     };
     if !is_new_memory {
         let open = open(s);
-        // SAFETY: only a new private copy leaves bytes for the caller to initialize.
-        unsafe { open.journal.add_bytes(Some(index), bytes, open.first()) };
+        // Only a new private copy leaves bytes for the caller to initialize.
+        open.journal.add_bytes(Some(index), bytes, open.first());
     }
     Ok(bytes)
 }
