@@ -86,7 +86,7 @@ static void roll_forward(struct pvm_pool *pool)
 		pvm_sweep(pool);
 }
 
-static int allocate(struct pvm_pool *pool)
+static int allocate(struct pvm_pool *pool, const struct pvmem_zones *limits)
 {
 	u32 i;
 
@@ -100,7 +100,25 @@ static int allocate(struct pvm_pool *pool)
 	pool->regions = pvm_alloc(pool->max_regions * sizeof(*pool->regions));
 	if (!pool->regions)
 		return -ENOMEM;
-	return pvm_zones_init(&pool->zones, pool->pages, pool->pages - pool->first_data_page);
+	if (pool->only_read)
+		return 0;
+	if (pvm_zones_init(&pool->zones, pool->pages, pool->pages - pool->first_data_page))
+		return -ENOMEM;
+	pvm_zones_set_limits(&pool->zones, limits);
+	return 0;
+}
+
+/* Undoes the journals of a pool that is laid out, and begins its scan. It fails as pvm_load(). */
+int pvm_recover(struct pvm_pool *pool, struct pvm_frontier *frontier)
+{
+	struct pvmem_zones limits;
+	int err = open_master(pool, &limits) ?: allocate(pool, &limits);
+
+	if (err)
+		return err;
+	roll_back(pool);
+	pool->super = *pvm_super_of(pool);
+	return pvm_scan_begin(pool, frontier);
 }
 
 /*
@@ -110,17 +128,16 @@ static int allocate(struct pvm_pool *pool)
  */
 int pvm_load(struct pvm_pool *pool, u8 *base, u64 pages)
 {
-	struct pvmem_zones limits;
+	struct pvm_frontier frontier;
 	int err;
 
 	pvm_lay_out(pool, base, pages);
-	err = open_master(pool, &limits) ?: allocate(pool);
+	err = pvm_recover(pool, &frontier);
 	if (err)
 		goto unload;
-	pvm_zones_set_limits(&pool->zones, &limits);
-	roll_back(pool);
-	pool->super = *pvm_super_of(pool);
-	err = pvm_scan(pool) ?: pvm_accounts_load(pool);
+	pvm_scan_pages(pool, &frontier, 0, pages);
+	pvm_scan_end(pool, &frontier);
+	err = pvm_accounts_load(pool);
 	if (err)
 		goto unload;
 	pvm_retired_load(pool);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A pool in DRAM. The core reaches the system only through port.h, which the driver
- * and the user-space tests each supply.
+ * and user/ each supply.
  *
  * The caller runs one at a time of the calls that create, delete, find, change or check
  * a gUID or a region, or the settings: they share the master journal and the tables.
@@ -77,6 +77,12 @@ struct pvm_extent {
 	u64 count;
 };
 
+/* How far the extents that a scan has seen reach, and whose reaches that far. */
+struct pvm_frontier {
+	u64 page;
+	struct pvm_proc *proc;
+};
+
 struct pvm_pool {
 	u8 *base;
 	struct pvm_super super; /* a copy, in case the medium loses it */
@@ -84,6 +90,7 @@ struct pvm_pool {
 	u64 first_data_page;
 	u32 max_procs;
 	u32 max_regions;
+	bool only_read; /* it has no @zones and no @accounts, so nothing may change it */
 
 	struct pvm_nvjournal *nvjournals;
 	struct pvm_nvproc *nvprocs;
@@ -163,9 +170,12 @@ int pvm_settings_read(const struct pvm_pool *pool, struct pvmem_zones *limits);
 void pvm_settings_write(struct pvm_pool *pool, const struct pvmem_zones *limits);
 
 /* load.c and scan.c */
+int pvm_recover(struct pvm_pool *pool, struct pvm_frontier *frontier);
 int pvm_load(struct pvm_pool *pool, u8 *base, u64 pages);
 void pvm_unload(struct pvm_pool *pool);
-int pvm_scan(struct pvm_pool *pool);
+int pvm_scan_begin(struct pvm_pool *pool, struct pvm_frontier *frontier);
+void pvm_scan_pages(struct pvm_pool *pool, struct pvm_frontier *frontier, u64 first, u64 end);
+void pvm_scan_end(struct pvm_pool *pool, const struct pvm_frontier *frontier);
 void pvm_sweep(struct pvm_pool *pool);
 
 /* run.c */
@@ -183,6 +193,7 @@ void pvm_spare_wipe(struct pvm_pool *pool, u64 first, u64 end);
 bool pvm_chunk_is_blank(struct pvm_pool *pool, u64 page);
 
 /* retired.c */
+bool pvm_retired_at(const struct pvm_pool *pool, u32 slot, u64 *first, u64 *end);
 void pvm_retired_format(struct pvm_pool *pool);
 void pvm_retired_load(struct pvm_pool *pool);
 int pvm_retired_add(struct pvm_pool *pool, u64 first, u64 end);

@@ -16,6 +16,12 @@ static bool read_run(const struct pvm_pool *pool, const struct pvm_retired *nv, 
 	       *first >= pool->first_data_page && *end <= pool->pages;
 }
 
+/* Whether the list has a run at @slot, which is below PVM_RETIRED_RUNS. */
+bool pvm_retired_at(const struct pvm_pool *pool, u32 slot, u64 *first, u64 *end)
+{
+	return read_run(pool, list_of(pool) + slot, first, end);
+}
+
 /* Zeroes whatever else lies in the list. The caller fences. */
 void pvm_retired_format(struct pvm_pool *pool)
 {

@@ -10,12 +10,6 @@
 
 #define verdict_on(pool, record) pvm_inspect((pool)->base, record, sizeof(*(record)))
 
-/* How far the extents seen so far reach, and whose reaches that far. */
-struct frontier {
-	u64 page;
-	struct pvm_proc *proc;
-};
-
 static bool is_state(u16 state)
 {
 	return state == PVM_LIVE || state == PVM_DELETED;
@@ -155,8 +149,14 @@ static bool try_insert(struct pvm_region *region, const struct pvm_extent *exten
 	return true;
 }
 
+static void free_gap(struct pvm_pool *pool, const struct pvm_frontier *frontier, u64 end)
+{
+	if (!pool->only_read)
+		pvm_zone_free(&pool->zones, PVM_PERSISTENT, frontier->page, end - frontier->page);
+}
+
 /* Frees the gap before @extent, which belongs to @proc. */
-static void advance(struct pvm_pool *pool, struct frontier *frontier, struct pvm_proc *proc,
+static void advance(struct pvm_pool *pool, struct pvm_frontier *frontier, struct pvm_proc *proc,
 		    const struct pvm_extent *extent)
 {
 	if (extent->page < frontier->page) {
@@ -165,15 +165,14 @@ static void advance(struct pvm_pool *pool, struct frontier *frontier, struct pvm
 		proc->entangled = true;
 		frontier->proc->entangled = true;
 	} else {
-		pvm_zone_free(&pool->zones, PVM_PERSISTENT, frontier->page,
-			      extent->page - frontier->page);
+		free_gap(pool, frontier, extent->page);
 	}
 	if (extent->page + extent->count > frontier->page)
-		*frontier = (struct frontier){ extent->page + extent->count, proc };
+		*frontier = (struct pvm_frontier){ extent->page + extent->count, proc };
 	proc->pages += extent->count;
 }
 
-static void scan_page(struct pvm_pool *pool, struct frontier *frontier, u64 page)
+static void scan_page(struct pvm_pool *pool, struct pvm_frontier *frontier, u64 page)
 {
 	const struct pvm_nvpage *nv = &pool->nvpages[page];
 	struct pvm_extent extent = { le64_to_cpu(nv->index), page, le16_to_cpu(nv->count) };
@@ -213,26 +212,40 @@ static void compare_counts(struct pvm_pool *pool)
 			quarantine(pool, &pool->procs[i]);
 }
 
-/* Builds the gUIDs, the regions and the free pages. It writes nothing. */
-int pvm_scan(struct pvm_pool *pool)
+/* Builds the gUIDs and the regions. No step of the scan writes. */
+int pvm_scan_begin(struct pvm_pool *pool, struct pvm_frontier *frontier)
 {
-	struct frontier frontier = { .page = pool->first_data_page };
-	u64 i;
+	u32 i;
 
+	*frontier = (struct pvm_frontier){ .page = pool->first_data_page };
 	for (i = 0; i < pool->max_procs; i++)
 		scan_proc(pool, i);
 	for (i = 0; i < pool->max_regions; i++)
 		if (scan_nvma(pool, i))
 			return -ENOMEM;
-	for (i = pool->first_data_page; i < pool->pages; i++) {
-		if (has_records(pool, i))
-			scan_page(pool, &frontier, i);
-		if (!(i % PVM_CHUNK_PAGES))
+	return 0;
+}
+
+/*
+ * Builds the extents that start in [@first, @end), and the free pages before them. The caller
+ * covers the pool in order. No other step reads nvpages or owners, and this one only those.
+ */
+void pvm_scan_pages(struct pvm_pool *pool, struct pvm_frontier *frontier, u64 first, u64 end)
+{
+	u64 page;
+
+	for (page = pvm_max(first, pool->first_data_page); page < end; page++) {
+		if (has_records(pool, page))
+			scan_page(pool, frontier, page);
+		if (!(page % PVM_CHUNK_PAGES))
 			pvm_yield();
 	}
-	pvm_zone_free(&pool->zones, PVM_PERSISTENT, frontier.page, pool->pages - frontier.page);
+}
+
+void pvm_scan_end(struct pvm_pool *pool, const struct pvm_frontier *frontier)
+{
+	free_gap(pool, frontier, pool->pages);
 	compare_counts(pool);
-	return 0;
 }
 
 /* Clears the stray records. With nothing quarantined, every extent has a valid owner. */

@@ -7,9 +7,9 @@
 OUT ?= ../../target/pvm-kernel
 CLANG ?= clang
 CFLAGS := -std=gnu11 -D_GNU_SOURCE -g -O1 -Wall -Wextra -Werror
-SIM_FLAGS := -Isim -I../core -I../include -fno-strict-aliasing \
+SIM_FLAGS := -I../user -I../core -I../include -fno-strict-aliasing \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
-SIM := $(wildcard sim/* ../core/* ../include/uapi/*)
+SIM := $(wildcard sim/* ../user/* ../core/* ../include/uapi/*)
 
 all: guest sim
 guest sim fuzz: %: $(OUT)/%

@@ -12,6 +12,8 @@
 
 #include "fence.h"
 
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "this port swaps no bytes");
+
 typedef __u8 u8;
 typedef __u16 u16;
 typedef __u32 u32;
@@ -46,17 +48,16 @@ static inline u64 pvm_max(u64 a, u64 b)
 	return a > b ? a : b;
 }
 
-/* medium.c */
+/* Each program has its own of these. */
 void pvm_nv_write(void *to, const void *from, size_t length);
 void pvm_nv_zero(u8 *to, size_t length);
 bool pvm_nv_copy(void *to, const void *from, size_t length);
 void pvm_nv_fence(enum pvm_fence site);
 void pvm_zero_pages(u8 *to, u64 count);
-
-/* port.c */
-u32 pvm_crc32c(u32 seed, const void *bytes, size_t length);
 void *pvm_alloc(size_t size);
 unsigned int pvm_cpu(void);
+
+u32 pvm_crc32c(u32 seed, const void *bytes, size_t length);
 
 #define pvm_free free
 #define pvm_cpus() 2U
@@ -84,13 +85,9 @@ static inline void pvm_flip(bool *held, bool to)
 #define pvm_spin_lock pvm_mutex_lock
 #define pvm_spin_unlock pvm_mutex_unlock
 
-/* A sorted array. */
+/* A balanced tree, from the C library. */
 struct pvm_map {
-	struct pvm_pair {
-		u64 key;
-		u64 value;
-	} * pairs;
-	size_t count;
+	void *root;
 };
 
 void pvm_map_init(struct pvm_map *map);
