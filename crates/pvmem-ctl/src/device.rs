@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use bytemuck::Zeroable;
 use clap::ValueHint;
 use pvmem_media::pool::uapi::{self, GuidInfo, RegionInfo, Status};
-use pvmem_media::pool::{AppPath, Pool};
+use pvmem_media::pool::{AppPath, Guid, Pool};
 
 /// A pool.
 #[derive(clap::Args)]
@@ -73,9 +73,7 @@ impl AppArgs {
         })?;
         let (pool, _) = open(&path.device, write)?;
         let guids = pool.guids().context("cannot list the applications")?;
-        // A program that makes the ioctl itself can give any name to any gUID.
-        let found = (guids.iter().find(|info| info.guid == path.guid()))
-            .or_else(|| guids.iter().find(|info| info.guid.to_string().as_bytes() == path.app));
+        let found = position(guids.iter(), &path.app);
         let (device, app) = (path.device.display(), path.app.escape_ascii());
         let found = found.with_context(|| {
             format!(
@@ -83,8 +81,22 @@ impl AppArgs {
                  help: `pvmemctl regions {device}` lists them"
             )
         })?;
-        Ok((pool, *found))
+        Ok((pool, guids[found]))
     }
+}
+
+/// An application, and its regions.
+pub type Listed = (GuidInfo, Vec<RegionInfo>);
+
+/// Which of `apps` is meant by `wanted`, a name or a gUID in hexadecimal.
+pub fn position<'a>(
+    mut apps: impl Iterator<Item = &'a GuidInfo> + Clone,
+    wanted: &[u8],
+) -> Option<usize> {
+    // A program that makes the ioctl itself can give any name to any gUID.
+    let guid = Guid::of(wanted);
+    (apps.clone().position(|info| info.guid == guid))
+        .or_else(|| apps.position(|info| info.guid.to_string().as_bytes() == wanted))
 }
 
 /// The name that an application gave itself.
@@ -94,7 +106,7 @@ pub fn name(info: &GuidInfo) -> &[u8] {
 
 /// What [`AppArgs`] finds the application by: its name if that is printable and gives its gUID.
 pub fn label(info: &GuidInfo) -> String {
-    let is_its_own = pvmem_media::pool::Guid::of(name(info)) == info.guid;
+    let is_its_own = Guid::of(name(info)) == info.guid;
     match str::from_utf8(name(info)) {
         Ok(name) if is_its_own && !name.contains(char::is_control) => name.into(),
         _ => info.guid.to_string(),

@@ -65,6 +65,8 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
     let built = target.join(if args.profile == "dev" { "debug" } else { &args.profile });
     let install = Install { sh, prefix, built, target: target.into(), profile: &args.profile };
     commands(&install)?;
+    let reader = build_pool_reader(sh, &install.built)?;
+    install.copy(reader, "lib/pvmem/pvmem-read-pool", 0o755)?;
     module(&install)?;
     crate::install_c::library(&install)?;
     crate::install_capacity::run(&install)?;
@@ -86,6 +88,14 @@ fn commands(install: &Install<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Builds the program that `pvmemctl rescue` runs. It holds the module's core, and is GPL-2.0.
+pub fn build_pool_reader(sh: &Shell, built: &Path) -> Result<PathBuf> {
+    // Make cannot take a path with a space, which a relative one seldom has.
+    let out = Path::new("../..").join(built.strip_prefix(sh.current_dir()).unwrap_or(built));
+    cmd!(sh, "make -s -C pvm-kernel/reader OUT={out}").quiet().run()?;
+    Ok(built.join("pvmem-read-pool"))
 }
 
 /// The module's sources for DKMS, its header and its udev rule, as its own Makefile lays them out.

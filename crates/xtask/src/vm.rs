@@ -9,7 +9,7 @@ use anyhow::Result;
 use pvmem_guest::{Event, Kernel, Machine, quote};
 use xshell::{Shell, cmd};
 
-use crate::{needs, test};
+use crate::{install, needs, test};
 
 /// Boot a QEMU guest with an NVDIMM and the module, and run a command or a shell in it
 ///
@@ -61,6 +61,7 @@ pub fn run(sh: &Shell, args: &Args) -> Result<ExitCode> {
     needs::packages(sh, needs::GUEST)?;
     if !args.no_build {
         cmd!(sh, "cargo build --quiet -p pvmem-cli -p pvmem-ctl").quiet().run()?;
+        install::build_pool_reader(sh, &pvmem_guest::target_dir()?.join("debug"))?;
     }
     let mut machine = Machine::new(&Kernel::fetch(&args.kernel)?)?;
     machine.cpus = args.cpus;

@@ -9,6 +9,7 @@ mod format;
 mod host;
 mod limit;
 mod regions;
+mod rescue;
 mod run;
 mod status;
 mod swap;
@@ -31,6 +32,7 @@ pub enum Command {
     Delete(delete::Args),
     Check(check::Args),
     Trust(trust::Args),
+    Rescue(rescue::Args),
     Run(run::Args),
     Swap(swap::Args),
     Tier(tier::Args),
@@ -53,6 +55,7 @@ impl Command {
             Self::Delete(args) => delete::run(args),
             Self::Check(args) => check::run(args),
             Self::Trust(args) => trust::run(args),
+            Self::Rescue(args) => rescue::run(args),
             Self::Run(args) => run::run(args),
             Self::Swap(args) => swap::run(args),
             Self::Tier(args) => tier::run(args),

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pvmem_media::pool::uapi::{
-    GuidInfo, REGION_LOST, REGION_OPEN, REGION_SUSPECT, RegionInfo, UNNAMED_DELETED, UnnamedInfo,
+    REGION_LOST, REGION_OPEN, REGION_SUSPECT, RegionInfo, UNNAMED_DELETED, UnnamedInfo,
 };
 use pvmem_media::pool::{AppPath, explain};
 use serde_json::{Value, json};
 
 use crate::accounts;
-use crate::device::{self, AppArgs};
+use crate::device::{self, AppArgs, Listed};
 use crate::text::{self, size};
 
 /// List the applications that you own or may read, and their persistent regions
@@ -27,8 +27,6 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 }
-
-type Listed = (GuidInfo, Vec<RegionInfo>);
 
 pub fn run(Args { path, json: as_json }: &Args) -> Result<()> {
     let (pool, mut apps, unnamed) = if AppPath::split(path).is_some() {
@@ -56,7 +54,7 @@ pub fn run(Args { path, json: as_json }: &Args) -> Result<()> {
     })
 }
 
-fn json((app, regions): &Listed) -> Value {
+pub fn json((app, regions): &Listed) -> Value {
     let region = |region: &RegionInfo| {
         json!({
             "vmaid": region.vmaid,
@@ -80,7 +78,7 @@ fn json((app, regions): &Listed) -> Value {
     })
 }
 
-fn table(listed: &[Listed]) -> String {
+pub fn table(listed: &[Listed]) -> String {
     let titles = ["APP", "OWNER", "MODE", "QUOTA", "VMAID", "LENGTH", "ALLOCATED", "STATE"];
     let mut rows = vec![titles.map(String::from)];
     for (app, regions) in listed {

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use elf::ElfStream;
 use elf::abi::PT_INTERP;
 use elf::endian::AnyEndian;
@@ -14,8 +14,7 @@ use elf::file::Class;
 use pvmem_capacity::env;
 use rustix::process::{getgid, getuid};
 
-/// Relative to `pvmemctl`: in an installation, and in Cargo's target directory.
-const PLACES: [&str; 2] = ["../lib/pvmem/libpvmem_preload.so", "libpvmem_preload.so"];
+use crate::installed;
 
 pub fn arrange(command: &mut Command) -> Result<()> {
     if let Ok(program) = which::which(command.get_program())
@@ -38,15 +37,8 @@ pub fn arrange(command: &mut Command) -> Result<()> {
 }
 
 fn library() -> Result<PathBuf> {
-    let this = std::env::current_exe().context("cannot find pvmemctl's own path")?;
-    let places = PLACES.map(|place| this.with_file_name(place));
-    let Some(library) = places.iter().find_map(|place| place.canonicalize().ok()) else {
-        bail!(
-            "the allocator to preload, {}, is missing\n\
-             help: install libjemalloc-dev and libnuma-dev, then run `cargo xtask install` again",
-            places[0].display()
-        );
-    };
+    let help = "install libjemalloc-dev and libnuma-dev, then run `cargo xtask install` again";
+    let library = installed::find("libpvmem_preload.so", "the allocator to preload", help)?;
     ensure!(
         !library.to_string_lossy().contains([' ', ':']),
         "LD_PRELOAD cannot name {}, which has a space or a colon in it",
