@@ -122,10 +122,10 @@ pub(super) fn create_in_bulk(
         return Ok(None);
     }
     let bin = Bin { kind, class: Class::for_new(kind, bytes.len() as u64) };
-    let watch = savepoints.as_mut().map(|open| (open, !bulk.has_slot(bin)));
+    let watch = savepoints.as_mut().map(|open| (open, bulk.next_slot(bin)));
     let outcome = bulk.create(engine, bin, bytes);
-    if let (Some((open, is_first)), Ok(object)) = (watch, &outcome) {
-        open.note_made_in_bulk(object, is_first);
+    if let (Some((open, was)), Ok(object)) = (watch, &outcome) {
+        open.note_made_in_bulk(object, was);
     }
     match outcome {
         Err(error) if error.kind() == ErrorKind::Full => bulk.is_refused = true,
@@ -237,10 +237,10 @@ pub(super) fn try_grow(s: &mut Session<'_>, target: Target, len: u64) -> Result<
 #[inline]
 pub(super) fn free(s: &mut Session<'_>, target: Target) -> Result<()> {
     if let Some((object, start)) = s.in_bulk(target)? {
-        let (engine, cx) = (s.engine, &mut *s.cx);
-        if let Some(open) = &mut cx.savepoints {
-            open.note_free_in_bulk(&object, start)?;
+        if s.cx.savepoints.is_some() {
+            watch::note_free_in_bulk(s, (object, start))?;
         }
+        let (engine, cx) = (s.engine, &mut *s.cx);
         cx.heap.bulk.as_mut().expect("it has the object").free(engine, &object)?;
         cx.writes.oldest_changed = 0;
         return Ok(());
@@ -260,6 +260,9 @@ fn prepare_to_free(s: &mut Session<'_>, target: Target) -> Result<usize> {
     let touched = &s.cx.writes.objects[index];
     if touched.committed_len().is_some() {
         s.engine.space.prepare_to_free(&touched.object)?;
+    }
+    if s.cx.savepoints.is_some() {
+        watch::note_object(s, index)?;
     }
     Ok(index)
 }
@@ -285,9 +288,10 @@ fn free_cover(s: &mut Session<'_>, start: Offset) -> Result<()> {
 pub(super) fn forget(s: &mut Session<'_>, index: usize) {
     let Context { heap, writes, savepoints, .. } = &mut *s.cx;
     let touched = &mut writes.objects[index];
-    let is_held = savepoints.as_mut().is_some_and(|open| open.holds_free(index, touched));
     (heap.is_used, touched.freed) = (true, true);
-    if touched.origin == Origin::Extent && !is_held {
+    if touched.origin == Origin::Extent
+        && !savepoints.as_mut().is_some_and(|it| it.holds_free(index))
+    {
         heap.covers.remove(&touched.object.at);
         touched.origin = Origin::Undone;
         drop(Claim::resume(&s.engine.space.pages, touched.object.pages()));

@@ -42,6 +42,7 @@ pub(super) struct Allocations {
 /// How far the allocations had come at a savepoint.
 pub(super) struct Mark {
     tally: Tally,
+    logged_extents: u64,
     slabs: Vec<NewSlab>,
     full_slabs: usize,
 }
@@ -133,34 +134,33 @@ impl Allocations {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark { tally: self.tally, slabs: self.slabs.clone(), full_slabs: self.full_slabs.len() }
+        let Self { tally, logged_extents, .. } = *self;
+        Mark { tally, logged_extents, slabs: self.slabs.clone(), full_slabs: self.full_slabs.len() }
     }
 
-    /// Gives back the slabs that were made since `mark`, and the new objects among those listed `since`.
+    /// Gives back the slabs that were made since `mark`, and the new `objects` from the place `first` on.
     pub(super) fn rewind(
         &mut self,
         engine: &Engine,
         thread: usize,
         mark: Mark,
-        since: &mut [Touched],
+        (objects, first): (&[Touched], usize),
     ) {
-        let space = &engine.space;
+        let (space, since) = (&engine.space, &objects[first..]);
         let slots = since.iter().filter(|touched| touched.origin == Origin::Slot);
         space.slots.give(thread, slots.map(|touched| touched.object));
-        for touched in since.iter_mut().filter(|touched| touched.committed_len().is_none()) {
-            if touched.origin == Origin::Extent {
-                self.covers.remove(&touched.object.at);
-                drop(Claim::resume(&space.pages, touched.object.pages()));
-            }
-            (touched.origin, touched.freed) = (Origin::Undone, true);
+        for touched in since.iter().filter(|touched| touched.origin == Origin::Extent) {
+            drop(Claim::resume(&space.pages, touched.object.pages()));
         }
+        self.unlogged.truncate(self.unlogged.partition_point(|&index| index < first));
         for slab in self.slabs.drain(..).chain(self.full_slabs.drain(mark.full_slabs..)) {
             if !mark.slabs.iter().any(|older| older.at == slab.at) {
                 space.slots.remove_slab(slab.at);
                 drop(Claim::resume(&space.pages, slab.at.span(SLAB)));
             }
         }
-        (self.tally, self.slabs) = (mark.tally, mark.slabs);
+        (self.tally, self.logged_extents, self.slabs) =
+            (mark.tally, mark.logged_extents, mark.slabs);
     }
 
     /// Records the new slabs, and lists them and the new extents among `objects` as unversioned.

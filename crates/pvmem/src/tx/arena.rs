@@ -79,6 +79,9 @@ pub(super) struct Arena {
     large: Vec<Block>,
     /// The bytes that count against the limit, apart from the first block.
     held: usize,
+    /// Those of them that a rollback does not take back, and the arena for such.
+    lasting: usize,
+    annex: Option<Box<Arena>>,
     meter: memory::Meter,
 }
 
@@ -88,22 +91,40 @@ pub(super) struct Mark {
     left: usize,
     used: usize,
     large: usize,
+    /// Without the lasting bytes.
     held: usize,
 }
 
 impl Arena {
     pub(super) fn mark(&self) -> Mark {
-        let Self { next, left, used, held, .. } = *self;
-        Mark { next, left, used, held, large: self.large.len() }
+        let Self { next, left, used, held, lasting, .. } = *self;
+        Mark { next, left, used, held: held - lasting, large: self.large.len() }
     }
 
-    /// Takes back all that was allocated since `mark`. The transaction keeps `listed` bytes elsewhere.
-    pub(super) fn rewind(&mut self, mark: Mark, listed: usize) {
+    /// Takes back all that was allocated since `mark`, unless it is lasting.
+    pub(super) fn rewind(&mut self, mark: Mark) {
         // A first block is always in use, and those after the kept ones have sizes of their own.
         self.blocks.truncate(if mark.used == 0 { 0 } else { mark.used.max(KEPT) });
         self.large.truncate(mark.large);
         (self.next, self.left, self.used) = (mark.next, mark.left, mark.used);
-        self.held = mark.held + listed;
+        self.held = mark.held + self.lasting;
+    }
+
+    /// As [`Arena::alloc`], for bytes that outlast a rollback.
+    #[cold]
+    pub(super) fn alloc_lasting(&mut self, len: usize) -> Result<*mut u8> {
+        self.account_lasting(len.max(1).next_multiple_of(ALIGN))?;
+        self.annex.get_or_insert_default().alloc(len)
+    }
+
+    /// As [`Arena::account`], for such bytes.
+    pub(super) fn account_lasting(&mut self, len: usize) -> Result<()> {
+        self.account(len).map(|()| self.lasting += len)
+    }
+
+    /// Stops counting `len` of those.
+    pub(super) fn release_lasting(&mut self, len: usize) {
+        (self.held, self.lasting) = (self.held - len, self.lasting - len);
     }
 
     /// `len` uninitialized bytes.
@@ -174,7 +195,8 @@ impl Arena {
     fn grow<T>(&mut self, list: &mut Vec<T>) -> Result<()> {
         self.admit(size_of_val(&list[..]) / 4)?;
         memory::reserve(list, 1)?;
-        self.held += size_of_val(list.spare_capacity_mut());
+        let added = size_of_val(list.spare_capacity_mut());
+        (self.held, self.lasting) = (self.held + added, self.lasting + added);
         Ok(())
     }
 
@@ -227,6 +249,7 @@ impl Arena {
         self.blocks.truncate(KEPT);
         self.large.clear();
         self.large.shrink_to(KEPT);
+        (self.lasting, self.annex) = (0, None);
         (self.used, self.held, self.meter) = (self.used.min(1), 0, memory::Meter::default());
     }
 }

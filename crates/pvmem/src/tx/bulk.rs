@@ -49,6 +49,14 @@ struct Slots {
     freed: Vec<Offset>,
 }
 
+/// What a slot was before a change.
+#[derive(Clone, Copy)]
+pub(super) enum Slot {
+    Live(Object),
+    /// With its place among the freed slots of its bin, unless it had never been taken.
+    Free(Bin, Option<usize>),
+}
+
 /// How far the slabs had come at a savepoint.
 #[derive(Default)]
 pub(super) struct Mark {
@@ -57,7 +65,8 @@ pub(super) struct Mark {
     last_len: u64,
     spare: Span,
     claimed: u64,
-    lasts: BTreeMap<usize, NewSlab>,
+    /// The last slab of each bin, and how many freed slots it had.
+    bins: BTreeMap<usize, (NewSlab, usize)>,
     recent: usize,
     is_refused: bool,
     is_tight: bool,
@@ -67,57 +76,53 @@ impl Bulk {
     pub(super) fn mark(&self) -> Mark {
         let Self { spare, claimed, is_refused, is_tight, .. } = *self;
         let (runs, last_len) = (self.runs.len(), self.runs.last().map_or(0, |run| run.len));
-        let lasts = self.bins.iter().map(|(&index, slots)| (index, slots.last)).collect();
+        let bins =
+            self.bins.iter().map(|(&index, it)| (index, (it.last, it.freed.len()))).collect();
         Mark {
             runs,
             last_len,
             spare,
             claimed,
-            lasts,
+            bins,
             recent: self.recent.len(),
             is_refused,
             is_tight,
         }
     }
 
-    /// Gives back the slabs that were made since `mark`. In the older ones, `changed` says of each slot
-    /// that has changed whether its object was live then.
-    pub(super) fn rewind(
-        &mut self,
-        engine: &Engine,
-        mark: Mark,
-        changed: &BTreeMap<Offset, (Object, bool)>,
-    ) {
+    /// Gives back the slabs that were made since `mark`. In the older ones, `changed` says what each
+    /// slot that has changed was then.
+    pub(super) fn rewind(&mut self, engine: &Engine, mark: Mark, changed: &BTreeMap<Offset, Slot>) {
         let (geometry, mut added) = (&engine.home.geometry, self.runs.split_off(mark.runs));
         if let Some(last) = self.runs.last_mut() {
             added.push((last.at + mark.last_len).to(last.end()));
             last.len = mark.last_len;
         }
-        let has_new_slabs = (self.spare, self.claimed) != (mark.spare, mark.claimed);
-        for at in
-            added.iter().chain([&mark.spare]).flat_map(|run| run.range().step_by(SLAB as usize))
+        let used_spare = (self.spare != mark.spare).then_some(&mark.spare);
+        for at in added.iter().chain(used_spare).flat_map(|run| run.range().step_by(SLAB as usize))
         {
             if self.bin_of(geometry, Offset(at)).take().is_some() {
                 engine.space.slots.remove_slab(Offset(at));
             }
         }
+        // The freed slots are a stack, so each place in it that has changed was that of a changed slot.
         let mut bins = std::mem::take(&mut self.bins);
-        bins.retain(|index, slots| mark.lasts.get(index).map(|last| slots.last = *last).is_some());
-        for Slots { freed, .. } in
-            bins.values_mut().filter(|_| has_new_slabs || !changed.is_empty())
-        {
-            freed.retain(|&at| self.slab(geometry, at).is_some() && !changed.contains_key(&at));
-        }
-        for (object, was_live) in
-            changed.values().filter(|it| self.slab(geometry, it.0.at).is_some())
-        {
-            let word = || if *was_live { object.slot_word() } else { SlotWord::Free };
-            self.set_word(engine, object.at, object.bin(), word);
-            let Slots { last, freed } =
-                bins.get_mut(&object.bin().index()).expect("it has the slab");
-            let is_untaken = last.at == object.at.round_down(SLAB)
-                && last.rest().next().is_some_and(|next| next <= object.at);
-            freed.extend((!was_live && !is_untaken).then_some(object.at));
+        bins.retain(|index, slots| {
+            let Some(&(last, freed)) = mark.bins.get(index) else { return false };
+            slots.last = last;
+            slots.freed.resize(freed, Offset::default());
+            true
+        });
+        for (&at, &was) in changed.iter().filter(|&(&at, _)| self.slab(geometry, at).is_some()) {
+            match was {
+                Slot::Live(object) => {
+                    self.set_word(engine, at, object.bin(), || object.slot_word())
+                }
+                Slot::Free(bin, _) => self.set_word(engine, at, bin, || SlotWord::Free),
+            }
+            if let Slot::Free(bin, Some(place)) = was {
+                bins.get_mut(&bin.index()).expect("it has the slab").freed[place] = at;
+            }
         }
         added.into_iter().for_each(|run| drop(Claim::resume(&engine.space.pages, run)));
         self.recent.truncate(mark.recent);
@@ -170,6 +175,12 @@ impl Bulk {
         self.bins
             .get(&bin.index())
             .is_some_and(|it| !it.freed.is_empty() || it.last.rest().next().is_some())
+    }
+
+    /// The slot that [`Bulk::create`] would take, unless it would make a slab.
+    pub(super) fn next_slot(&self, bin: Bin) -> Option<Slot> {
+        let place = || self.bins[&bin.index()].freed.len().checked_sub(1);
+        self.has_slot(bin).then(|| Slot::Free(bin, place()))
     }
 
     /// Makes an object of `bin` that holds `bytes`.

@@ -10,7 +10,6 @@ use std::slice::from_raw_parts;
 use pvmem_media::{Window, short};
 
 use super::Target;
-use super::arena::Arena;
 use super::granules::Granules;
 use super::pieces::{Piece, Pieces};
 use super::session::{Context, Session};
@@ -241,10 +240,13 @@ pub(super) struct Saved {
 
 impl Saved {
     /// `span` is locked, and had no waiting version when it was last looked at.
-    pub(super) fn new(home: &Home, arena: &mut Arena, span: Span) -> Result<Self> {
-        let data = arena.alloc(span.len as usize)?;
+    pub(super) fn new(home: &Home, cx: &mut Context, span: Span) -> Result<Self> {
+        let (arena, len) = (&mut cx.writes.arena, span.len as usize);
+        // An edit in place outlasts a rollback.
+        let data =
+            if cx.savepoints.is_some() { arena.alloc_lasting(len) } else { arena.alloc(len) }?;
         // SAFETY: both have that length, and the copy is new.
-        unsafe { data.copy_from_nonoverlapping(home.address(span.at), span.len as usize) };
+        unsafe { data.copy_from_nonoverlapping(home.address(span.at), len) };
         Ok(Self { span, data })
     }
 
@@ -261,18 +263,16 @@ impl Saved {
     }
 }
 
-/// Adds bytes that an edit has returned, and that are initialized, to a savepoint's `journal`.
-pub(super) fn keep(journal: &mut Vec<u8>, bytes: *mut [u8]) {
+/// Shows a savepoint's journal the bytes that an edit is about to change, which are initialized.
+pub(super) fn with_old(bytes: *mut [u8], keep: impl FnOnce(&[u8])) {
     // SAFETY: they hold still, as nothing borrows from the transaction.
-    journal.extend_from_slice(unsafe { &*bytes });
+    keep(unsafe { &*bytes });
 }
 
-/// Puts back what the last [`keep`] has added.
-pub(super) fn put_back(journal: &mut Vec<u8>, bytes: *mut [u8]) {
-    let start = journal.len() - bytes.len();
+/// Puts back `old`, which [`with_old`] showed at `to`.
+pub(super) fn put_back(to: *mut u8, old: &[u8]) {
     // SAFETY: they are still the transaction's to write, and nothing borrows from that.
-    unsafe { &mut *bytes }.copy_from_slice(&journal[start..]);
-    journal.truncate(start);
+    unsafe { to.copy_from_nonoverlapping(old.as_ptr(), old.len()) };
 }
 
 /// The word at `at`, in a bulk slab of `window`.

@@ -68,6 +68,10 @@ impl Pieces {
         self.past.get_or_insert_default().saved.insert(old);
     }
 
+    pub(super) fn has_saved(&self) -> bool {
+        self.past.as_ref().is_some_and(|past| past.saved.iter().next().is_some())
+    }
+
     /// As [`Pieces::walk`], among those.
     #[inline]
     pub(super) fn walk_saved(

@@ -237,11 +237,12 @@ impl Session<'_> {
             engine.log.wait_durable(cx.locks.seen)?;
         }
         let found = match cx.writes.find(target.at, newest)? {
-            Some(index) => {
-                let touched = &cx.writes.objects[index];
-                (!touched.freed && target.matches(&touched.object)).then_some(Found::Touched(index))
+            Some(index) if !cx.writes.objects[index].freed => {
+                target.matches(&cx.writes.objects[index].object).then_some(Found::Touched(index))
             }
-            None => {
+            Some(index) if cx.writes.objects[index].origin != Origin::Undone => None,
+            // Another transaction needs no lock to fill pages in bulk that this one has given back.
+            _ => {
                 let object = cx.committed.object(engine, target.at, target.kind)?;
                 object.filter(|object| target.matches(object)).map(Found::Committed)
             }

@@ -122,7 +122,7 @@ fn leave(engine: &Engine, thread: usize, saved: &[Saved]) -> Result<bool> {
 /// Leaves all of a small object's bytes for snapshots, unless one is open. None will borrow its home,
 /// so all its later edits can be in place too. Returns the copy.
 pub(super) fn leave_whole(s: &mut Session<'_>, object: &Object) -> Result<Option<*const u8>> {
-    let whole = Saved::new(&s.engine.home, &mut s.cx.writes.arena, object.span())?;
+    let whole = Saved::new(&s.engine.home, &mut s.cx, object.span())?;
     Ok(leave(s.engine, s.cx.thread, &[whole])?.then_some(whole.data))
 }
 
@@ -146,7 +146,7 @@ pub(super) fn save(
         let span = (object.at + range.start as u64).span(range.len() as u64);
         cx.writes.charge(span.len)?;
         cx.writes.arena.make_room(&mut cx.undo.saved)?;
-        Saved::new(&engine.home, &mut cx.writes.arena, span).map(|copy| cx.undo.saved.push(copy))
+        Saved::new(&engine.home, cx, span).map(|copy| cx.undo.saved.push(copy))
     });
     let outcome =
         copied.and_then(|()| match leaves && !leave(engine, cx.thread, &cx.undo.saved[first..])? {

@@ -47,7 +47,7 @@ pub(super) enum Origin {
     /// or in one that the transaction made.
     OwnSlot,
     Extent,
-    /// A new extent that was freed, or any new object that was rolled back. Its place is given back.
+    /// A new extent that was freed. Its pages are given back, and may be another transaction's by now.
     Undone,
 }
 
@@ -150,13 +150,51 @@ impl WriteSet {
         let (more, entry) = (self.objects.len() - self.indexed, size_of::<(Offset, u32)>() + 1);
         if self.index.capacity() - self.index.len() < more {
             let len = (self.index.len() + more) * 2 * entry;
-            self.arena.account(len / 2)?;
+            self.arena.account_lasting(len / 2)?;
             self.index.try_reserve(more).map_err(|_| memory::exhausted(len))?;
         }
         let unindexed = self.objects[self.indexed..].iter().zip(self.indexed as u32..);
         self.index.extend(unindexed.map(|(touched, place)| (touched.object.at, place)));
         self.indexed = self.objects.len();
         Ok(self.index.get(&at).map(|&place| place as usize))
+    }
+
+    /// Precedes the removal of the objects from the place `first` on. Any older one at the same offset
+    /// is [`Origin::Undone`], and need not be found.
+    pub(super) fn unindex(&mut self, first: usize) {
+        for touched in self.objects.get(first..self.indexed).unwrap_or_default() {
+            self.index.remove(&touched.object.at);
+        }
+        self.indexed = self.indexed.min(first);
+    }
+
+    pub(super) fn pieces_of(&self, index: usize) -> Option<&Pieces> {
+        match self.objects[index].edits {
+            Edits::Pieces { index, .. } => Some(&self.pieces[index]),
+            _ => None,
+        }
+    }
+
+    /// Whether the object at `index` has committed bytes that were edited at their home.
+    pub(super) fn is_edited_in_place(&self, index: usize) -> bool {
+        matches!(self.objects[index].edits, Edits::InPlace { .. })
+            || self.pieces_of(index).is_some_and(Pieces::has_saved)
+    }
+
+    /// Gives up the pieces from the place `first` on, but for those of the objects at `users`.
+    pub(super) fn rewind_pieces(&mut self, first: usize, users: impl Iterator<Item = usize>) {
+        let mut kept = Vec::new();
+        for user in users {
+            if let Edits::Pieces { index, .. } = &mut self.objects[user].edits
+                && *index >= first
+            {
+                kept.push(std::mem::take(&mut self.pieces[*index]));
+                *index = first + kept.len() - 1;
+            }
+        }
+        let (used, mut kept) = (first + kept.len(), kept.into_iter());
+        self.pieces[first..self.pieces_used].fill_with(|| kept.next().unwrap_or_default());
+        self.pieces_used = used;
     }
 
     /// Zero for an object that was committed, and one more than its index for a new one.
@@ -174,7 +212,7 @@ impl WriteSet {
     pub(super) fn new_pieces(&mut self, place: Place) -> Result<Edits> {
         if self.pieces_used == self.pieces.len() {
             self.arena.make_room(&mut self.pieces)?;
-            self.arena.account(4 * size_of::<Piece>())?;
+            self.arena.account_lasting(4 * size_of::<Piece>())?;
             self.pieces.push(Pieces::default());
         }
         self.pieces_used += 1;

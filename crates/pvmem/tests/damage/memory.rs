@@ -34,8 +34,9 @@ fn exhaust_memory(direct: bool, logging: Logging) {
         let store = place.open();
         let large = store.write(|tx| tx.alloc(LARGE)).unwrap();
         limit(Resource::Data, status("VmData:") + LARGE as u64 * 2);
-        let works: [Work<'_>; 3] = [
+        let works: [Work<'_>; 4] = [
             &|tx, _| tx.edit(large, ..).map(drop).and_then(|()| tx.alloc(8000).map(drop)),
+            &|tx, _| tx.begin_savepoint().and_then(|()| tx.edit(large, ..1 << 20).map(drop)),
             &|tx, count| tx.overwrite(large, count * 2 % LARGE, &[1]),
             &|tx, _| tx.alloc(16).map(drop),
         ];

@@ -13,6 +13,7 @@ mod history;
 mod in_memory;
 mod misuse;
 mod model;
+mod savepoint_costs;
 mod savepoints;
 mod snapshots;
 mod support;

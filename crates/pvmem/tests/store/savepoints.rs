@@ -1,17 +1,20 @@
 //! `atomic`: undoing the end of a transaction, and going on.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
 
 use fastrand::Rng;
 use pvmem::collections::{self, BTreeMap};
 use pvmem::{
-    Durability, Error, ErrorKind, Logging, Options, RawRef, Result, Store, Table, TxOptions,
+    Durability, Error, ErrorKind, Logging, Options, RawRef, Ref, Result, Store, Table, Tx,
+    TxOptions,
 };
 
 use crate::nested::Model;
 use crate::support::{Place, assert_sound, bytes, media};
 
-fn refuse<T>() -> Result<T> {
+pub fn refuse<T>() -> Result<T> {
     Err(Error::new(ErrorKind::Unsupported, "on purpose"))
 }
 
@@ -48,7 +51,7 @@ fn matches_its_model(direct: bool, seed: u64) -> Result<()> {
     Ok(())
 }
 
-fn all_match_their_model(seeds: std::ops::Range<u64>) {
+fn all_match_their_model(seeds: Range<u64>) {
     for (direct, seed) in media().flat_map(|direct| seeds.clone().map(move |seed| (direct, seed))) {
         let outcome = catch_unwind(|| matches_its_model(direct, seed).unwrap());
         assert!(outcome.is_ok(), "seed {seed}, direct: {direct}");
@@ -74,7 +77,7 @@ fn a_rollback_gives_back_the_room_that_filled_the_store() -> Result<()> {
         let store = place.open();
         store.write(|tx| tx.put("log", [1; 9000]))?;
         store.write(|tx| {
-            let fills: [fn(&mut pvmem::Tx<'_>, u32) -> Result<()>; 4] = [
+            let fills: [fn(&mut Tx<'_>, u32) -> Result<()>; 4] = [
                 |tx, _| tx.alloc(2000).map(drop),
                 |tx, _| tx.alloc(50_000).map(drop),
                 |tx, key| PAIRS.insert(tx, key, &[1; 900]).map(drop),
@@ -192,7 +195,7 @@ fn an_object_that_grew_under_a_savepoint_gives_its_new_pages_back() -> Result<()
         let store = Options::new().logging(logging).open_in_memory()?;
         store.write(|tx| tx.put("log", vec![1; 400_000]))?;
         let before = store.stat()?.used_bytes;
-        let append = |tx: &mut pvmem::Tx<'_>| tx.append("log", [2; 20_000]);
+        let append = |tx: &mut Tx<'_>| tx.append("log", [2; 20_000]);
         store.write(|tx| Ok(tx.atomic(|tx| append(tx).and(refuse::<()>())).unwrap_err()))?;
         assert_eq!(store.stat()?.used_bytes, before);
         store.write(|tx| tx.atomic(append))?;
@@ -218,5 +221,85 @@ fn a_block_whose_overwrite_was_undone_keeps_its_sum() -> Result<()> {
     })?;
     drop(snapshot);
     assert_sound(&store);
+    Ok(())
+}
+
+/// Another transaction fills such pages in bulk, for which it takes no lock.
+#[test]
+fn pages_that_a_transaction_gave_back_show_it_what_another_has_put_there() -> Result<()> {
+    const PAIRS: Table<u32, [u8]> = Table::new("pairs");
+    for rolls_back in [true, false] {
+        let (store, turn) = (Store::in_memory()?, Barrier::new(2));
+        let load = |tx: &mut Tx<'_>, mut keys: Range<u32>| {
+            keys.try_for_each(|key| PAIRS.insert(tx, key, &[1; 500]))
+        };
+        let loader = || {
+            let mut tx = store.begin(TxOptions::new()).unwrap();
+            load(&mut tx, 0..4000).unwrap();
+            turn.wait();
+            turn.wait();
+            load(&mut tx, 4000..12_000).and_then(|()| tx.commit())
+        };
+        std::thread::scope(|scope| {
+            let loader = scope.spawn(loader);
+            turn.wait();
+            let mut tx = store.begin(TxOptions::new()).unwrap();
+            let make = |tx: &mut Tx<'_>| [(); 20].map(|()| tx.alloc(100_000).unwrap());
+            match rolls_back {
+                true => drop(tx.atomic(|tx| Ok(make(tx)).and(refuse::<()>()))),
+                false => make(&mut tx).into_iter().for_each(|object| tx.free(object).unwrap()),
+            }
+            turn.wait();
+            loader.join().unwrap()?;
+            assert_eq!(PAIRS.iter(&tx)?.collect::<Result<Vec<_>>>()?.len(), 12_000);
+            PAIRS.delete(&mut tx).and_then(|_| tx.commit())
+        })?;
+        assert_sound(&store);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_rollback_among_thousands_of_objects_forgets_only_its_own() -> Result<()> {
+    for logging in [Logging::Wal, Logging::Undo] {
+        let store = Options::new().logging(logging).open_in_memory()?;
+        let objects: Vec<_> = store.write(|tx| (0..3000).map(|_| tx.alloc(8)).collect())?;
+        let add = |tx: &mut Tx<'_>, objects: &[RawRef]| {
+            objects.iter().try_for_each(|&object| tx.edit(object, ..).map(|it| it[0] += 1))
+        };
+        store.write(|tx| {
+            add(tx, &objects[..1500])?;
+            let mut made = RawRef::NULL;
+            let failed = tx.atomic(|tx| {
+                made = tx.alloc(8)?;
+                add(tx, &objects).and_then(|()| add(tx, &objects)).and(refuse::<()>())
+            });
+            assert_eq!(failed.unwrap_err().kind(), ErrorKind::Unsupported);
+            assert_eq!(tx.load(made, ..).unwrap_err().kind(), ErrorKind::BadRef);
+            add(tx, &objects[1500..]).and_then(|()| add(tx, &objects))
+        })?;
+        assert!(store.read(|tx| Ok(objects.iter().all(|&it| tx.load(it, ..1).unwrap() == [2])))?);
+        assert_sound(&store);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_panic_under_a_savepoint_does_not_hide_that_the_call_around_it_failed_halfway() -> Result<()> {
+    let store = Store::in_memory()?;
+    let (map, link) =
+        store.write(|tx| Ok((BTreeMap::<u8, u8>::new(tx)?, tx.create(Ref::<u8>::NULL)?)))?;
+    let mut tx = store.begin(TxOptions::new())?;
+    let failed = map.entry(&mut tx, 1)?.or_insert_with(|tx| {
+        *tx.write(link)? = tx.create(7)?;
+        let panics = AssertUnwindSafe(|| {
+            tx.atomic(|tx| map.entry(tx, 2)?.or_insert_with(|_| panic!("on purpose")).map(drop))
+        });
+        assert!(catch_unwind(panics).is_err());
+        refuse()
+    });
+    assert!(failed.is_err());
+    // The link would lead to an object that the failure has freed.
+    assert_eq!(tx.commit().unwrap_err().kind(), ErrorKind::Unsupported);
     Ok(())
 }

@@ -1,142 +1,106 @@
-//! What a rollback has to undo, oldest first.
+//! What the rollback of one savepoint has to put back.
+//!
+//! It holds each thing as it was before its first change, and so does not grow with the number of changes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, LinkedList};
 use std::ops::Range;
 
-use crate::format::Offset;
-use crate::space::{Cover, Object};
-use crate::tx::bytes;
+use super::old_bytes::{OldBytes, Owner};
+use crate::format::{Offset, SLAB};
+use crate::space::Cover;
+use crate::tx::bulk::Slot;
 use crate::tx::pieces::Piece;
-use crate::tx::write_set::Edits;
-use crate::{Error, Result, memory};
+use crate::tx::write_set::Touched;
 
-pub(super) enum Entry {
-    /// A change to the object at this place in the write set.
-    Object(usize, Change),
-    /// The cover that the transaction had given to what starts there.
-    Cover(Offset, Option<Cover>),
-    /// An object in a bulk slab was made, or else it was live and was freed.
-    BulkSlot(Object, bool),
-    /// A bulk slab was made. Its objects need no entries.
-    BulkSlab(Offset),
-    BulkBytes(*mut [u8]),
+/// What an edit did to the pieces of a large object. One that only repeats another has no step.
+pub(super) struct Step {
+    /// The object's place in the write set.
+    pub index: usize,
+    /// The range of a new private piece, and the pieces that it cut short.
+    pub covered: Option<(Range<usize>, Vec<Piece>)>,
+    /// The blocks that came to owe nothing to their old bytes.
+    pub replaced: Vec<u64>,
 }
 
-pub(super) enum Change {
-    /// What was there is at the end of the journal's bytes.
-    Bytes(*mut [u8]),
-    /// What a small object had.
-    Small {
-        edits: Edits,
-        is_replaced: bool,
-    },
-    /// A private piece was added over this range,
-    Covered(Range<usize>),
-    /// and cut this one short.
-    Cut(Piece),
-    /// This block came to owe nothing to its old bytes.
-    Replaced(u64),
-    Grown {
-        from: u64,
-    },
-    Freed,
-}
-
-/// What needs only one entry under each savepoint.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Subject {
-    Bytes(*mut [u8]),
-    Small(usize),
-    BulkSlab(Offset),
-}
-
-impl Entry {
-    fn subject(&self) -> Option<Subject> {
-        match *self {
-            Self::Object(_, Change::Bytes(to)) | Self::BulkBytes(to) => Some(Subject::Bytes(to)),
-            Self::Object(index, Change::Small { .. }) => Some(Subject::Small(index)),
-            Self::BulkSlab(at) => Some(Subject::BulkSlab(at)),
-            _ => None,
-        }
+impl Step {
+    fn memory(&self) -> usize {
+        let cut = self.covered.as_ref().map_or(0, |(_, cut)| cut.capacity() * size_of::<Piece>());
+        size_of::<Self>() + cut + self.replaced.capacity() * size_of::<u64>()
     }
 }
 
 #[derive(Default)]
 pub(super) struct Journal {
-    entries: Vec<Entry>,
-    bytes: Vec<u8>,
-    /// The place of the last entry about each subject.
-    places: HashMap<Subject, usize>,
-    /// There was no memory for an entry, so the transaction can only abort.
-    pub failure: Option<Error>,
+    /// By their place in the write set.
+    pub objects: BTreeMap<usize, Touched>,
+    /// Oldest first. A list never needs a large allocation, which could fail.
+    steps: LinkedList<Step>,
+    step_memory: usize,
+    pub bytes: OldBytes,
+    /// What the transaction had given to the extent or the slab that starts there.
+    pub covers: BTreeMap<Offset, Option<Cover>>,
+    pub bulk_slots: BTreeMap<Offset, Slot>,
+    /// The bulk slabs that were made. Nothing in them needs to be put back.
+    pub bulk_slabs: BTreeSet<Offset>,
 }
 
 impl Journal {
-    pub fn len(&self) -> usize {
-        self.entries.len()
+    /// Roughly what it takes. The nodes of a tree may be half empty.
+    pub fn memory(&self) -> usize {
+        fn of<K, V>(map: &BTreeMap<K, V>) -> usize {
+            2 * map.len() * size_of::<(K, V)>()
+        }
+        let maps = of(&self.objects) + of(&self.covers) + of(&self.bulk_slots);
+        let slabs = 2 * self.bulk_slabs.len() * size_of::<Offset>();
+        maps + slabs + self.step_memory + self.bytes.memory()
     }
 
-    /// The entry about `subject`, if there is one from the place `first` on.
-    pub fn find(&self, subject: Subject, first: usize) -> Option<&Entry> {
-        self.places
-            .get(&subject)
-            .filter(|&&place| place >= first)
-            .map(|&place| &self.entries[place])
-    }
-
-    /// Makes room for the entries of one call and for `len` bytes, so that a lack of memory refuses
-    /// that call and spares the savepoint.
-    pub fn reserve(&mut self, len: usize) -> Result<()> {
-        const ENTRIES: usize = 4;
-        self.places.try_reserve(ENTRIES).map_err(|_| memory::exhausted(64 * self.places.len()))?;
-        memory::reserve(&mut self.entries, ENTRIES)?;
-        memory::reserve(&mut self.bytes, len)
-    }
-
-    pub fn add(&mut self, entry: Entry) {
-        match self.reserve(0) {
-            Ok(()) => {
-                self.places.extend(entry.subject().zip(Some(self.entries.len())));
-                self.entries.push(entry);
-            }
-            Err(error) => self.failure = Some(error),
+    pub fn add_step(&mut self, step: Step) {
+        if step.covered.is_some() || !step.replaced.is_empty() {
+            self.step_memory += step.memory();
+            self.steps.push_back(step);
         }
     }
 
-    /// Keeps what is at `from`, unless it has since the place `first`. There is room for it.
-    pub fn add_bytes(&mut self, owner: Option<usize>, from: *mut [u8], first: usize) {
-        if !from.is_empty() && self.find(Subject::Bytes(from), first).is_none() {
-            bytes::keep(&mut self.bytes, from);
-            self.add(
-                owner.map_or(Entry::BulkBytes(from), |it| Entry::Object(it, Change::Bytes(from))),
-            );
+    pub fn newest_steps_first(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().rev()
+    }
+
+    /// Takes over the journal of an `inner` savepoint that has succeeded, as far as it `needs` to know
+    /// of each object. The smaller of the two moves, or deep nesting would take quadratic time.
+    pub fn absorb(&mut self, inner: Self, needs: impl Fn(usize) -> bool) {
+        let is_older = inner.memory() > self.memory();
+        let mut moved = if is_older { std::mem::replace(self, inner) } else { inner };
+        let slabs = &self.bulk_slabs;
+        let wanted = |owner| match owner {
+            _ if is_older => true,
+            Owner::Object(index) => needs(index),
+            Owner::BulkSlab(at) => !slabs.contains(&at),
+        };
+        moved.objects.retain(|&index, _| wanted(Owner::Object(index)));
+        moved.steps.extract_if(|step| !wanted(Owner::Object(step.index))).for_each(|dropped| {
+            moved.step_memory -= dropped.memory();
+        });
+        moved.bulk_slots.retain(|at, _| wanted(Owner::BulkSlab(at.round_down(SLAB))));
+        self.bytes.absorb(moved.bytes, is_older, wanted);
+        merge(&mut self.objects, moved.objects, is_older);
+        merge(&mut self.covers, moved.covers, is_older);
+        merge(&mut self.bulk_slots, moved.bulk_slots, is_older);
+        self.bulk_slabs.extend(moved.bulk_slabs);
+        if is_older {
+            std::mem::swap(&mut self.steps, &mut moved.steps);
         }
+        self.steps.append(&mut moved.steps);
+        self.step_memory += moved.step_memory;
     }
+}
 
-    /// Takes the last entry, if there are more than `len`. One with bytes must then be restored or
-    /// discarded.
-    pub fn pop_after(&mut self, len: usize) -> Option<Entry> {
-        let entry = (self.entries.len() > len).then(|| self.entries.pop())??;
-        entry.subject().and_then(|subject| self.places.remove(&subject));
-        Some(entry)
-    }
-
-    /// Puts back the bytes of the entry that was just taken.
-    pub fn restore(&mut self, to: *mut [u8]) {
-        bytes::put_back(&mut self.bytes, to);
-    }
-
-    pub fn discard(&mut self, change: Change) {
-        if let Change::Bytes(to) = change {
-            self.bytes.truncate(self.bytes.len() - to.len());
+/// Where both have a key, the older value stays.
+fn merge<K: Ord, V: Copy>(into: &mut BTreeMap<K, V>, other: BTreeMap<K, V>, is_older: bool) {
+    for (key, value) in other {
+        let kept = into.entry(key).or_insert(value);
+        if is_older {
+            *kept = value;
         }
-    }
-
-    /// The places of the objects that were freed.
-    pub fn freed(&self) -> impl Iterator<Item = usize> {
-        self.entries.iter().filter_map(|entry| match *entry {
-            Entry::Object(index, Change::Freed) => Some(index),
-            _ => None,
-        })
     }
 }

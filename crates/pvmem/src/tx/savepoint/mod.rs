@@ -1,32 +1,32 @@
 //! Savepoints: undoing the end of a transaction, and going on.
 //!
-//! A savepoint marks how far each of the transaction's lists has come. What was made since then is
-//! simply given back. A change to anything older goes into the [journal] first, as [watch] sees to, and
-//! a rollback undoes those changes newest first.
+//! A savepoint marks how far each of the transaction's lists has come. What was made or listed since then
+//! is simply dropped. Before anything older changes, [watch] puts it into the savepoint's [journal], from
+//! which a [rollback] restores it. A savepoint that succeeds hands its journal to the one around it.
 //!
 //! A rollback writes no record, so it adds no state to recover from. An edit in place stays one, with its
 //! old bytes put back: its old image is in the log already, and the commit flushes or logs that range
 //! as it is then. Locks are kept, since the program may act on what it read.
 
 mod journal;
+mod old_bytes;
+mod rollback;
 pub(super) mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use self::journal::{Entry, Journal};
+use self::journal::Journal;
+use super::arena::{self, Arena};
 use super::session::{Context, Session};
-use super::write_set::{Edits, OVERHEAD, Origin, WriteSet};
-use super::{Tx, alloc, allocations, arena, bulk};
-use crate::engine::Engine;
-use crate::format::{Offset, PAGE};
-use crate::space::{Claim, Object};
-use crate::{Error, ErrorKind, Result, memory};
+use super::write_set::WriteSet;
+use super::{Tx, alloc, allocations, bulk};
+use crate::{Error, Result, memory};
 
 impl Tx<'_> {
     /// Runs `steps` under a savepoint. If it fails or panics, all that it changed, made and freed is
     /// undone, and the transaction can go on. Savepoints nest.
     ///
-    /// Only a [`Conflict`](ErrorKind::Conflict) still ends the transaction. The locks that `steps` took
+    /// Only a [`Conflict`](crate::ErrorKind::Conflict) still ends the transaction. The locks that `steps` took
     /// are kept.
     ///
     /// ```
@@ -84,18 +84,52 @@ impl Tx<'_> {
 #[derive(Default)]
 pub(super) struct Savepoints {
     /// The innermost comes last.
-    marks: Vec<Mark>,
+    levels: Vec<Level>,
+    /// The places in the write set of the new extents that are freed, and that a rollback may bring back.
+    held: BTreeSet<usize>,
+}
+
+struct Level {
+    mark: Mark,
     journal: Journal,
+    /// How much of the transaction's memory is counted as this one's.
+    charged: usize,
 }
 
 struct Mark {
-    entries: usize,
     objects: usize,
+    pieces: usize,
     saved: usize,
     logged: u64,
+    oldest_changed: usize,
     arena: arena::Mark,
     heap: allocations::Mark,
     bulk: Option<bulk::Mark>,
+}
+
+impl Savepoints {
+    fn innermost(&mut self) -> &mut Level {
+        self.levels.last_mut().expect("they are dropped with the last")
+    }
+}
+
+impl Level {
+    fn memory(&self) -> usize {
+        size_of::<Self>() + self.journal.memory()
+    }
+
+    /// Counts what it has grown by against the transaction's limit.
+    fn charge(&mut self, arena: &mut Arena) -> Result<()> {
+        let more = self.memory().saturating_sub(self.charged);
+        arena.account_lasting(more).map(|()| self.charged += more)
+    }
+}
+
+impl Mark {
+    /// Whether a rollback leaves the object at `index` in the write set.
+    fn keeps(&self, writes: &WriteSet, index: usize) -> bool {
+        index < self.objects || writes.is_edited_in_place(index)
+    }
 }
 
 fn begin(s: &mut Session<'_>) -> Result<()> {
@@ -103,16 +137,20 @@ fn begin(s: &mut Session<'_>) -> Result<()> {
     let Context { savepoints, writes, heap, undo, mode, .. } = &mut *s.cx;
     let mut open = savepoints.take().unwrap_or_default();
     let mark = Mark {
-        entries: open.journal.len(),
         objects: writes.objects.len(),
+        pieces: writes.pieces_used,
         saved: undo.count(),
         logged: writes.logged,
+        oldest_changed: writes.oldest_changed,
         arena: writes.arena.mark(),
         heap: heap.mark(),
         bulk: heap.bulk.as_ref().map(|bulk| bulk.mark()),
     };
-    let outcome = memory::push(&mut open.marks, mark);
-    *savepoints = (!open.marks.is_empty()).then_some(open);
+    let mut level = Level { mark, journal: Journal::default(), charged: 0 };
+    let outcome = memory::reserve(&mut open.levels, 1)
+        .and_then(|()| level.charge(&mut writes.arena))
+        .map(|()| open.levels.push(level));
+    *savepoints = (!open.levels.is_empty()).then_some(open);
     mode.avoids_short_path |= outcome.is_ok();
     outcome
 }
@@ -120,102 +158,34 @@ fn begin(s: &mut Session<'_>) -> Result<()> {
 fn end(s: &mut Session<'_>, keeps: bool) {
     // With the savepoints out of the context, nothing that follows is journaled.
     let Some(mut open) = s.cx.savepoints.take() else { return };
-    let mark = open.marks.pop().expect("they are dropped with their last mark");
-    let has_conflict = s.cx.failure.as_ref().is_some_and(|it| it.kind() == ErrorKind::Conflict);
-    let is_over = s.engine.home.medium.is_inherited() || (has_conflict && s.cx.locks.is_losing());
-    if !keeps && !is_over && open.journal.failure.is_none() {
-        roll_back(s.engine, &mut s.cx, &mut open.journal, mark);
+    let Level { mark, journal, charged } = open.levels.pop().expect("there is one");
+    let is_over = s.engine.home.medium.is_inherited() || s.cx.locks.is_losing();
+    let mut released = charged;
+    if !keeps && !is_over {
+        open.held.split_off(&mark.objects);
+        let revived = journal.objects.iter().filter(|(_, before)| !before.freed);
+        revived.for_each(|(index, _)| _ = open.held.remove(index));
+        rollback::run(s, mark, journal, open.levels.last_mut());
+    } else if let Some(outer) = open.levels.last_mut() {
+        outer.journal.absorb(journal, |index| outer.mark.keeps(&s.cx.writes, index));
+        let handed_on = outer.memory().saturating_sub(outer.charged).min(charged);
+        (outer.charged, released) = (outer.charged + handed_on, charged - handed_on);
     }
-    if open.marks.is_empty() {
-        close(s, &open.journal);
-    } else {
-        open.journal.failure.iter().for_each(|error| _ = s.fail(error.clone()));
-        s.cx.savepoints = Some(open);
+    s.cx.writes.arena.release_lasting(released);
+
+    // No rollback brings back an extent that is newer than every savepoint.
+    let first_new = open.levels.last().map_or(0, |outer| outer.mark.objects);
+    open.held.split_off(&first_new).into_iter().for_each(|index| alloc::forget(s, index));
+    match open.levels.is_empty() {
+        true => s.cx.mode.avoids_short_path = s.cx.mode.exclusive,
+        false => s.cx.savepoints = Some(open),
     }
 }
 
 /// Ends the savepoints that the program has left open, before its transaction ends.
 #[cold]
 pub(super) fn end_all(s: &mut Session<'_>) {
-    if let Some(open) = s.cx.savepoints.take() {
-        close(s, &open.journal);
-    }
-}
-
-/// Finishes the frees that might have had to be undone.
-fn close(s: &mut Session<'_>, journal: &Journal) {
-    if let Some(error) = &journal.failure {
-        s.fail(error.clone());
-    }
-    journal.freed().for_each(|index| alloc::forget(s, index));
-    s.cx.mode.avoids_short_path = s.cx.mode.exclusive;
-}
-
-fn roll_back(engine: &Engine, cx: &mut Context, journal: &mut Journal, mark: Mark) {
-    let Context { writes, heap, undo, thread, failure, .. } = cx;
-    // What each slot of a bulk slab held before its first change: an object, or none.
-    let mut slots: BTreeMap<Offset, (Object, bool)> = BTreeMap::new();
-    while let Some(entry) = journal.pop_after(mark.entries) {
-        match entry {
-            Entry::Cover(start, Some(cover)) => drop(heap.covers.insert(start, cover)),
-            Entry::Cover(start, None) => drop(heap.covers.remove(&start)),
-            Entry::BulkSlot(object, was_live) => drop(slots.insert(object.at, (object, was_live))),
-            Entry::BulkSlab(_) => {}
-            Entry::BulkBytes(to) => journal.restore(to),
-            Entry::Object(index, change) => undo_change(engine, writes, journal, index, change),
-        }
-    }
-    if let Some(bulk) = &mut heap.bulk {
-        bulk.rewind(engine, mark.bulk.unwrap_or_default(), &slots);
-    }
-    heap.rewind(engine, *thread, mark.heap, &mut writes.objects[mark.objects..]);
-
-    let still_saved = undo.last_saved(undo.count() - mark.saved);
-    writes.logged = mark.logged + still_saved.map(|(span, _)| span.len + OVERHEAD).sum::<u64>();
-    // The old bytes under edits in place are in the arena, and stay in use.
-    if !undo.is_holding() {
-        writes.arena.rewind(mark.arena, size_of_val(&writes.objects[mark.objects..]));
-    }
-    // An operation that failed halfway is now undone.
-    *failure = None;
-}
-
-fn undo_change(
-    engine: &Engine,
-    writes: &mut WriteSet,
-    journal: &mut Journal,
-    index: usize,
-    change: journal::Change,
-) {
-    use journal::Change;
-    let touched = &mut writes.objects[index];
-    // A new extent that was freed has lost its pages, and is going anyway.
-    if touched.origin == Origin::Undone {
-        return journal.discard(change);
-    }
-    let pieces = match touched.edits {
-        Edits::Pieces { index, .. } => Some(&mut writes.pieces[index]),
-        _ => None,
-    };
-    match (change, pieces) {
-        (Change::Bytes(to), _) => journal.restore(to),
-        (Change::Small { edits, is_replaced }, _) => {
-            touched.is_replaced = is_replaced;
-            if !matches!(touched.edits, Edits::InPlace { .. }) {
-                touched.edits = edits;
-            }
-        }
-        (Change::Freed, _) => touched.freed = false,
-        (Change::Grown { from }, pieces) => {
-            let (len, end) = (touched.object.len, touched.object.pages().end());
-            pieces.into_iter().for_each(|it| it.uncover(&(from as usize..len as usize)));
-            touched.object.len = from;
-            let added = (touched.object.at + from).round_up(PAGE).to(end);
-            drop(Claim::resume(&engine.space.pages, added));
-        }
-        (Change::Covered(range), Some(pieces)) => pieces.uncover(&range),
-        (Change::Cut(piece), Some(pieces)) => pieces.cover(piece),
-        (Change::Replaced(block), Some(pieces)) => pieces.forget_replaced(block),
-        (Change::Covered(_) | Change::Cut(_) | Change::Replaced(_), None) => {}
+    while s.cx.savepoints.is_some() {
+        end(s, true);
     }
 }

@@ -1,78 +1,102 @@
-//! Journals each change that is made under a savepoint, unless it is to something made since then.
+//! Journals each change that is made under a savepoint, unless its rollback drops what is changed.
 
 use std::ops::Range;
 
-use super::Savepoints;
-use super::journal::{Change, Entry, Subject};
-use crate::Result;
+use super::journal::Step;
+use super::old_bytes::Owner;
+use super::{Level, Savepoints};
 use crate::format::sums::blocks_of;
 use crate::format::{Offset, SLAB};
 use crate::space::{Cover, Object};
+use crate::tx::arena::Arena;
+use crate::tx::bulk::Slot;
 use crate::tx::session::{Context, Session};
-use crate::tx::write_set::{Edits, Place, Touched};
-use crate::tx::{Part, Target, access};
+use crate::tx::write_set::{Edits, Place, WriteSet};
+use crate::tx::{Part, Target, access, bytes};
+use crate::{Result, memory};
 
 impl Savepoints {
-    /// The place of the innermost savepoint's first entry.
-    fn first(&self) -> usize {
-        self.marks.last().map_or(0, |mark| mark.entries)
-    }
-
-    /// Whether the object at `index` was made since the innermost savepoint.
-    fn is_new(&self, index: usize, touched: &Touched) -> bool {
-        touched.committed_len().is_none() && self.marks.last().is_some_and(|it| index >= it.objects)
-    }
-
-    fn is_in_new_slab(&self, object: &Object) -> bool {
-        self.journal.find(Subject::BulkSlab(object.at.round_down(SLAB)), self.first()).is_some()
-    }
-
-    /// Notes that the object at `index` is freed, and says whether that may have to be undone.
-    pub(in crate::tx) fn holds_free(&mut self, index: usize, touched: &Touched) -> bool {
-        let is_older = !self.is_new(index, touched);
-        if is_older && !touched.freed {
-            self.journal.add(Entry::Object(index, Change::Freed));
-        }
+    /// Whether the new extent at `index`, which is being freed, must keep its pages for a rollback.
+    pub(in crate::tx) fn holds_free(&mut self, index: usize) -> bool {
+        let is_older = index < self.innermost().mark.objects;
+        self.held.extend(is_older.then_some(index));
         is_older
     }
 
     pub(in crate::tx) fn note_cover(&mut self, start: Offset, earlier: Option<Cover>) {
-        self.journal.add(Entry::Cover(start, earlier));
+        self.innermost().journal.covers.entry(start).or_insert(earlier);
     }
 
-    /// Notes a new object of a bulk slab, which `is_first` in it.
-    pub(in crate::tx) fn note_made_in_bulk(&mut self, object: &Object, is_first: bool) {
-        if is_first {
-            self.journal.add(Entry::BulkSlab(object.at.round_down(SLAB)));
-        } else if !self.is_in_new_slab(object) {
-            self.journal.add(Entry::BulkSlot(*object, false));
+    /// Notes a new object of a bulk slab, in a slot that `was` free or else as the first of its slab.
+    pub(in crate::tx) fn note_made_in_bulk(&mut self, object: &Object, was: Option<Slot>) {
+        let level = self.innermost();
+        match was {
+            Some(slot) => level.note_slot(object, slot),
+            None => _ = level.journal.bulk_slabs.insert(object.at.round_down(SLAB)),
+        }
+    }
+}
+
+impl Level {
+    fn note_slot(&mut self, object: &Object, was: Slot) {
+        if !self.journal.bulk_slabs.contains(&object.at.round_down(SLAB)) {
+            self.journal.bulk_slots.entry(object.at).or_insert(was);
         }
     }
 
-    /// Precedes the free of `object`, which starts at `start`. Its slot may be reused at once.
-    pub(in crate::tx) fn note_free_in_bulk(
+    /// Keeps what is in `range` of the bulk `object`, which starts at `start`, and returns where that is.
+    fn keep_in_bulk(
         &mut self,
-        object: &Object,
-        start: *mut u8,
-    ) -> Result<()> {
-        self.keep_in_bulk(object, access::slice_of(start, 0..object.len as usize))?;
-        if !self.is_in_new_slab(object) {
-            self.journal.add(Entry::BulkSlot(*object, true));
+        arena: &mut Arena,
+        (object, start): (Object, *mut u8),
+        range: Range<usize>,
+    ) -> Result<*mut [u8]> {
+        let (slab, bytes) = (object.at.round_down(SLAB), access::slice_of(start, range));
+        let is_new = matches!(self.journal.bulk_slots.get(&object.at), Some(Slot::Free(..)));
+        if !is_new && !self.journal.bulk_slabs.contains(&slab) {
+            self.keep(arena, Owner::BulkSlab(slab), bytes)?;
         }
-        Ok(())
+        Ok(bytes)
     }
 
-    fn keep_in_bulk(&mut self, object: &Object, bytes: *mut [u8]) -> Result<()> {
-        if !self.is_in_new_slab(object) {
-            self.journal.reserve(bytes.len())?;
-            self.journal.add_bytes(None, bytes, self.first());
+    /// Keeps what is at `from`. It takes small parts, so that a lack of memory is an error.
+    fn keep(&mut self, arena: &mut Arena, owner: Owner, from: *mut [u8]) -> Result<()> {
+        const PART: usize = 32 << 10;
+        for start in (0..from.len()).step_by(PART) {
+            self.charge(arena)?;
+            let part = access::slice_of(from.cast(), start..from.len().min(start + PART));
+            bytes::with_old(part, |old| self.journal.bytes.add((owner, part.cast()), old, false));
         }
         Ok(())
     }
 }
 
-fn open<'a>(s: &'a mut Session<'_>) -> &'a mut Savepoints {
-    s.cx.savepoints.as_mut().expect("a savepoint is open")
+fn innermost<'a>(s: &'a mut Session<'_>) -> (&'a mut Level, &'a mut WriteSet) {
+    let Context { savepoints, writes, .. } = &mut *s.cx;
+    (savepoints.as_mut().expect("a savepoint is open").innermost(), writes)
+}
+
+/// Precedes any change to the object at `index`.
+#[cold]
+pub(in crate::tx) fn note_object(s: &mut Session<'_>, index: usize) -> Result<()> {
+    let (level, writes) = innermost(s);
+    level.charge(&mut writes.arena)?;
+    if index < level.mark.objects {
+        level.journal.objects.entry(index).or_insert(writes.objects[index]);
+    }
+    Ok(())
+}
+
+/// Precedes the free of `object`, which starts at `start`. Its slot may be reused at once.
+#[cold]
+pub(in crate::tx) fn note_free_in_bulk(
+    s: &mut Session<'_>,
+    (object, start): (Object, *mut u8),
+) -> Result<()> {
+    let (level, writes) = innermost(s);
+    level.keep_in_bulk(&mut writes.arena, (object, start), 0..object.len as usize)?;
+    level.note_slot(&object, Slot::Live(object));
+    Ok(())
 }
 
 /// As [`access::edit`].
@@ -82,18 +106,19 @@ pub(in crate::tx) fn edit<const BLIND: bool>(
     target: Target,
     part: Part,
 ) -> Result<*mut [u8]> {
-    if let Some((object, start)) = s.in_bulk(target)? {
-        let bytes = access::slice_of(start, part.within(&object)?);
-        s.cx.writes.oldest_changed = 0;
-        return open(s).keep_in_bulk(&object, bytes).map(|()| bytes);
+    if let Some(found) = s.in_bulk(target)? {
+        let (range, (level, writes)) = (part.within(&found.0)?, innermost(s));
+        writes.oldest_changed = 0;
+        return level.keep_in_bulk(&mut writes.arena, found, range);
     }
     let index = s.touch(target)?;
-    let touched = s.cx.writes.objects[index];
-    if open(s).is_new(index, &touched) {
+    let (level, writes) = innermost(s);
+    let touched = writes.objects[index];
+    if index >= level.mark.objects && touched.committed_len().is_none() {
         return access::edit_listed::<BLIND>(s, index, part);
     }
     let range = part.within(&touched.object)?;
-    open(s).journal.reserve(range.len())?;
+    note_object(s, index)?;
     // Bytes that are edited in place count as verified for good, so damaged ones must not be.
     let may_be_in_place = s.cx.undo.from != usize::MAX || s.cx.undo.is_holding();
     if BLIND && may_be_in_place && access::verify_listed::<false>(s, index, &range).is_err() {
@@ -112,10 +137,11 @@ fn edit_older<const BLIND: bool>(
         true => edit_small::<BLIND>(s, index, part)?,
         false => edit_large::<BLIND>(s, index, part, range)?,
     };
-    if !is_new_memory {
-        let open = open(s);
-        // Only a new private copy leaves bytes for the caller to initialize.
-        open.journal.add_bytes(Some(index), bytes, open.first());
+    let (level, writes) = innermost(s);
+    // Only a new private copy leaves bytes for the caller to initialize. Any others are verified and
+    // unchanged, so a failure here leaves an edit that has changed nothing.
+    if !is_new_memory && level.mark.keeps(writes, index) {
+        level.keep(&mut writes.arena, Owner::Object(index), bytes)?;
     }
     Ok(bytes)
 }
@@ -126,18 +152,10 @@ fn edit_small<const BLIND: bool>(
     index: usize,
     part: Part,
 ) -> Result<(*mut [u8], bool)> {
-    let Touched { edits, is_replaced, .. } = s.cx.writes.objects[index];
-    let open = open(s);
-    let first_edits = match open.journal.find(Subject::Small(index), open.first()) {
-        Some(&Entry::Object(_, Change::Small { edits, .. })) => edits,
-        _ => {
-            open.journal.add(Entry::Object(index, Change::Small { edits, is_replaced }));
-            edits
-        }
-    };
     let bytes = access::edit_listed::<BLIND>(s, index, part)?;
-    let now = s.cx.writes.objects[index].edits;
-    Ok((bytes, matches!((first_edits, now), (Edits::None, Edits::Copy { .. }))))
+    let (level, writes) = innermost(s);
+    let before = level.journal.objects.get(&index).map_or(Edits::None, |before| before.edits);
+    Ok((bytes, matches!((before, writes.objects[index].edits), (Edits::None, Edits::Copy { .. }))))
 }
 
 /// As [`edit_small`].
@@ -147,28 +165,26 @@ fn edit_large<const BLIND: bool>(
     part: Part,
     range: &Range<usize>,
 ) -> Result<(*mut [u8], bool)> {
-    let Context { writes, savepoints, .. } = &mut *s.cx;
-    let journal = &mut savepoints.as_mut().expect("a savepoint is open").journal;
-    let pieces = match writes.objects[index].edits {
-        Edits::Pieces { index, .. } => Some(&writes.pieces[index]),
-        _ => None,
+    let has_replaced = |writes: &WriteSet, block| {
+        writes.pieces_of(index).is_some_and(|pieces| pieces.has_replaced(block))
     };
-    let overlapped = pieces.map_or(Ok(Vec::new()), |pieces| pieces.all_in(range))?;
-    for block in blocks_of(&(range.start as u64..range.end as u64)).filter(|_| BLIND) {
-        if pieces.is_none_or(|pieces| !pieces.has_replaced(block)) {
-            journal.add(Entry::Object(index, Change::Replaced(block)));
-        }
-    }
+    let writes = &s.cx.writes;
+    let overlapped = writes.pieces_of(index).map_or(Ok(Vec::new()), |it| it.all_in(range))?;
+    let blocks = blocks_of(&(range.start as u64..range.end as u64)).take_while(|_| BLIND);
+    let mut replaced = memory::collect(blocks.filter(|&it| !has_replaced(writes, it)).map(Ok))?;
+
     let bytes = access::edit_listed::<BLIND>(s, index, part)?;
+    let (level, writes) = innermost(s);
     let is_held = matches!(&overlapped[..], [piece] if access::holds(piece, range));
     let is_private =
-        matches!(s.cx.writes.objects[index].edits, Edits::Pieces { place: Place::Private, .. });
-    if is_held || !is_private {
-        return Ok((bytes, false));
+        matches!(writes.objects[index].edits, Edits::Pieces { place: Place::Private, .. });
+    let is_new_piece = is_private && !is_held && !range.is_empty();
+    if level.mark.keeps(writes, index) {
+        replaced.retain(|&it| has_replaced(writes, it));
+        let covered = is_new_piece.then(|| (range.clone(), overlapped));
+        level.journal.add_step(Step { index, covered, replaced });
     }
-    let changes = overlapped.into_iter().map(Change::Cut).chain([Change::Covered(range.clone())]);
-    changes.for_each(|change| open(s).journal.add(Entry::Object(index, change)));
-    Ok((bytes, true))
+    Ok((bytes, is_new_piece))
 }
 
 /// Runs `edit` so that it changes no further byte of the object at `index` in place.
@@ -187,10 +203,8 @@ fn privately<T>(s: &mut Session<'_>, index: usize, edit: impl FnOnce(&mut Sessio
 /// image may come to lie over them, and the edits of a committed extent are private from now on.
 #[cold]
 pub(in crate::tx) fn note_growth(s: &mut Session<'_>, index: usize) -> Result<()> {
+    note_object(s, index)?;
     let touched = s.cx.writes.objects[index];
-    if open(s).is_new(index, &touched) {
-        return Ok(());
-    }
     s.cx.writes.objects[index].edits = match touched.edits {
         Edits::None if touched.committed_len().is_some() => {
             s.engine.space.pages.read_table_of(touched.object.at)?;
@@ -201,6 +215,5 @@ pub(in crate::tx) fn note_growth(s: &mut Session<'_>, index: usize) -> Result<()
         }
         edits => edits,
     };
-    open(s).journal.add(Entry::Object(index, Change::Grown { from: touched.object.len }));
     Ok(())
 }
