@@ -10,6 +10,7 @@ use crate::format::superblock::Superblock;
 use crate::format::{Counter, PAGE, Span};
 use crate::log::{Frozen, bytes, room_to_carry};
 use crate::space::{Claim, Ledger};
+use crate::sync::ThreadId;
 use crate::view::Overlay;
 use crate::{Error, ErrorKind, Result, sites};
 
@@ -49,12 +50,22 @@ impl Patience {
         self.is_left().then(|| crate::sync::sleep(Duration::from_millis(5))).is_some()
     }
 
-    /// As [`Patience::sleep`], with an error that names `holder`.
+    /// As [`Patience::sleep`], with an error that names `holder`. No lane is locked.
     pub(crate) fn wait_for(&self, engine: &Engine, holder: &Holder) -> Result<()> {
-        if self.sleep() {
+        // The caller's own transaction cannot end while it waits.
+        let is_own =
+            matches!(holder, Holder::Transaction) && engine.log.freeze().is_held_by_caller();
+        if !is_own && self.sleep() {
             return Ok(());
         }
         let log = size(engine.header.current().log_len());
+        if is_own {
+            let predicate = format!(
+                "cannot empty its log of {log} while this thread's UNDO transaction is open"
+            );
+            return Err(Error::of_store(ErrorKind::Full, predicate)
+                .with_help("abort it, and run it again in smaller parts or with WAL logging"));
+        }
         let kind = match holder {
             Holder::Transaction => ErrorKind::Full,
             Holder::Snapshot => ErrorKind::InUse,
@@ -182,7 +193,7 @@ pub(crate) fn try_hold(engine: &Engine, thread: usize) -> Result<bool> {
     // A follower would have to be told of each edit.
     let mut lane = engine.log.own_lane(thread);
     let may_hold = !(engine.log.has_epochs() && engine.log.is_followed());
-    lane.holds += usize::from(may_hold);
+    lane.holds.extend(may_hold.then(|| (thread, ThreadId::current())));
     Ok(may_hold)
 }
 
@@ -190,5 +201,5 @@ pub(crate) fn try_hold(engine: &Engine, thread: usize) -> Result<bool> {
 pub(crate) fn end_hold(engine: &Engine, thread: usize, restored: impl Iterator<Item = Span>) {
     let mut lane = engine.log.own_lane(thread);
     restored.for_each(|span| engine.home.medium.mark(&mut lane.dirty, span.range()));
-    lane.holds -= 1;
+    lane.holds.retain(|&(holder, _)| holder != thread);
 }

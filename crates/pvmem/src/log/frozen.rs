@@ -8,6 +8,7 @@ use crate::Result;
 use crate::format::record::{Flags, LINE, Op, Record};
 use crate::format::superblock::Superblock;
 use crate::format::{Span, Stamp, Tally};
+use crate::sync::ThreadId;
 use crate::sync::atomic::Ordering::Release;
 
 /// A record of carried versions is closed once it holds this many bytes.
@@ -51,7 +52,12 @@ impl<'a> Frozen<'a> {
 
     /// Whether an open transaction has edited in place.
     pub(crate) fn is_held(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.holds > 0)
+        self.lanes.iter().any(|lane| !lane.holds.is_empty())
+    }
+
+    /// Whether the calling thread's has.
+    pub(crate) fn is_held_by_caller(&self) -> bool {
+        self.lanes.iter().flat_map(|lane| &lane.holds).any(|hold| hold.1 == ThreadId::current())
     }
 
     /// The sum of this generation's `Count`s.

@@ -11,7 +11,7 @@ use crate::format::sums::SUM;
 use crate::format::{Span, Stamp, Tally};
 use crate::home::{Changes, Home};
 use crate::snapshot::InPlace;
-use crate::sync::SpinGuard;
+use crate::sync::{SpinGuard, ThreadId};
 use crate::{Result, memory, sites};
 
 /// A lane's first record confirms the other lanes, and then one in this many.
@@ -32,8 +32,9 @@ pub(crate) struct Lane {
     pub dirty: Dirty,
     /// The sum of this generation's `Count`s.
     pub tally: Tally,
-    /// Open transactions with edits in place, each of which holds checkpoints off.
-    pub holds: usize,
+    /// The threads whose open transaction has edits in place, and so holds checkpoints off. Each
+    /// has its number among the store's writers.
+    pub holds: Vec<(usize, ThreadId)>,
     /// Watches the memory that its commits' versions take.
     pub meter: memory::Meter,
 }

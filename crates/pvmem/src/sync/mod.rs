@@ -68,6 +68,18 @@ impl Step {
     }
 }
 
+/// Tells running threads apart. The standard library's allocates, which Valgrind counts as a C program's
+/// leak.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ThreadId(usize);
+
+impl ThreadId {
+    pub(crate) fn current() -> Self {
+        primitives::thread_local!(static OWN: u8 = u8::default());
+        OWN.with(|own| Self(std::ptr::from_ref(own).addr()))
+    }
+}
+
 /// A mutex that ignores poisoning: no caller's code runs while one is held.
 #[derive(Default)]
 pub(crate) struct Mutex<T>(primitives::sync::Mutex<T>);

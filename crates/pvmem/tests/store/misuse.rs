@@ -144,3 +144,22 @@ fn a_forked_child_can_neither_commit_nor_disturb_its_parents_handle() {
         assert_eq!(place.open().read(|tx| Ok(tx.load(object, ..)?.to_vec())).unwrap(), b"new");
     }
 }
+
+#[test]
+fn a_transaction_does_not_wait_for_itself_to_release_the_log() {
+    let place = Place::miniature(true, 1);
+    let store = place.open();
+    let object = store.write(|tx| tx.alloc(8 << 20)).unwrap();
+    let mut tx = store.begin(TxOptions::new().logging(Logging::Undo)).unwrap();
+    let mut pages = (0..8 << 20).step_by(4096);
+    let own = pages.try_for_each(|at| tx.edit(object, at..at + 4096).map(|it| it.fill(1)));
+    let put = || store.write(|tx| tx.put("other", [1; 8000]));
+    let other = std::thread::scope(|scope| scope.spawn(put).join().unwrap());
+    for (outcome, holder) in [(own, "while this thread's UNDO"), (other, "while an UNDO")] {
+        let error = outcome.unwrap_err();
+        assert!(error.kind() == ErrorKind::Full && error.to_string().contains(holder), "{error}");
+    }
+    drop(tx);
+    put().unwrap();
+    assert_eq!(store.read(|tx| Ok(tx.load(object, ..1)?[0])).unwrap(), 0);
+}
