@@ -25,9 +25,10 @@
 //!
 //! A collection owns the collections in its values, as in the standard library. `assign` replaces a
 //! value and `delete` removes one, and both free its collections. So do `free`, `clear`, `truncate` and
-//! `retain`. What returns a value (`remove`, `pop`, `insert`) hands it to you, to store elsewhere. A
-//! [`Ref`](crate::Ref) owns nothing. Copying a handle does not copy the collection: once one copy is
-//! freed, the others fail with `BadRef`.
+//! `retain`. What returns a value (`remove`, `pop`, `insert`) hands it to you, to store elsewhere.
+//! If you drop it, its collections leak, and the compiler warns of a dropped `Option` only under
+//! `#![warn(unused_results)]`. A [`Ref`](crate::Ref) owns nothing. Copying a handle does not copy the
+//! collection: once one copy is freed, the others fail with `BadRef`.
 
 /// The items of `Persist` that every handle has. `$field` is the one that is no marker.
 macro_rules! persist_handle {

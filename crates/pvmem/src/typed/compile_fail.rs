@@ -68,6 +68,9 @@ twins! {
     no_handle_dropped_without_a_warning:
         "#[deny(unused_must_use)] fn f(tx: &mut pvmem::Tx, v: Vec<String>) -> pvmem::Result<()> { "
         ["_ = " | ""] "v.remove(tx, 0)?; Ok(()) }";
+    no_option_dropped_if_the_program_asks:
+        "#[deny(unused_results)] fn f(tx: &mut pvmem::Tx, v: Vec<String>) -> pvmem::Result<()> { "
+        ["_ = " | ""] "v.pop(tx)?; Ok(()) }";
     no_copied_handles:
         "store.write(|tx| { let s = " ["1u8" | "String::new(tx)?"] "; Vec::new(tx)?.resize(tx, 2, s) })?;";
 }
