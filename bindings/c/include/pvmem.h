@@ -340,22 +340,31 @@ void pvmem_abort(pvmem_tx *);
 
 /*
  * The parts of pvmem_run() below, for wrappers in other languages. The first begins a transaction
- * and remembers a pointer. The second gives that back and aborts the thread's later transactions,
- * or gives NULL if a jump there would leave a callback. The third commits if result is 0 and
- * otherwise aborts, and returns 1 if the transaction lost a conflict and should run again.
+ * and remembers a pointer. The second gives that back and undoes the thread's later transactions,
+ * nested ones included, or gives NULL if a jump there would leave a callback. The third commits if
+ * result is 0 and otherwise aborts, and returns 1 if the transaction lost a conflict and should run
+ * again.
  */
 int pvmem_run_begin(pvmem *, unsigned flags, void *escape_or_null, pvmem_tx **out);
 void *pvmem_run_escape(pvmem_tx *);
 int pvmem_run_end(pvmem_tx *, int result);
 
 /*
- * Begin and end a nested transaction, as pvmem_atomic() below does; pass NULL as its escape. If
- * result is not 0, all that was done since the begin is undone, and the transaction goes on, unless
- * it has lost a conflict. The end is that of the innermost, and a commit keeps any that are open.
- * A begin ends every pointer for editing, and an undo every pointer that the transaction gave.
+ * Begin a nested transaction, and end the innermost. If result is not 0, all that was done since
+ * the begin is undone, and the transaction goes on, unless it has lost a conflict. A commit keeps
+ * any that are open. A begin ends every pointer for editing, and an undo every pointer that the
+ * transaction gave.
  */
-int pvmem_atomic_begin(pvmem_tx *, void *escape_or_null);
+int pvmem_atomic_begin(pvmem_tx *);
 int pvmem_atomic_end(pvmem_tx *, int result);
+
+/*
+ * The parts of pvmem_atomic() below, for wrappers in other languages. The first begins a nested
+ * transaction that pvmem_atomic_end() refuses to end, gives its number, and remembers a pointer for
+ * pvmem_run_escape(). The second ends it, and with the same result any that are open inside it.
+ */
+int pvmem_atomic_enter(pvmem_tx *, void *escape_or_null, uint64_t *out);
+int pvmem_atomic_leave(pvmem_tx *, uint64_t level, int result);
 
 /*
  * ---- Tables: keys and their values, in the order of the keys' bytes ----
@@ -823,11 +832,12 @@ static inline int pvmem_run(pvmem *store, unsigned flags, pvmem_run_fn *body, vo
  */
 static inline int pvmem_atomic(pvmem_tx *tx, pvmem_run_fn *body, void *context) {
     struct pvmem_escape_ escape;
+    uint64_t level;
     int result, ended;
-    if ((result = pvmem_atomic_begin(tx, &escape)) != 0)
+    if ((result = pvmem_atomic_enter(tx, &escape, &level)) != 0)
         return result;
     result = pvmem_attempt_(&escape, body, tx, context);
-    ended = pvmem_atomic_end(tx, result);
+    ended = pvmem_atomic_leave(tx, level, result);
     return result != 0 ? result : ended;
 }
 

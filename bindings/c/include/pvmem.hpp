@@ -258,7 +258,43 @@ class transaction : public reader {
         return object;
     }
 
+    // Runs body(transaction &) as a nested transaction, and returns what it returned. An exception
+    // undoes its changes, and whoever catches that can go on, unless it is a conflict. Earlier
+    // references from edit() die here, and after an exception so do all others into the store.
+    template <class Body> auto atomic(Body &&body) {
+        nested level(*this);
+        if constexpr (std::is_void_v<std::invoke_result_t<Body &, transaction &>>) {
+            body(*this);
+            level.keep();
+        } else {
+            auto value = body(*this);
+            level.keep();
+            return value;
+        }
+    }
+
   private:
+    // It is undone unless it is kept.
+    class nested {
+      public:
+        explicit nested(transaction &tx) : tx_(tx) {
+            check(pvmem_atomic_enter(tx.tx_, nullptr, &level_));
+        }
+        nested(const nested &) = delete;
+        ~nested() {
+            // The types that the library was told follow a rename that is undone.
+            if (level_ != 0)
+                pvmem_atomic_leave(tx_.handle(), level_, 1);
+        }
+        void keep() {
+            check(pvmem_atomic_leave(tx_.tx_, std::exchange(level_, 0), 0));
+        }
+
+      private:
+        transaction &tx_;
+        uint64_t level_;
+    };
+
     friend class store;
     transaction(pvmem *store, unsigned flags) : reader(store, flags) {
     }

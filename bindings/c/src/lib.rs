@@ -6,8 +6,8 @@
 //!    turns an error or a panic into a code, and leaves it in `last_error`.
 //! 2. `working_copy` and `debug` keep copies of objects. `stores` and `pins` are the tables of what
 //!    is open. `tables` has a transaction's cursors, and `transaction` wraps the engine's.
-//! 3. `slots` holds one thread's transactions. `thread` gives each thread its slots, and aborts
-//!    what it leaves open at its exit. `fork` shuts a child out of all of the above.
+//! 3. `slots` holds one thread's transactions, each with its `nesting`. `thread` gives each thread its
+//!    slots, and aborts what it leaves open at its exit. `fork` shuts a child out of all of the above.
 //! 4. `lookup` finds what a handle stands for, and registers a thread at its first call. `nv` builds
 //!    the paper's calls on it.
 //! 5. `calls` has a file for each group of exported functions.
@@ -29,6 +29,7 @@ mod handle;
 mod last_error;
 mod lookup;
 mod mutex;
+mod nesting;
 mod nv;
 mod pins;
 mod slots;

@@ -8,15 +8,16 @@ use pvmem::TxOptions;
 
 use crate::error::{Code, Error, Result};
 use crate::handle::{CursorHandle, StoreHandle, TxHandle};
+use crate::nesting::{Escape, Nesting};
 use crate::stores::{Hazard, StoreGuard};
 use crate::tables::CursorIndex;
-use crate::transaction::{Escape, Transaction};
+use crate::transaction::Transaction;
 use crate::{args, debug};
 
 pub struct Slots {
     /// A thread needs more than one slot only while it has several transactions open.
     first: Slot,
-    /// The handle of its latest transaction or cursor.
+    /// The handle of its latest transaction, nested transaction or cursor.
     issued: Cell<TxHandle>,
 }
 
@@ -32,8 +33,7 @@ struct Slot {
     /// Why the transaction cannot be used now: it is borrowed, poisoned by a panic, or inherited.
     unusable: Cell<Option<Code>>,
     transaction: UnsafeCell<Option<Transaction>>,
-    /// It is left over from an earlier transaction unless it has this one's handle.
-    escape: Cell<Option<Escape>>,
+    nesting: Nesting,
     next: OnceLock<Box<Slot>>,
 }
 
@@ -137,30 +137,44 @@ impl Slots {
     #[inline(always)]
     pub fn set_escape(&self, tx: TxHandle, to: *mut c_void) -> Result<()> {
         let (calls, issued) = (self.calls_in_progress(), self.issued.get());
-        self.find(tx)?.escape.set(Some(Escape { tx, to, calls, issued }));
+        self.find(tx)?.nesting.escape.set(Some(Escape { tx, to, calls, issued }));
         Ok(())
     }
 
-    pub fn begin_nested(&self, tx: TxHandle, escape: *mut c_void) -> Result<()> {
-        let slot = self.find(tx)?;
-        slot.borrow(|tx| tx.begin_nested(slot.escape.get()))?;
-        self.set_escape(tx, escape)
+    /// Begins a nested transaction, and gives its number. If it `is_owned`, ending it takes that.
+    pub fn begin_nested(
+        &self,
+        tx: TxHandle,
+        escape: *mut c_void,
+        is_owned: bool,
+    ) -> Result<TxHandle> {
+        let (slot, number) = (self.find(tx)?, self.issue());
+        slot.borrow(Transaction::begin_nested)?;
+        slot.nesting.push(tx, number, is_owned);
+        self.set_escape(tx, escape).map(|()| number)
     }
 
-    pub fn end_nested(&self, tx: TxHandle, keeps: bool) -> Result<()> {
+    /// Ends the nested transaction that has `number` with all inside it, or else the innermost.
+    pub fn end_nested(&self, tx: TxHandle, number: Option<TxHandle>, keeps: bool) -> Result<()> {
         let slot = self.find(tx)?;
-        slot.borrow(|tx| tx.end_nested(keeps)).map(|outer| slot.escape.set(outer))
+        slot.end_nested(slot.nesting.depth_of(tx, number)?, keeps)
     }
 
-    /// Gives the escape of `tx`, and aborts the later transactions, whose owners a jump skips.
+    /// Gives the escape of `tx`, and undoes the later transactions and nested transactions, whose
+    /// owners a jump skips.
     pub fn escape(&self, tx: TxHandle) -> Option<*mut c_void> {
-        let escape = self.find(tx).ok()?.escape.get();
+        let escape = self.find(tx).ok()?.nesting.escape.get();
         let escape = escape.filter(|it| it.tx == tx && it.calls == self.calls_in_progress());
         let escape = escape.filter(|it| !it.to.is_null())?;
         let age = |handle| self.issued.get().since(handle);
-        for later in self.open().filter(|slot| age(slot.handle.get()) < age(escape.issued)) {
-            // The failure that is being reported matters more.
-            let _ = later.abort();
+        let is_later = |handle| age(handle) < age(escape.issued);
+        // The failure that is being reported matters more than any of these.
+        for slot in self.open() {
+            if is_later(slot.handle.get()) {
+                let _ = slot.abort();
+            } else if let Some(depth) = slot.nesting.depth_before(slot.handle.get(), is_later) {
+                let _ = slot.end_nested(depth, false);
+            }
         }
         Some(escape.to)
     }
@@ -280,6 +294,14 @@ impl Slot {
             self.unusable.set(None);
         }
         result
+    }
+
+    /// Ends all nested transactions but the outermost `depth`.
+    fn end_nested(&self, depth: usize, keeps: bool) -> Result<()> {
+        if self.unusable.get() != Some(Code::Busy) {
+            self.nesting.pop_to(depth);
+        }
+        self.borrow(|tx| tx.end_nested(depth, keeps))
     }
 
     fn abort(&self) -> Result<()> {

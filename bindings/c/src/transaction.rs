@@ -1,7 +1,6 @@
 //! The engine's transaction, with what the debug mode, the working copies and cursors add to it.
 
 use std::borrow::Cow;
-use std::ffi::c_void;
 use std::marker::PhantomPinned;
 use std::ops::Range;
 
@@ -10,7 +9,7 @@ use pvmem::{RawRef, Tx, TxOptions};
 
 use crate::debug::Guards;
 use crate::error::{Code, Result};
-use crate::handle::{CursorHandle, TxHandle};
+use crate::handle::CursorHandle;
 use crate::stores::{Store, StoreGuard};
 use crate::tables::{CursorIndex, Step, Tables};
 use crate::working_copy::{Undo, UndoMark};
@@ -31,24 +30,9 @@ pub struct Transaction {
     _pinned: PhantomPinned,
 }
 
-/// The innermost nested transaction, and what its end goes back to.
-struct Nested {
-    undo: UndoMark,
-    tables: usize,
-    escape: Option<Escape>,
-    outer: Option<Box<Nested>>,
-}
-
-/// Where `pvmem_try` jumps to, to leave the function that `pvmem_run` or `pvmem_atomic` runs.
-#[derive(Clone, Copy)]
-pub struct Escape {
-    pub tx: TxHandle,
-    pub to: *mut c_void,
-    /// How many calls were in progress there. A jump must not leave any later one.
-    pub calls: usize,
-    /// The last handle that had been issued there.
-    pub issued: TxHandle,
-}
+/// What the working copies go back to with each nested transaction. The innermost comes last.
+#[derive(Default)]
+struct Nested(Vec<UndoMark>);
 
 /// Which bytes of a named object.
 pub enum Which {
@@ -235,30 +219,28 @@ impl Transaction {
         Ok(())
     }
 
-    /// Begins a nested transaction, and keeps the `escape` of the one around it.
-    pub fn begin_nested(&mut self, escape: Option<Escape>) -> Result<()> {
+    pub fn begin_nested(&mut self) -> Result<()> {
         if let Some(guards) = &mut self.guards {
             guards.end_edits(Some(&mut self.engine))?;
         }
         self.engine.begin_savepoint()?;
+        self.tables.get_or_insert_default().begin_nested();
         let undo = self.undo.as_deref().map(Undo::mark).unwrap_or_default();
-        let tables = self.tables.as_deref().map_or(0, Tables::mark);
-        self.nested = Some(Box::new(Nested { undo, tables, escape, outer: self.nested.take() }));
+        self.nested.get_or_insert_default().0.push(undo);
         Ok(())
     }
 
-    /// Ends the innermost one, and returns the escape that it kept.
-    pub fn end_nested(&mut self, keeps: bool) -> Result<Option<Escape>> {
-        let none = || Code::Invalid.because("no nested transaction is open");
-        let Nested { undo, tables, escape, outer } = *self.nested.take().ok_or_else(none)?;
-        self.nested = outer;
-        if !keeps {
-            self.guards.as_mut().map_or(Ok(()), |guards| guards.end_edits(None))?;
-            self.undo.iter_mut().for_each(|it| it.rewind(undo));
-            self.tables.iter_mut().for_each(|it| it.rewind(tables));
+    /// Ends all nested transactions but the outermost `depth`.
+    pub fn end_nested(&mut self, depth: usize, keeps: bool) -> Result<()> {
+        if let (false, Some(guards)) = (keeps, &mut self.guards) {
+            guards.end_edits(None)?;
         }
-        self.engine.end_savepoint(keeps);
-        Ok(escape)
+        for mark in self.nested.get_or_insert_default().0.drain(depth..).rev() {
+            self.undo.iter_mut().filter(|_| !keeps).for_each(|undo| undo.rewind(mark));
+            self.tables.iter_mut().for_each(|tables| tables.end_nested(keeps));
+            self.engine.end_savepoint(keeps);
+        }
+        Ok(())
     }
 
     /// Whether it has lost a conflict, after which every call fails with that.

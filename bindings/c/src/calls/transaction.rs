@@ -66,13 +66,27 @@ extern "C" fn pvmem_run_escape(tx: TxHandle) -> *mut c_void {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn pvmem_atomic_begin(tx: TxHandle, escape: *mut c_void) -> c_int {
-    fast_boundary(|| slots().begin_nested(tx, escape))
+extern "C" fn pvmem_atomic_begin(tx: TxHandle) -> c_int {
+    fast_boundary(|| slots().begin_nested(tx, std::ptr::null_mut(), false).map(drop))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_atomic_end(tx: TxHandle, result: c_int) -> c_int {
-    fast_boundary(|| slots().end_nested(tx, result == 0))
+    fast_boundary(|| slots().end_nested(tx, None, result == 0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_atomic_enter(tx: TxHandle, escape: *mut c_void, out: Out<TxHandle>) -> c_int {
+    fast_boundary(|| {
+        let out = out.get("out")?;
+        out.set(slots().begin_nested(tx, escape, true)?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvmem_atomic_leave(tx: TxHandle, level: TxHandle, result: c_int) -> c_int {
+    fast_boundary(|| slots().end_nested(tx, Some(level), result == 0))
 }
 
 /// Only the transaction's own conflict is a reason to run again. Another's would never go away.

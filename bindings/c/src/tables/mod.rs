@@ -23,8 +23,18 @@ pub struct Tables {
     /// How many calls may have changed a table.
     changes: u64,
     strings: BTreeSet<CString>,
-    /// The old name and the new one of each rename, for a rollback.
-    renames: Vec<[Vec<u8>; 2]>,
+    /// Those that a nested transaction may have to undo,
+    renames: Vec<Rename>,
+    /// and how many there were when each that is open began.
+    marks: Vec<usize>,
+}
+
+struct Rename {
+    from: Vec<u8>,
+    to: Vec<u8>,
+    /// What went with the name `to` before, and so does not follow the table back. The cursors are in order.
+    types: Option<Types>,
+    cursors: Vec<CursorHandle>,
 }
 
 struct Types {
@@ -63,29 +73,49 @@ impl Tables {
     /// The table's types and cursors follow it.
     pub fn rename(&mut self, tx: &mut Tx<'_>, from: &[u8], to: &[u8]) -> Result<()> {
         self.change(from, |table| table.rename(tx, to))?;
-        self.renames.push([from.into(), to.into()]);
-        self.follow(from, to);
+        if from == to {
+            return Ok(());
+        }
+        if !self.marks.is_empty() {
+            let there = self.cursors.iter().filter(|(_, cursor)| cursor.table == to);
+            let (cursors, types) =
+                (there.map(|&(handle, _)| handle).collect(), self.types.remove(to));
+            self.renames.push(Rename { from: from.into(), to: to.into(), types, cursors });
+        }
+        self.follow(from, to, &[]);
         Ok(())
     }
 
-    /// What [`Tables::rewind`] goes back to.
-    pub fn mark(&self) -> usize {
-        self.renames.len()
+    pub fn begin_nested(&mut self) {
+        self.marks.push(self.renames.len());
     }
 
-    /// Follows a rollback of the engine's.
-    pub fn rewind(&mut self, mark: usize) {
-        self.changes += 1;
-        self.renames.split_off(mark).iter().rev().for_each(|[from, to]| self.follow(to, from));
+    /// Follows the end of the engine's innermost savepoint.
+    pub fn end_nested(&mut self, keeps: bool) {
+        let mark = self.marks.pop().expect("one has begun");
+        if !keeps {
+            self.changes += 1;
+            for Rename { from, to, types, cursors } in
+                self.renames.split_off(mark).into_iter().rev()
+            {
+                self.follow(&to, &from, &cursors);
+                self.types.extend(types.map(|types| (to, types)));
+            }
+        } else if self.marks.is_empty() {
+            self.renames.clear();
+        }
     }
 
-    fn follow(&mut self, from: &[u8], to: &[u8]) {
+    /// Moves the types and the cursors of one name to another, but for the cursors that are `staying`.
+    fn follow(&mut self, from: &[u8], to: &[u8], staying: &[CursorHandle]) {
         match self.types.remove(from) {
             Some(types) => self.types.insert(to.into(), types),
             None => self.types.remove(to),
         };
-        for (_, cursor) in self.cursors.iter_mut().filter(|(_, cursor)| cursor.table == from) {
-            cursor.table = to.into();
+        for (handle, cursor) in &mut self.cursors {
+            if cursor.table == from && staying.binary_search(handle).is_err() {
+                cursor.table = to.into();
+            }
         }
     }
 

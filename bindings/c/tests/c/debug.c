@@ -29,7 +29,7 @@ TEST(a_store_through_an_edit_from_before_a_nested_transaction_fails_the_commit) 
     pvmem_ref object = new_object(8);
     pvmem_tx *tx = begin();
     char *data = edit(tx, object, 0, 8);
-    OK(pvmem_atomic_begin(tx, NULL));
+    OK(pvmem_atomic_begin(tx));
     data[0] = 1;
     FAILS(pvmem_commit(tx), PVMEM_ESTRAY, "a nested transaction began");
 }

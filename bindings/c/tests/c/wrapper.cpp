@@ -58,6 +58,27 @@ static void references_link_objects_and_an_exception_undoes_all(const pvm::store
     });
 }
 
+static void an_exception_undoes_only_its_nested_transaction(const pvm::store &store) {
+    const pvm::table<int8_t, int8_t> small("small");
+    store.write([&](pvm::transaction &tx) {
+        auto kept =
+            tx.atomic([](auto &tx) { return tx.template make<node>('k', 1, pvm::ref<node>{}); });
+        small.put(tx, 1, 1);
+        auto fails = [&](pvm::transaction &tx) {
+            tx.atomic([&](pvm::transaction &tx) { tx.edit(kept).value = 2; });
+            pvm::check(pvmem_table_rename(tx.handle(), "small", "moved"));
+            CHECK(small.size(tx) == 0 && pvmem_atomic_end(tx.handle(), 0) == PVMEM_EINVAL);
+            small.put(tx, 2, 2);
+            tx.load(pvm::ref<node>{});
+        };
+        CHECK(code_of([&] { tx.atomic(fails); }) == PVMEM_EBADREF);
+        CHECK(tx.load(kept).value == 1 && !small.get(tx, 2));
+        tx.atomic([&](pvm::transaction &tx) { small.put(tx, 3, 3); });
+    });
+    pvm::snapshot now(store);
+    CHECK(small.size(now) == 2 && small.get(now, 3) == 3);
+}
+
 template <class Pairs> static std::string keys(Pairs pairs) {
     std::string all;
     for (auto [key, value] : pairs)
@@ -106,7 +127,7 @@ static void a_lambda_runs_again_after_a_conflict(const pvm::store &store) {
             tx.edit(from, &page::count)++;
             for (attempts++; attempts < 2;)
                 std::this_thread::yield();
-            tx.edit(to, &page::count)++;
+            tx.atomic([&](auto &tx) { tx.edit(to, &page::count)++; });
         });
     };
     std::thread thread(cross, other, one);
@@ -122,6 +143,7 @@ int main(int argc, char **argv) {
     {
         pvm::store store(argv[1]);
         references_link_objects_and_an_exception_undoes_all(store);
+        an_exception_undoes_only_its_nested_transaction(store);
         tables_keep_their_order_and_snapshots_their_moment(store);
         tables_are_shared_with_rust(store);
         a_lambda_runs_again_after_a_conflict(store);

@@ -50,7 +50,7 @@ fn the_c_binding_keeps_to_its_layers() {
             &["args", "flags", "last_error"],
             &["boundary", "working_copy"],
             &["debug", "stores", "tables"],
-            &["pins", "transaction"],
+            &["nesting", "pins", "transaction"],
             &["slots"],
             &["thread"],
             &["fork"],
