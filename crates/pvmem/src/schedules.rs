@@ -131,7 +131,9 @@ impl History {
             let (relaxes, (returned, roles)) =
                 (matches!(setting, Setting::Epochs), Default::default());
             let history = Arc::new(Self { store, options, cells, relaxes, returned, roles });
-            note(if relaxes { history.close_a_long_epoch() } else { Ok(()) });
+            if relaxes && random(16) == 0 {
+                return note(history.follow_a_long_epoch());
+            }
             let shared = history.clone();
             in_threads(5, move || {
                 let act =
@@ -143,13 +145,18 @@ impl History {
         BROKEN.take()
     }
 
-    /// Its record has a far greater stamp than the lock of the first cell.
-    fn close_a_long_epoch(&self) -> Result<()> {
+    /// An epoch's record has a far greater stamp than the lock of the first cell. A commit in another
+    /// lane then changes that cell.
+    fn follow_a_long_epoch(self: Arc<Self>) -> Result<()> {
         let relaxed = TxOptions::new().durability(Durability::Relaxed);
         for cell in [0, 1, 1, 1, 1].map(|pick| self.cells[pick]) {
-            self.store.write_with(relaxed, |tx| tx.edit(cell, ..).map(drop))?;
+            self.store.write_with(relaxed, |tx| tx.overwrite(cell, 8, &[1; 8]))?;
         }
-        self.store.sync()
+        self.store.sync()?;
+        let (shared, cell) = (self.clone(), self.cells[0]);
+        in_threads(2, move || note(shared.store.write(|tx| tx.overwrite(cell, 8, &[2; 8]))));
+        let is_later = self.crashed()?.read(|tx| Ok(tx.load(cell, 8..)? == [2; 8]))?;
+        ensure(is_later, "replay puts a commit after the epoch that it followed")
     }
 
     fn counts(&self, tx: &ReadTx<'_>) -> Result<[u64; 2]> {
@@ -163,8 +170,8 @@ impl History {
         ensure((counts[0] + counts[1]) % 2 == 0, "a commit is whole or absent").map(|()| counts)
     }
 
-    /// The counts that would be left if the process died now.
-    fn recover(&self) -> Result<[u64; 2]> {
+    /// What would be left if the process died now.
+    fn crashed(&self) -> Result<Store> {
         let path = self.store.path().with_extension(format!("{:?}", thread::current().id()));
         std::fs::copy(self.store.path(), &path)?;
         let recovered = self.options.clone().read_only(true).open(path)?;
@@ -173,7 +180,11 @@ impl History {
             problems.is_empty(),
             &format!("a crash leaves a sound store, without {problems:?}"),
         )?;
-        recovered.read(|tx| self.counts(tx))
+        Ok(recovered)
+    }
+
+    fn recover(&self) -> Result<[u64; 2]> {
+        self.crashed()?.read(|tx| self.counts(tx))
     }
 
     fn write(&self) -> Result<()> {
