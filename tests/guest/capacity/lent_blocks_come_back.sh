@@ -29,10 +29,12 @@ start_daemon 'spare = 0' >"$TMPDIR/log"
 eventually 'lent == 128'
 hold pvmemctl run --policy nvmbind -- fill -w 20
 stop_daemon
-contains "$(<"$TMPDIR/log")" "128.0 MiB stays lent"
+# The daemon may have lent a second block by then, to stay ahead of the program.
+left="$(($(pool lent) >> 20)).0 MiB"
+contains "$(<"$TMPDIR/log")" "$left stays lent"
 same true "$(<$demotion)"
 refused "only root" as_user 1000 pvmemctl take-back
-same "took back 128.0 MiB" "$(pvmemctl take-back)"
+same "took back $left" "$(pvmemctl take-back)"
 same "0 false" "$(pool lent) $(<$demotion)"
 let_go
 contains "$held" "node0=20 "

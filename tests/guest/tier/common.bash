@@ -84,20 +84,27 @@ cache_has_moved() {
 dropped_pages_are_not_demoted() {
     start_tier 'fast = "4 MiB"'
     echo false >/sys/kernel/mm/numa/demotion_enabled
+    # What the group held already may have been demoted by now.
+    local before
+    before=$(demoted_inactive)
     in_group bash -c "exec 3</dev/vda; head -c 16M <&3 >/dev/null; echo read >/run/read; exec sleep 600" &
     local reader=$!
     soon test -s /run/read
     soon cache_has_gone
-    # The status is published twice a second.
-    for _ in 1 2; do
-        rm -f /run/pvmem/tier.json
-        soon test -e /run/pvmem/tier.json
-    done
-    contains "$(pvmemctl tier status --json)" '"demoted_inactive": 0,'
+    same "$before" "$(demoted_inactive)"
     stop_daemon
     kill $reader
     wait $reader || true
     rm /run/read
+}
+
+# From a status that is wholly later than the call. One is published twice a second.
+demoted_inactive() {
+    for _ in 1 2; do
+        rm -f /run/pvmem/tier.json
+        soon test -e /run/pvmem/tier.json
+    done
+    pvmemctl tier status --json | grep '"demoted_inactive"'
 }
 
 cache_has_gone() {
