@@ -87,8 +87,5 @@ fn stat_lists_the_processes_and_the_oldest_snapshot(s: &Sandbox) {
 fn a_command_waits_for_its_turn_no_longer_than_it_is_told(s: &Sandbox) {
     let store = s.open(Options::new().shared(true));
     let _open = store.begin(TxOptions::new()).unwrap();
-    s.fails(
-        "pvmem put --wait 0.05 S a",
-        &format!("is being written by process {}", std::process::id()),
-    );
+    s.fails("pvmem put --wait 0.05 S a", &format!("is in use by process {}", std::process::id()));
 }

@@ -109,7 +109,7 @@ impl Lease {
             }
             if pause.is_zero() {
                 let predicate = format!(
-                    "is being written by another handle, and the turn has not come in {:?}",
+                    "is in use by another handle, and the turn to write has not come in {:?}",
                     state.timeout
                 );
                 return Err(Error::of_store(ErrorKind::InUse, predicate));

@@ -68,7 +68,7 @@ fn a_waiting_writer_times_out_and_names_the_one_that_is_writing() {
         let refusal = second.write(|tx| tx.put("second", "b")).unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::InUse);
         assert!(
-            refusal.to_string().contains("being written by another handle in this process"),
+            refusal.to_string().contains("in use by another handle in this process"),
             "{refusal}"
         );
         assert_eq!(get(&second, "first"), None);
