@@ -216,6 +216,8 @@ fn dangling(path: &Path) -> Option<Error> {
     })
 }
 
+pub(crate) const EXT4: i64 = 0xEF53;
+pub(crate) const XFS: i64 = 0x5846_5342;
 pub(crate) const TMPFS: i64 = 0x0102_1994;
 pub(crate) const ZFS: i64 = 0x2FC1_2FC1;
 const PMFS: i64 = 0xEFFC;

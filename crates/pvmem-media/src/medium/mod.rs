@@ -1,6 +1,7 @@
 //! An open medium, and what all its operations share: the probe, and the first failure.
 
 mod barrier;
+mod burst;
 mod exclusive;
 mod health;
 mod holes;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use self::burst::Burst;
 pub use self::exclusive::Exclusive;
 pub use self::name::sync_name;
 pub use self::permissions::mode_for_any_group;
@@ -75,6 +77,7 @@ pub struct Medium {
     /// Parts of the view are zeros in the place of holes, and do not follow the file.
     hides_holes: AtomicBool,
     staging: Staging,
+    burst: Mutex<Burst>,
     syncs: SyncGroup,
 }
 
@@ -129,6 +132,7 @@ impl Medium {
             writable: Mutex::default(),
             hides_holes: false.into(),
             staging: Staging::default(),
+            burst: Mutex::default(),
             syncs: SyncGroup::default(),
         })
     }

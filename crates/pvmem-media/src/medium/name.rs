@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rustix::fs::{AtFlags, StatxFlags, statx};
+
 use super::Medium;
 use crate::{Error, Op, Result, Site};
 
@@ -31,7 +33,11 @@ impl Medium {
     /// Fails, and stops all further writing, if the file has lost its last name since it was opened.
     /// Whatever is written to it then ends with the handle.
     pub fn check_named(&self) -> Result<()> {
-        let metadata = self.file.metadata().map_err(|e| Error::io("count its names", e))?;
-        if self.had_name && metadata.nlink() == 0 { Err(self.fail(Error::Deleted)) } else { Ok(()) }
+        // Asking for the file's times as well would have its next write go through the journal.
+        let names = statx(self.file(), c"", AtFlags::EMPTY_PATH, StatxFlags::NLINK)
+            .map(|status| status.stx_nlink.into())
+            .or_else(|_| self.file.metadata().map(|metadata| metadata.nlink()))
+            .map_err(|e| Error::io("count its names", e))?;
+        if self.had_name && names == 0 { Err(self.fail(Error::Deleted)) } else { Ok(()) }
     }
 }

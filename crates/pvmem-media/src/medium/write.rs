@@ -61,7 +61,14 @@ impl Medium {
     /// Gives the appends so far to the kernel, so that they outlive the process.
     pub fn spill(&self) -> Result<()> {
         // SAFETY: the callers of `append` promised it.
-        self.staging.spill(|site, at, bytes| unsafe { self.write_file(site, at, bytes) })?;
+        self.staging.spill(|site, at, bytes| unsafe {
+            self.write_by(site, at, bytes, || {
+                let stored = self.append_in_burst(at, bytes);
+                stored.map_or_else(|| self.file.write_all_at(bytes, at), Ok)
+            })?;
+            self.follow_write(at, bytes);
+            Ok(())
+        })?;
         // Another thread may have taken them, and failed.
         self.healthy()
     }
@@ -69,11 +76,18 @@ impl Medium {
     /// Safety: as [`Medium::write`].
     #[inline(never)]
     unsafe fn write_file(&self, site: Site, at: u64, bytes: &[u8]) -> Result<()> {
+        self.pwrite(site, at, bytes)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.follow_write(at, bytes) };
+        Ok(())
+    }
+
+    /// Follows a write to the file. Safety: as [`Medium::write`].
+    unsafe fn follow_write(&self, at: u64, bytes: &[u8]) {
         /// A write of this size is part of a bulk load, which the disk may as well start on.
         const BULK: usize = 256 << 10;
         let range = at..at + bytes.len() as u64;
         let to = self.view.at(&range);
-        self.pwrite(site, at, bytes)?;
         if bytes.len() >= BULK {
             self.start_write_back(range.clone());
         }
@@ -91,7 +105,6 @@ impl Medium {
             }
             start = end;
         }
-        Ok(())
     }
 
     /// Hints that the disk may start on `range` of a file.
@@ -135,8 +148,17 @@ impl Medium {
     }
 
     pub(super) fn pwrite(&self, site: Site, at: u64, bytes: &[u8]) -> Result<()> {
+        self.write_by(site, at, bytes, || self.file.write_all_at(bytes, at))
+    }
+
+    fn write_by(
+        &self,
+        site: Site,
+        at: u64,
+        bytes: &[u8],
+        write: impl FnOnce() -> std::io::Result<()>,
+    ) -> Result<()> {
         let op = Op::Write(site, at..at + bytes.len() as u64);
-        self.call(op, || self.file.write_all_at(bytes, at))?
-            .map_err(|e| self.fail(Error::io("write", e)))
+        self.call(op, write)?.map_err(|e| self.fail(Error::io("write", e)))
     }
 }

@@ -128,7 +128,9 @@ fn make_room_in_place(
     if end <= room {
         return Ok(true);
     }
-    for len in [end + end / 8, end].map(|len| len.next_multiple_of(PAGE)) {
+    // Each step takes system calls, which many short appends to a small object should share.
+    let spare = (end / 2).min(1 << 20).max(end / 8);
+    for len in [end + spare, end].map(|len| len.next_multiple_of(PAGE)) {
         match tx.try_grow(body, len) {
             Err(error) if error.kind() == ErrorKind::Full => {}
             Ok(false) => {}
