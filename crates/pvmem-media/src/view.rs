@@ -36,11 +36,12 @@ fn is_writable_memory_limited() -> bool {
     getrlimit(Resource::Data).current.is_some() || policy.is_ok_and(|it| it.starts_with(b"2"))
 }
 
-pub(crate) struct View {
+/// A mapping of a file, which ends when this is dropped.
+pub struct View {
     base: *mut u8,
     len: u64,
     /// Its pages are read-only until they are [unprotected](View::unprotect).
-    pub is_protected: bool,
+    pub(crate) is_protected: bool,
     /// How much of a reserved view is accessible. One thread at a time changes that.
     exposed: AtomicU64,
 }
@@ -52,7 +53,8 @@ unsafe impl Send for View {}
 unsafe impl Sync for View {}
 
 impl View {
-    pub(crate) fn map(file: &File, len: u64, prot: ProtFlags, flags: MapFlags) -> Result<Self> {
+    /// Maps the first `len` bytes, which may run past the end of the file.
+    pub fn map(file: &File, len: u64, prot: ProtFlags, flags: MapFlags) -> Result<Self> {
         Self::map_part(file, 0..len, prot, flags)
     }
 
@@ -188,7 +190,7 @@ impl View {
 
     /// The address of `range`, which must lie inside the view.
     #[inline]
-    pub(crate) fn at(&self, range: &Range<u64>) -> *mut u8 {
+    pub fn at(&self, range: &Range<u64>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len, "range outside the view");
         self.base.wrapping_add(range.start as usize)
     }
@@ -207,6 +209,13 @@ impl View {
         // SAFETY: populating changes no byte.
         let outcome = unsafe { self.advise(range, Advice::LinuxPopulateRead) };
         !matches!(outcome, Err(Errno::FAULT | Errno::HWPOISON))
+    }
+
+    pub(crate) fn is_in_memory(&self, at: u64) -> bool {
+        let (page, mut state) = (at & !(crate::page_size() - 1), 1);
+        // SAFETY: it writes one byte for the one page, which is inside this mapping.
+        unsafe { libc::mincore(self.at(&(page..page + 1)).cast(), 1, &raw mut state) };
+        state & 1 == 1
     }
 
     /// Drops the private copies of the whole pages in `range`.

@@ -31,6 +31,11 @@ impl Medium {
         let _ = len.map(|_| rustix::fs::fadvise(self.file(), range.start, len, Advice::WillNeed));
     }
 
+    /// Whether the page at `at` is still in memory. The kernel says yes to whoever may not write the file.
+    pub fn is_in_memory(&self, at: u64) -> bool {
+        self.view.is_in_memory(at)
+    }
+
     /// The first page of `range` that cannot be read. Those before it are mapped.
     pub fn first_unreadable(&self, range: Range<u64>) -> Option<u64> {
         let range = range.start / BLOCK * BLOCK..range.end.min(self.size());

@@ -108,6 +108,13 @@ impl<'t> Cells<'t> {
         self.tx
     }
 
+    /// The cell that the front will reach after `skipped` others, if that is in the same leaf.
+    #[inline]
+    pub(crate) fn peek(&self, skipped: usize) -> Option<Cell<'t>> {
+        let End { leaf, position, .. } = self.front?;
+        (position + skipped < leaf.count()).then(|| leaf.cell(position + skipped))
+    }
+
     /// Nothing more is returned from either end.
     pub(crate) fn end(&mut self) {
         (self.tree.root, self.front, self.back) = (None, None, None);

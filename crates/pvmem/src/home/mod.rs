@@ -2,6 +2,7 @@
 
 mod bits;
 mod changes;
+mod read_ahead;
 mod readable;
 mod slab_cache;
 mod verified;
@@ -56,7 +57,22 @@ impl Home {
     /// Fails if the medium cannot read `span`, which lies below the length. It asks once for a page.
     #[inline]
     pub(crate) fn probe(&self, span: Span) -> Result<()> {
-        if self.is_probed(span) { Ok(()) } else { self.readable.ask(&self.medium, span) }
+        if self.is_probed(span) { Ok(()) } else { self.probe_anew(span) }
+    }
+
+    #[cold]
+    fn probe_anew(&self, span: Span) -> Result<()> {
+        if self.readable.ahead.finds_eviction(&self.medium, span.at) {
+            // Touching an evicted page would have the kernel read all around it.
+            self.unprobe_all();
+        }
+        self.readable.ask(&self.medium, span)
+    }
+
+    fn unprobe_all(&self) {
+        let all = Offset(0).to(self.length());
+        self.readable.set(all, false);
+        self.slabs.clear_all(all);
     }
 
     #[inline]
@@ -66,12 +82,18 @@ impl Home {
 
     /// Whether the slab around `inside` is used too little to read all of it. This counts as a use.
     pub(crate) fn is_seldom_used(&self, inside: Offset) -> bool {
-        self.readable.is_thrifty() && !self.slabs.note_use(inside)
+        let often = self.readable.ahead.uses_before_whole_slab();
+        often.is_some_and(|often| !self.slabs.note_use(inside, often))
     }
 
     /// Much of the store is about to be read.
     pub(crate) fn expect_scan(&self) {
-        self.readable.end_thrift();
+        self.readable.ahead.allow();
+    }
+
+    /// Some blocks were given back, so their pages have left memory for no lack of it.
+    pub(crate) fn note_punched(&self) {
+        self.readable.ahead.forget_samples();
     }
 
     /// Has probes of these `pages` fail, though the view now shows zeros there.
@@ -86,10 +108,8 @@ impl Home {
 
     /// Has every page be probed again, since the medium may have failed meanwhile.
     pub(crate) fn forget_probes(&self) {
-        let all = Offset(0).to(self.length());
-        self.readable.set(all, false);
+        self.unprobe_all();
         self.expect_scan();
-        self.slabs.clear_all(all);
     }
 
     #[inline]

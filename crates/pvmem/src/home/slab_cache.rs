@@ -55,9 +55,13 @@ impl SlabCache {
         }
     }
 
-    /// Counts a use of a slab that is not listed, in place of its class. Says whether there have been many.
-    pub(super) fn note_use(&self, inside: Offset) -> bool {
-        let count = |entry: u16| (entry as u8 == 0 && entry < 16 << 8).then_some(entry + (1 << 8));
+    /// Counts a use of a slab that is not listed, in place of its class. Says whether there have been
+    /// `many`.
+    pub(super) fn note_use(&self, inside: Offset, many: u8) -> bool {
+        let count = |entry: u16| match entry.to_le_bytes() {
+            [0, uses] if uses < many => Some(u16::from_le_bytes([0, uses + 1])),
+            _ => None,
+        };
         let place = &self.0[(inside.0 / SLAB) as usize];
         place.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_err()
     }

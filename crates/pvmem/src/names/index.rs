@@ -79,7 +79,7 @@ pub(crate) fn cells<'t>(tx: &'t ReadTx<'_>, tree: Tree, prefix: &[u8], first: &[
 
 impl<'t> Links<'t> {
     pub(crate) fn names(self) -> Names<'t> {
-        Names(self)
+        Names { links: self, listed: 0 }
     }
 }
 
@@ -95,13 +95,17 @@ impl<'t> Iterator for Links<'t> {
 }
 
 /// Names in ascending order of their bytes. It ends after an error.
-pub struct Names<'t>(Links<'t>);
+pub struct Names<'t> {
+    links: Links<'t>,
+    /// How many it has given, which wraps around.
+    listed: u8,
+}
 
 impl Names<'_> {
     /// Has it go on after a damaged node of the index. The error then says which names that hides.
     #[must_use]
     pub fn past_damage(mut self) -> Self {
-        self.0.0.iter_mut().flatten().for_each(Cells::go_past_damage);
+        self.links.0.iter_mut().flatten().for_each(Cells::go_past_damage);
         self
     }
 }
@@ -110,7 +114,18 @@ impl<'t> Iterator for Names<'t> {
     type Item = Result<&'t [u8]>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.0.next()?.map(|(name, _)| name))
+        // Most callers go on to each name's entry, and those lie anywhere in the store.
+        const AHEAD: usize = 4;
+        let Self { links, listed } = self;
+        if let Some(Ok(cells)) = &links.0 {
+            let (tx, soon) = (cells.tx(), cells.peek(AHEAD));
+            soon.into_iter().for_each(|cell| tx.prefetch_at(link(cell.value), 0..256));
+            *listed = listed.wrapping_add(1);
+            if *listed == 0 {
+                tx.engine().home.expect_scan();
+            }
+        }
+        Some(links.next()?.map(|(name, _)| name))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{Result, sites};
 /// Returns the blocks of `span`, as far as it is inside the file.
 pub(crate) fn punch(home: &Home, span: Span) -> Result<()> {
     let range = span.at.0..span.end().0.min(home.medium.size());
+    home.note_punched();
     // SAFETY: nothing uses the range, and it is inside the file.
     Ok(if range.is_empty() { Ok(()) } else { unsafe { home.medium.punch(range) } }?)
 }

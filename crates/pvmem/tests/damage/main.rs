@@ -20,6 +20,7 @@ mod log;
 mod memory;
 mod process;
 mod readers;
+mod reading;
 mod salvage;
 mod support;
 mod sweep;
