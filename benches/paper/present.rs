@@ -32,7 +32,9 @@ fn targets(run: &Run, workload: &str, way: &str) -> [Option<Target>; 2] {
     let least = match (run.file_system.as_deref().unwrap_or_default(), workload) {
         _ if way != "objects" || run.is_emulated() => [None; 2],
         ("tmpfs", "leveldb-sequential" | "leveldb-random" | "leveldb-sync") => [Some(1.5), None],
-        ("tmpfs", "leveldb-read") | ("ext4", "leveldb-sync") => [Some(1.0), None],
+        ("tmpfs", "leveldb-read") => [Some(1.05), None],
+        ("ext4", "leveldb-sequential" | "leveldb-random") => [Some(1.2), None],
+        ("ext4", "leveldb-sync") => [Some(1.0), None],
         ("tmpfs", "snappy-small") => [Some(2.0), Some(4.0)],
         _ => [None; 2],
     };
@@ -97,6 +99,7 @@ fn fill(run: &Run, table: &mut Table, [speeds, kernel]: &mut [Table; 2]) {
             table.add(row, "Times less", saving.map(|it| it.aiming(spare)));
             table.add(row, "System calls", way.system_calls.map(|it| Unit::Count.of(it as f64)));
             table.add(row, "Page faults", way.faults());
+            table.add(row, "On the medium", way.footprint());
             speeds.add(name, label, speed);
             kernel.add(name, label, way.kernel_time());
         }

@@ -43,6 +43,9 @@ struct Round {
     seconds: f64,
     kernel_seconds: f64,
     faults: f64,
+    /// The bytes of its blocks after the last write, or 0 if they were not counted.
+    #[serde(default)]
+    footprint: f64,
 }
 
 impl Run {
@@ -118,6 +121,11 @@ impl Way {
     pub fn kernel_time(&self) -> Figure {
         let sum: f64 = self.rounds.iter().map(|round| 1e9 * round.kernel_seconds).sum();
         Unit::Nanoseconds.of(sum / self.rounds.len() as f64)
+    }
+
+    pub fn footprint(&self) -> Option<Figure> {
+        let each = self.rounds.iter().map(|round| round.footprint);
+        each.clone().all(|bytes| bytes > 0.0).then(|| Unit::Bytes.each(each))
     }
 
     pub fn faults(&self) -> Figure {

@@ -25,7 +25,10 @@ fn main() -> Result<()> {
     match &*side.program {
         "redb" => serve(&side, Redb::open(&side.path)?),
         "fjall" => serve(&side, Fjall::open(&side.path)?),
-        lmdb => serve(&side, Lmdb::open(&side.path, lmdb != "lmdb-nosync")?),
+        "lmdb-nosync" => serve(&side, Lmdb::open(&side.path, EnvFlags::NO_SYNC)?),
+        // Its manual advises this for a store that is larger than memory.
+        "lmdb-no-read-ahead" => serve(&side, Lmdb::open(&side.path, EnvFlags::NO_READ_AHEAD)?),
+        _ => serve(&side, Lmdb::open(&side.path, EnvFlags::empty())?),
     }
 }
 
@@ -43,9 +46,8 @@ struct Lmdb(&'static Env, heed::Database<'static, Bytes, Bytes>);
 
 impl Lmdb {
     /// With its default flags it syncs the data and the meta page at each commit.
-    fn open(path: &Path, is_durable: bool) -> Result<Self> {
+    fn open(path: &Path, flags: EnvFlags) -> Result<Self> {
         std::fs::create_dir_all(path)?;
-        let flags = if is_durable { EnvFlags::empty() } else { EnvFlags::NO_SYNC };
         // SAFETY: nothing else opens the directory, and what is not synced meets no crash.
         let env = unsafe { EnvOpenOptions::new().map_size(16 << 30).flags(flags).open(path) }?;
         // The table borrows it.

@@ -273,10 +273,22 @@ impl Worker {
         files.map(|file| Ok(512.0 * file?.metadata()?.blocks() as f64)).sum()
     }
 
-    /// Lets it close its store, drops the store from the page cache, and starts it again.
-    pub fn restart_cold(&mut self) -> Result<()> {
+    /// Its program and arguments, quoted for a shell.
+    pub fn command_line(&self) -> Vec<String> {
+        let words = [self.command.get_program()].into_iter().chain(self.command.get_args());
+        words.map(pvmem_guest::quote).collect()
+    }
+
+    /// Lets it close its store, and end.
+    pub fn close(&mut self) -> Result<()> {
         let status = self.child.wait()?;
         ensure!(status.success(), "{} ended with {status}", self.name);
+        Ok(())
+    }
+
+    /// Closes it, drops its store from the page cache, and starts it again.
+    pub fn restart_cold(&mut self) -> Result<()> {
+        self.close()?;
         for entry in WalkDir::new(&self.path) {
             let file = File::open(entry?.path())?;
             file.sync_all()?;

@@ -79,7 +79,9 @@ uint64_t Contents(const Way &way) {
 
 Workload Writes(const char *name, uint64_t count, bool in_order, bool sync) {
     const auto run = [=](const Way &way) {
-        Fill(*Open(way), count, in_order, sync);
+        const auto db = Open(way);
+        Fill(*db, count, in_order, sync);
+        noted_footprint = way.Footprint();
         return 0;
     };
     const auto clear = [](const Way &way) { way.Clear("db/"); };

@@ -44,7 +44,7 @@ static Cost SoFar() {
     getrusage(RUSAGE_SELF, &usage);
     const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
     return {now.count(), usage.ru_stime.tv_sec + usage.ru_stime.tv_usec / 1e6,
-            static_cast<uint64_t>(usage.ru_minflt + usage.ru_majflt), 0};
+            static_cast<uint64_t>(usage.ru_minflt + usage.ru_majflt), 0, 0};
 }
 
 Cost Measure(const std::function<uint64_t()> &step) {
@@ -57,7 +57,7 @@ Cost Measure(const std::function<uint64_t()> &step) {
         const Cost after = SoFar();
         *static_cast<Cost *>(shared) = {after.seconds - before.seconds,
                                         after.kernel_seconds - before.kernel_seconds,
-                                        after.faults - before.faults, result};
+                                        after.faults - before.faults, noted_footprint, result};
     });
     return *static_cast<Cost *>(shared);
 }

@@ -37,6 +37,8 @@ struct Way {
                const std::function<void(std::string_view)> &visit) const;
     // Removes everything under `directory`, which ends in a slash or is empty.
     void Clear(const std::string &directory) const;
+    // The bytes of its blocks, unless it is on the module.
+    uint64_t Footprint() const;
     // Leaves the file system nothing to write back during the next round.
     void Settle() const;
 };
@@ -86,8 +88,11 @@ Workload WordCount(const std::string &tree, const std::vector<File> &files);
 
 struct Cost {
     double seconds, kernel_seconds;
-    uint64_t faults, result;
+    uint64_t faults, footprint, result;
 };
+
+// The footprint that a step has noted while its data was open, if any.
+inline uint64_t noted_footprint;
 
 // Each runs `step` in a child process.
 Cost Measure(const std::function<uint64_t()> &step);

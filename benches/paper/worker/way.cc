@@ -94,6 +94,19 @@ void Way::Clear(const std::string &directory) const {
     Check(pvmem_close(store));
 }
 
+uint64_t Way::Footprint() const {
+    // A file may be removed meanwhile.
+    const auto of = [](const fs::path &file) -> uint64_t {
+        struct stat status;
+        return stat(file.c_str(), &status) == 0 ? 512 * status.st_blocks : 0;
+    };
+    uint64_t bytes = of(path);
+    if (!has_objects())
+        for (const auto &entry : fs::recursive_directory_iterator(path))
+            bytes += of(entry);
+    return bytes;
+}
+
 void Way::Settle() const {
     if (kind != kModule) {
         const int fd = open(path.c_str(), O_RDONLY);

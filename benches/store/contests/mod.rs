@@ -5,6 +5,7 @@ mod edits;
 mod files;
 mod names;
 mod ordered;
+mod outsized;
 mod processes;
 mod scale;
 mod snapshots;
@@ -54,6 +55,7 @@ pub fn all() -> Vec<Contest> {
         processes::all(),
         files::all(),
         scale::all(),
+        outsized::all(),
     ];
     all.into_iter().flatten().collect()
 }

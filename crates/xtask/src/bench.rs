@@ -17,7 +17,7 @@ fn needs(suite: &str) -> &'static [&'static [Package]] {
         "pages" => &[needs::GUEST],
         "paper" => &[needs::LEVELDB, needs::SNAPPY, needs::GUEST],
         "swap" => &[needs::GUEST, needs::SWAP_BENCH],
-        _ => &[needs::BENCH],
+        _ => &[needs::BENCH, needs::GUEST],
     }
 }
 
