@@ -236,6 +236,23 @@ impl Model {
     }
 }
 
+/// A read-only handle, with a snapshot from its open and what that must show.
+struct Reader(Snapshot, Model, Store);
+
+impl Reader {
+    fn new(handle: Store, seen: Model) -> Self {
+        Self(handle.snapshot().unwrap(), seen, handle)
+    }
+
+    /// A new read has every commit of `writer`, which has made `now`.
+    fn close(self, writer: &Store, now: &Model) {
+        let Self(snapshot, seen, handle) = self;
+        writer.sync().unwrap();
+        now.compare(&handle);
+        seen.compare_with(&snapshot);
+    }
+}
+
 /// Whether `outcome` is a success. Only a full store, or a reader that has filled the log, may fail.
 fn succeeds(outcome: Result<()>) -> bool {
     let is_expected = |kind| matches!(kind, ErrorKind::Full | ErrorKind::InUse);
@@ -254,9 +271,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let mut snapshot: Option<(Snapshot, Model)> = None;
     let end_snapshot = |(snapshot, seen): (Snapshot, Model)| seen.compare_with(&snapshot);
     let mut pins: Vec<(Pinned, Vec<u8>)> = Vec::new();
-    let mut reader: Option<(Store, Model)> = None;
+    let mut reader: Option<Reader> = None;
     let unpin = |(pinned, bytes): (Pinned, Vec<u8>)| assert!(*pinned == bytes);
-    let close = |(reader, seen): (Store, Model)| seen.compare(&reader);
 
     for step in steps {
         match step {
@@ -287,21 +303,21 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
                 pins.extend(pinned.zip(model.named.get(&name.bytes()).cloned()));
             }
             Step::Unpin => pins.pop().into_iter().for_each(unpin),
-            Step::OpenReader if direct => {}
             Step::ToggleSnapshot => match snapshot.take() {
                 Some(open) => end_snapshot(open),
                 None => snapshot = Some((store.snapshot().unwrap(), model.clone())),
             },
             Step::OpenReader => {
                 store.sync().unwrap();
-                reader.replace((open(true), model.clone())).into_iter().for_each(close)
+                let new = Reader::new(open(true), model.clone());
+                reader.replace(new).into_iter().for_each(|it| it.close(&store, &model))
             }
-            Step::CloseReader => reader.take().into_iter().for_each(close),
+            Step::CloseReader => reader.take().into_iter().for_each(|it| it.close(&store, &model)),
             Step::Checkpoint => _ = succeeds(store.checkpoint()),
             Step::Compact => {
                 // It would wait for the readers, which may show what it has to erase.
                 snapshot.take().into_iter().for_each(end_snapshot);
-                reader.take().into_iter().for_each(close);
+                reader.take().into_iter().for_each(|it| it.close(&store, &model));
                 succeeds(store.compact());
             }
             Step::Backup => {
@@ -320,6 +336,6 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     }
     pins.into_iter().for_each(unpin);
     snapshot.into_iter().for_each(end_snapshot);
-    reader.into_iter().for_each(close);
+    reader.into_iter().for_each(|it| it.close(&store, &model));
     model.compare(&store);
 });
