@@ -1,6 +1,7 @@
 //! Each suite at its tiny size. The suites check their sides' answers themselves.
 
-mod counts;
+mod barriers;
+mod instructions;
 mod paper;
 
 use std::process::Command;

@@ -1,7 +1,7 @@
 //! What can go wrong with a medium.
 
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use crate::Process;
 
@@ -9,52 +9,37 @@ use crate::Process;
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A failure of a medium. Each message continues a sentence that starts with the store's path.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 pub enum Error {
     /// Nothing is at the path.
-    #[error("does not exist")]
     Missing,
     /// The directory in which it would be created is not there.
-    #[error("cannot be created: its directory does not exist")]
     NoDirectory,
     /// A symbolic link makes the path stand for this one, and nothing is there.
-    #[error("leads through a symbolic link to {0:?}, which does not exist")]
     Dangling(PathBuf),
     /// The path names something that cannot hold a store.
-    #[error("is {0}, not a store")]
     NotAFile(&'static str),
     /// The path is a pool's device, with no application's name.
-    #[error("is the device of a whole pool, not a store")]
     WholePool,
     /// The module, or the lack of it, refuses the store's region.
-    #[error("cannot be opened: {0}")]
     Pool(io::Error),
     /// Another handle's lock is in the way.
-    #[error("is in use by {0}")]
     InUse(Process),
     /// A shared writer has waited this long for its turn.
-    #[error("is being written by {0}, and the turn has not come in {1:?}")]
     Busy(Process, std::time::Duration),
     /// Of two shared writers, only one has forced the direct medium.
-    #[error("is in use by {0}, which differs in whether it forces the direct medium")]
     OtherMedium(Process),
     /// The kernel lacks the locks that shared writers need.
-    #[error("cannot be opened as shared before Linux 3.15")]
     CannotShare,
     /// Cache-line write-back makes nothing durable on this DAX device.
-    #[error("is {0}, so a commit there would not survive a power cut")]
     NotPersistent(&'static str),
     /// The file has lost its last name.
-    #[error("was deleted or replaced while it was open, so nothing written to it is kept")]
     Deleted,
     /// The process has run out of memory or of addresses.
-    #[error("cannot {0}: the process is out of memory or address space")]
     NoMemory(&'static str),
     /// The direct medium was forced where cache-line write-back makes nothing durable.
-    #[error("is on an ordinary file system, where PVMEM_FORCE_PMEM=1 would lose data")]
     ForceRefused,
     /// The disk, a quota, the file size limit or the device has no more room.
-    #[error("is full: cannot {action}: {source}")]
     Full {
         /// What was being done.
         action: &'static str,
@@ -62,7 +47,6 @@ pub enum Error {
         source: io::Error,
     },
     /// A system call failed.
-    #[error("failed to {action}: {source}")]
     Io {
         /// What was being done.
         action: &'static str,
@@ -70,9 +54,48 @@ pub enum Error {
         source: io::Error,
     },
     /// A write or sync failed earlier, so what is durable is no longer known.
-    #[error("takes no more changes, because it {0}")]
     Failed(String),
 }
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => f.write_str("does not exist"),
+            Self::NoDirectory => f.write_str("cannot be created: its directory does not exist"),
+            Self::Dangling(to) => {
+                write!(f, "leads through a symbolic link to {to:?}, which does not exist")
+            }
+            Self::NotAFile(what) => write!(f, "is {what}, not a store"),
+            Self::WholePool => f.write_str("is the device of a whole pool, not a store"),
+            Self::Pool(source) => write!(f, "cannot be opened: {source}"),
+            Self::InUse(by) => write!(f, "is in use by {by}"),
+            Self::Busy(by, waited) => {
+                write!(f, "is in use by {by}, and the turn to write has not come in {waited:?}")
+            }
+            Self::OtherMedium(by) => {
+                write!(f, "is in use by {by}, which differs in whether it forces the direct medium")
+            }
+            Self::CannotShare => f.write_str("cannot be opened as shared before Linux 3.15"),
+            Self::NotPersistent(what) => {
+                write!(f, "is {what}, so a commit there would not survive a power cut")
+            }
+            Self::Deleted => f.write_str(
+                "was deleted or replaced while it was open, so nothing written to it is kept",
+            ),
+            Self::NoMemory(action) => {
+                write!(f, "cannot {action}: the process is out of memory or address space")
+            }
+            Self::ForceRefused => f.write_str(
+                "is on an ordinary file system, where PVMEM_FORCE_PMEM=1 would lose data",
+            ),
+            Self::Full { action, source } => write!(f, "is full: cannot {action}: {source}"),
+            Self::Io { action, source } => write!(f, "failed to {action}: {source}"),
+            Self::Failed(why) => write!(f, "takes no more changes, because it {why}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
 
 impl Error {
     /// The system's reason, if it gave one.

@@ -40,7 +40,6 @@ mod probe;
 mod process;
 mod region;
 pub mod short;
-pub mod sim;
 mod staging;
 mod view;
 mod zeroed;
@@ -63,7 +62,7 @@ pub use per_thread::PerThread;
 pub use probe::{Op, Probe, Site};
 pub use process::Process;
 pub use region::{Region, RegionOptions, nvmmap, nvmsync, nvmunlink};
-pub use view::HEADROOM;
+pub use view::{HEADROOM, View};
 pub use zeroed::Zeroed;
 
 /// The unit in which a file's dirty bytes are written back, whatever the system's page size.

@@ -75,6 +75,7 @@ mod store;
 
 #[cfg(test)]
 mod schedules;
+#[cfg(feature = "crash-testing")]
 pub mod sim;
 
 pub use check::{Problem, Report};
@@ -105,5 +106,6 @@ pub mod __shared {
     pub use crate::inspect::{Event, root_type, walk_root};
     pub use crate::memory::{concat, push, reserve};
     pub use crate::names::roots::{Root, get as get_root, put as put_root};
+    #[cfg(feature = "crash-testing")]
     pub use crate::sites::SITES;
 }

@@ -39,7 +39,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use pvmem_media::sim::Recorder;
+use pvmem_sim::Recorder;
 
 use crate::{Error, ErrorKind, Medium, Options, Result, Store};
 

@@ -8,6 +8,7 @@ macro_rules! sites {
         $($(#[$doc])* pub(crate) const $name: Site = Site(stringify!($name));)*
 
         /// All of them.
+        #[cfg(feature = "crash-testing")]
         pub const SITES: &[Site] = &[$($name),*];
     };
 }

@@ -121,6 +121,7 @@ impl Tuning {
         self.seed.unwrap_or_else(|| RandomState::new().hash_one(()))
     }
 
+    #[cfg(feature = "crash-testing")]
     pub(crate) fn miniature(seed: u64) -> Self {
         Self {
             geometry: Geometry::new(18, 4096).expect("the sizes are in range"),

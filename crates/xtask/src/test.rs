@@ -90,7 +90,7 @@ fn clippy(sh: &Shell) -> Result<()> {
 }
 
 pub fn rustdoc(sh: &Shell) -> Result<()> {
-    let doc = cmd!(sh, "cargo doc --locked --workspace --no-deps");
+    let doc = cmd!(sh, "cargo doc --locked --workspace --no-deps -F pvmem/crash-testing");
     Ok(doc.env("RUSTDOCFLAGS", "-D warnings").run()?)
 }
 

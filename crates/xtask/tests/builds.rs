@@ -1,4 +1,4 @@
-//! CI builds the store once. Cargo chooses a dependency's features from the packages that a command
+//! What is built, and how often. Cargo chooses a dependency's features from the packages that a command
 //! selects, so one more feature in any test's dependencies would have each other command build it again.
 
 use std::collections::BTreeSet;
@@ -17,7 +17,19 @@ const SELECTIONS: [&str; 4] = [
 fn packages<'a>(sh: &Shell, selection: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
     let format = "{p} with [{f}]";
     let tree = cmd!(sh, "cargo tree --locked --prefix none --format {format} {selection...}");
-    tree.read().unwrap().lines().map(|line| line.trim_end_matches(" (*)").into()).collect()
+    // The store's own tests add this feature, and everything else gets what users do.
+    let plain = |line: &str| line.trim_end_matches(" (*)").replace("crash-testing", "");
+    tree.read().unwrap().lines().map(plain).collect()
+}
+
+#[test]
+fn a_default_build_of_the_store_has_few_crates_and_none_for_tests() {
+    let sh = Shell::new().unwrap();
+    sh.change_dir(pvmem_guest::workspace());
+    let crates = packages(&sh, "-p pvmem --edges no-dev".split(' '));
+    let for_tests = |it: &String| it.starts_with("pvmem-sim ") || it.starts_with("tempfile ");
+    let names: BTreeSet<_> = crates.iter().map(|it| it.split(' ').next()).collect();
+    assert!(names.len() <= 25 && !crates.iter().any(for_tests), "{crates:#?}");
 }
 
 #[test]

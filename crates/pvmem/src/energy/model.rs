@@ -166,7 +166,7 @@ impl Probe for Counter {
 #[cfg(test)]
 mod tests {
     use pvmem_media::Site;
-    use pvmem_media::sim::Counters;
+    use pvmem_sim::Counters;
 
     use super::*;
 

@@ -14,7 +14,6 @@ pub use self::users::{User, Users};
 use crate::energy::{Control, Level, Status};
 use crate::engine::open::Config;
 use crate::engine::{Engine, close, commit, open, reclaim, turn};
-use crate::savings::Savings;
 use crate::tx::{self, Transactions};
 use crate::upgrade::Upgrade;
 use crate::{Durability, Error, Logging, ReadTx, Report, Result, Snapshot, Stat, Tx, TxOptions};
@@ -288,6 +287,7 @@ impl Store {
 
     /// As [`backup`](Store::backup), opening the copy with `options`.
     #[doc(hidden)]
+    #[cfg(feature = "crash-testing")]
     pub fn backup_with(&self, to: &Path, options: &Options) -> Result<()> {
         self.backup_to(to, &options.config)
     }
@@ -351,8 +351,9 @@ impl Store {
 
     /// Sets what the energy governor would, for the crash tests.
     #[doc(hidden)]
+    #[cfg(feature = "crash-testing")]
     pub fn set_savings(&self, write_less: bool, relax_over: Option<u64>) {
-        self.engine().knobs.set(Savings { write_less, relax_over });
+        self.engine().knobs.set(crate::savings::Savings { write_less, relax_over });
     }
 
     /// Makes `len` bytes at `data`, inside an object from [`Tx::alloc_unlogged`], durable, and every

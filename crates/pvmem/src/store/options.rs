@@ -2,15 +2,11 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
-
-use pvmem_media::Probe;
 
 use super::Store;
 use crate::energy::Policy;
 use crate::engine::open::Config;
-use crate::tuning::Tuning;
 use crate::{Durability, Logging, Result};
 
 /// How to open a store.
@@ -125,16 +121,18 @@ impl Options {
 
     /// Shows every write, flush and barrier to `probe`.
     #[doc(hidden)]
-    pub fn probe(self, probe: Arc<dyn Probe>) -> Self {
+    #[cfg(feature = "crash-testing")]
+    pub fn probe(self, probe: std::sync::Arc<dyn pvmem_media::Probe>) -> Self {
         Self { config: Config { probe: Some(probe), ..self.config }, ..self }
     }
 
     /// Shrinks every size and threshold, so that a short test reaches the rare paths.
     #[doc(hidden)]
+    #[cfg(feature = "crash-testing")]
     pub fn miniature(self, seed: u64) -> Self {
         Self {
             config: Config {
-                tuning: Tuning::miniature(seed),
+                tuning: crate::tuning::Tuning::miniature(seed),
                 address_space: Some(1 << 30),
                 ..self.config
             },

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use pvmem::{Logging, RawRef, ReadTx, Result, Store, Tx, TxOptions};
-use pvmem_media::sim::Recorder;
+use pvmem_sim::Recorder;
 
 use crate::rig::{MEDIA, Scratch, miniature, sound};
 use crate::victim::{Orders, report};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use pvmem::sim::CrashTest;
 use pvmem::{ErrorKind, Logging, Metadata, Options, Result, Store, Tx};
-use pvmem_media::sim::{Cut, Recorder};
+use pvmem_sim::{Cut, Recorder};
 
 use crate::rig::{MEDIA, Outcome, Scratch, miniature, sound};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pvmem::{Durability, Medium, RawRef, Result, Store, Tx};
-use pvmem_media::sim::Counters;
+use pvmem_sim::Counters;
 
 use crate::rig::{MEDIA, Scratch, full_size};
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pvmem::{Durability, Logging, Medium, Store, TxOptions};
-use pvmem_media::sim::{Cut, Recorder};
+use pvmem_sim::{Cut, Recorder};
 
 use crate::bank::{Bank, Counts, TELLERS, inspect};
 use crate::rig::{MEDIA, Scratch, full_size, miniature, sound};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use pvmem::{Medium, Options};
 use pvmem_media::Site;
-use pvmem_media::sim::{Counters, Cut, Image, Recorder};
+use pvmem_sim::{Counters, Cut, Image, Recorder};
 
 use crate::plan::{Plan, Step};
 use crate::rig::{Outcome, Scratch, miniature};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pvmem::{ErrorKind, Medium};
-use pvmem_media::sim::{Fault, Faults, Recorder};
+use pvmem_sim::{Fault, Faults, Recorder};
 
 use crate::explore::Explorer;
 use crate::model::State;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pvmem::{ErrorKind, FORMAT_VERSION, Logging, Options, Store, TxOptions};
-use pvmem_media::sim::Counters;
+use pvmem_sim::Counters;
 
 use crate::rig::{MEDIA, Scratch, full_size, miniature, sound};
 

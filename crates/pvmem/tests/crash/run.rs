@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pvmem::{Durability, ErrorKind, Options, Result, Store, TxOptions};
 use pvmem_media::Probe;
-use pvmem_media::sim::{Chain, Cut, Recorder};
+use pvmem_sim::{Chain, Cut, Recorder};
 
 use crate::model::State;
 use crate::plan::Step;

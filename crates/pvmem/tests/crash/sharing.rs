@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pvmem::{Durability, ErrorKind, Medium, TxOptions};
-use pvmem_media::sim::{Chain, Fault, Faults, Recorder};
+use pvmem_sim::{Chain, Fault, Faults, Recorder};
 
 use crate::explore::Explorer;
 use crate::model::State;

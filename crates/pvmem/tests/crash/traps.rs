@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pvmem::{Durability, Logging, Medium, Table};
-use pvmem_media::sim::Recorder;
+use pvmem_sim::Recorder;
 
 use crate::explore::Explorer;
 use crate::model::{Action, Data};

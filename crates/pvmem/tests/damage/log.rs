@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use pvmem::{ErrorKind, Logging, RawRef, Store, TxOptions};
-use pvmem_media::sim::Chain;
 use pvmem_media::{Op, Probe};
+use pvmem_sim::Chain;
 
 use crate::support::{FullDisk, Place, media, open_reader};
 

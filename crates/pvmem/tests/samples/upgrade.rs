@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use pvmem::{ErrorKind, Options, RawRef, Result, Store};
-use pvmem_media::sim::Recorder;
+use pvmem_sim::Recorder;
 
 use crate::{NAMES, content, is_whole, unpack};
 

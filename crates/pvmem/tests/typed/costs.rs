@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pvmem::collections::{BTreeMap, HashMap};
 use pvmem::{Options, Persist, Result, Store, Tx, field};
-use pvmem_media::sim::Counters;
+use pvmem_sim::Counters;
 
 struct Metered {
     store: Store,

@@ -34,7 +34,7 @@ pub use faults::{Fault, Faults};
 pub use image::Image;
 pub use recorder::Recorder;
 
-use crate::{Kind, Op, Probe};
+use pvmem_media::{Kind, Op, Probe};
 
 /// Several probes as one. An error from one hides the operation from those after it.
 pub struct Chain(pub Vec<Arc<dyn Probe>>);

@@ -7,11 +7,13 @@ use std::io;
 use rustix::mm::{MapFlags, ProtFlags};
 
 use super::page::PAGE;
-use crate::view::View;
+use pvmem_media::View;
 
 #[derive(Default)]
 pub(super) struct Mirror {
     view: Option<View>,
+    /// The length of the view.
+    room: u64,
     /// The file is at least this long, also while another thread is truncating it.
     len: u64,
 }
@@ -19,9 +21,10 @@ pub(super) struct Mirror {
 impl Mirror {
     /// The file has got this length, and keeps it until [`Mirror::shorten`].
     pub fn set_len(&mut self, file: &File, len: u64) -> io::Result<()> {
-        if self.view.as_ref().is_none_or(|view| view.len() < len) {
+        if self.room < len {
             let room = len.max(4 << 20).next_power_of_two();
             self.view = Some(View::map(file, room, ProtFlags::READ, MapFlags::SHARED)?);
+            self.room = room;
         }
         self.len = len;
         Ok(())

@@ -11,7 +11,7 @@ use super::mirror::Mirror;
 use super::model::Model;
 use super::page::{Cause, Stamp};
 use super::{Cut, lock};
-use crate::{Kind, Op, Probe, Site};
+use pvmem_media::{Kind, Op, Probe, Site};
 
 /// Records a [`Cut`] at each barrier of one file, through any number of opens.
 ///

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::Recorder;
 use super::image::{Image, Mix};
 use super::model::Model;
-use crate::Site;
+use pvmem_media::Site;
 
 /// All that was durable, and all that was in doubt, at one moment.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::mirror::Mirror;
 use super::page::{Cause, PAGE, Page, Stamp, ZEROS};
-use crate::Kind;
+use pvmem_media::Kind;
 
 #[derive(Clone)]
 pub(super) struct Model {

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Mutex;
 
 use super::lock;
-use crate::{Kind, Op, Probe};
+use pvmem_media::{Kind, Op, Probe};
 
 /// An error that a disk can give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

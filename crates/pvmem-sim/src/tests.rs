@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Config, Error, Medium, Site};
+use pvmem_media::{Config, Error, Medium, Site};
 
 const A: Site = Site("a");
 const B: Site = Site("b");

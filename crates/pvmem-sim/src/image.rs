@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::model::Model;
 use super::page::{Bytes, Stamp, ZEROS};
-use crate::Kind;
+use pvmem_media::Kind;
 
 /// Which of the pending versions landed. Uniform noise would almost never complete a checksummed
 /// record, so most mixes are close to all or to nothing, or keep each write whole.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use pvmem::{Logging, Options, RawRef, Result, Store, Tx};
-use pvmem_media::sim::Counters;
+use pvmem_sim::Counters;
 use tempfile::TempDir;
 
 const COMMITS: u64 = 50;

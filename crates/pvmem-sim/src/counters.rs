@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use super::lock;
-use crate::{Op, Probe, Site};
+use pvmem_media::{Op, Probe, Site};
 
 /// What a medium has done.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
