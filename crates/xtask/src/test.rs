@@ -117,7 +117,7 @@ fn lmdb(sh: &Shell) -> Result<()> {
     Ok(cargo_test(sh).args(["--test=cli", "--", "--ignored", "lmdb::"]).run()?)
 }
 
-/// Sharing across pid namespaces, which not every user may create.
+/// Sharing across pid and mount namespaces, which not every user may create.
 fn namespaces(sh: &Shell) -> Result<()> {
     Ok(cargo_test(sh).args(["--test=damage", "--", "--ignored", "namespaces_"]).run()?)
 }

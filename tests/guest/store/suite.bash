@@ -22,7 +22,7 @@ on() {
 whole_suite() {
     local status=0
     (suite store --skip threads::commits_that_wait --skip threads::a_reader_sees) || status=1
-    (suite damage --skip _file_is_ --skip no_flip --skip readers::a_reader --skip readers::past_the) ||
+    (PVMEM_KILLS=40 suite damage --skip _file_is_ --skip no_flip --skip readers::a_reader --skip reading::) ||
         status=1
     (suite typed --skip crashes:: --skip costs::) || status=1
     (suite crash kill_9_lose_no_commit_on_direct) || status=1

@@ -183,14 +183,19 @@ fn survive(is_direct: bool, kills: u64, launcher: &[&str]) {
     assert_eq!(store.check().unwrap().problems, []);
 }
 
-#[test]
-fn promise_12_500_kills_harm_no_other_process_on_a_file() {
-    survive(false, 500, &[]);
+/// An emulated guest asks for fewer.
+fn kills() -> u64 {
+    std::env::var("PVMEM_KILLS").map_or(500, |kills| kills.parse().unwrap())
 }
 
 #[test]
-fn promise_12_500_kills_harm_no_other_process_on_direct() {
-    survive(true, 500, &[]);
+fn promise_12_kills_harm_no_other_process_on_a_file() {
+    survive(false, kills(), &[]);
+}
+
+#[test]
+fn promise_12_kills_harm_no_other_process_on_direct() {
+    survive(true, kills(), &[]);
 }
 
 #[test]

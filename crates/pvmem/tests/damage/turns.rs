@@ -221,6 +221,35 @@ fn a_user_who_cannot_write_sees_each_commit_and_relaxed_ones_once_their_epoch_cl
 }
 
 #[test]
+#[ignore = "it needs `unshare` and user namespaces"]
+fn namespaces_a_reader_on_a_read_only_mount_sees_each_commit() {
+    if let Some(path) = child::argument() {
+        let refusal = std::fs::File::options().write(true).open(&path).unwrap_err();
+        assert_eq!(refusal.kind(), std::io::ErrorKind::ReadOnlyFilesystem);
+        let reader = open_reader(&path).unwrap();
+        for count in 0..3 {
+            child::take_turns();
+            assert_eq!(get(&reader, "count").unwrap(), [count]);
+        }
+        return;
+    }
+    for place in [false, true].map(|direct| Place::new(false).with(|it| it.force_pmem(direct))) {
+        let (store, test) = (place.try_open().unwrap(), crate::place::this_program());
+        let mut unshare = std::process::Command::new("unshare");
+        unshare.args(["--user", "--map-root-user", "--mount", "sh", "-c"]);
+        unshare.arg(r#"mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@""#);
+        unshare.arg(place.path.parent().unwrap()).arg(test.get_program()).args(test.get_args());
+        let mut reader = Child::start_as(unshare, &place.path);
+        for count in 0..3 {
+            reader.wait_until_ready();
+            put(&store, "count", [count]);
+            reader.resume();
+        }
+        reader.finish();
+    }
+}
+
+#[test]
 fn an_undo_transaction_that_was_open_before_a_reader_came_changes_nothing_under_it() {
     for (direct, commits) in media().flat_map(|direct| [(direct, false), (direct, true)]) {
         let place = Place::miniature(direct, 1);
