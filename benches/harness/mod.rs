@@ -167,17 +167,16 @@ struct CommandLine<A: clap::Args> {
     own: A,
 }
 
-/// Runs a suite, whose figures are published in `docs/PAGE.md`.
+/// Runs a suite, whose figures are published in `docs/results/SUITE.md`.
 pub fn start<A: clap::Args>(
     suite: &'static str,
-    page: &str,
     words: &[OsString],
     run: fn(&Bench, &A, &mut Report) -> Result<()>,
 ) -> Result<()> {
     let command = CommandLine::<A>::command().no_binary_name(true).long_about(None);
     let command = command.bin_name(format!("cargo xtask bench {suite}"));
-    let command = command.about(format!("Measures what docs/{page}.md describes")).after_help(
-        "The suites are store (the default), micro, capacity, energy, pages, paper, swap and tier.",
+    let command = command.about(format!("Measures what docs/results/{suite}.md describes")).after_help(
+        "The suites are store (the default), micro, capacity, energy, pages, paper, raft, swap and tier.",
     );
     let CommandLine { mut bench, own } =
         CommandLine::<A>::from_arg_matches(&command.get_matches_from(words))?;
@@ -200,12 +199,12 @@ pub fn start<A: clap::Args>(
     if !report.is_empty() {
         report.describe(&Host::describe()?, bench.tiny);
         report.write(&bench.out()?)?;
-        println!("{}", report.markdown(None));
+        println!("{}", report.markdown());
         eprintln!("The tables, their JSON and the charts are in {}", bench.out()?.display());
     }
     outcome?;
     if bench.publish {
-        report.publish(pvmem_guest::workspace(), suite, page)?;
+        report.publish(pvmem_guest::workspace(), suite)?;
     }
     Ok(())
 }

@@ -66,11 +66,16 @@ impl Report {
         self.headline.iter().chain(&self.tables).filter(|table| !table.rows.is_empty())
     }
 
+    pub(super) fn markdown(&self) -> String {
+        self.markdown_with(None, Table::to_string)
+    }
+
     /// It shows the charts if it is told the path to them.
-    pub(super) fn markdown(&self, charts: Option<&str>) -> String {
+    fn markdown_with(&self, charts: Option<&str>, show: fn(&Table) -> String) -> String {
         let mut text: String = self.facts.iter().map(|fact| format!("- {fact}\n")).collect();
         for table @ Table { title, note, .. } in self.tables() {
-            text += &format!("\n{}\n\n{table}", format!("### {title}\n\n{note}").trim_end());
+            let heading = format!("### {title}\n\n{note}");
+            text += &format!("\n{}\n\n{}", heading.trim_end(), show(table));
         }
         for (file, caption, _) in &self.charts {
             text.extend(charts.map(|path| format!("\n![{caption}]({path}{file})\n")));
@@ -105,14 +110,15 @@ impl Report {
 
     pub(super) fn write(&self, dir: &Path) -> Result<()> {
         self.write_data(dir)?;
-        Ok(fs::write(dir.join("results.md"), self.markdown(Some("")))?)
+        Ok(fs::write(dir.join("results.md"), self.markdown_with(Some(""), Table::to_string))?)
     }
 
-    /// Rewrites the marked parts of `docs/PAGE.md` and the README, and the files in `docs/SUITE`.
-    pub(super) fn publish(&self, root: &Path, suite: &str, page: &str) -> Result<()> {
-        let dir = root.join("docs").join(suite);
-        let results = self.markdown(Some(&format!("{suite}/")));
-        replace(&root.join(format!("docs/{page}.md")), suite, &results)?;
+    /// Rewrites the marked parts of `docs/results/SUITE.md` and the README, and the files beside the
+    /// first. Our targets are of no use to a reader there.
+    pub(super) fn publish(&self, root: &Path, suite: &str) -> Result<()> {
+        let dir = root.join("docs/results").join(suite);
+        let results = self.markdown_with(Some(&format!("{suite}/")), |table| format!("{table:#}"));
+        replace(&dir.with_extension("md"), suite, &results)?;
         if let Some(headline) = &self.headline {
             replace(&root.join("README.md"), suite, &headline.to_string())?;
         }
@@ -134,7 +140,7 @@ fn replace(page: &Path, suite: &str, results: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::harness::Unit;
+    use crate::harness::{Target, Unit};
 
     #[test]
     fn publishing_replaces_only_the_part_of_its_own_suite() {
@@ -144,20 +150,23 @@ mod tests {
         };
         let around = |b| format!("top\n{}middle\n{}end\n", block("a", "kept\n"), block("b", b));
         let root = tempfile::tempdir().unwrap();
-        let page = root.path().join("docs/page.md");
-        fs::create_dir(root.path().join("docs")).unwrap();
+        let dir = root.path().join("docs/results");
+        let page = dir.join("b.md");
+        fs::create_dir_all(&dir).unwrap();
         fs::write(&page, around("old\n")).unwrap();
 
         let mut report = Report::default();
-        report.table("T").add("put", "ours", Unit::Nanoseconds.of(1500.0));
+        let figure = Unit::Nanoseconds.of(1500.0).aiming(Target::Below(1.0));
+        report.table("T").add("put", "ours", figure);
         let table = report.table("T").clone();
         report.bars("c", &table).unwrap();
-        report.publish(root.path(), "b", "page").unwrap();
+        report.publish(root.path(), "b").unwrap();
         let new = "\n\n### T\n\n| | ours |\n|---|--:|\n| put | 1.50 µs |\n\n![T](b/c.svg)\n\n";
         assert_eq!(fs::read_to_string(&page).unwrap(), around(new));
-        assert!(fs::read_to_string(root.path().join("docs/b/c.svg")).unwrap().contains("1.50 µs"));
+        assert!(fs::read_to_string(dir.join("b/c.svg")).unwrap().contains("1.50 µs"));
 
-        let error = report.publish(root.path(), "absent", "page").unwrap_err();
+        fs::copy(page, dir.join("absent.md")).unwrap();
+        let error = report.publish(root.path(), "absent").unwrap_err();
         assert!(error.to_string().contains(&block("absent", "")), "{error}");
     }
 }

@@ -73,6 +73,7 @@ impl Table {
     }
 }
 
+/// The alternate form, `{:#}`, leaves out the targets.
 impl Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let columns = 0..self.columns.len();
@@ -81,7 +82,10 @@ impl Display for Table {
         writeln!(f, "| | {} |\n|---|{}", self.columns.join(" | "), rules.collect::<String>())?;
         for (row, name) in self.rows.iter().enumerate() {
             let cells = columns.clone().map(|column| {
-                let figure = self.figures.get(&(row, column)).map(Figure::to_string);
+                let figure = self.figures.get(&(row, column)).map(|figure| match f.alternate() {
+                    true => figure.clone().aiming(None).to_string(),
+                    false => figure.to_string(),
+                });
                 figure.or_else(|| self.texts.get(&(row, column)).cloned()).unwrap_or_default()
             });
             writeln!(f, "| {name} | {} |", cells.collect::<Vec<_>>().join(" | "))?;
