@@ -1,4 +1,4 @@
-//! NVM as capacity. `docs/capacity.md` gives the method.
+//! NVM as capacity. `docs/results/capacity.md` gives the method.
 
 mod allocator;
 mod boundary;

@@ -1,4 +1,4 @@
-//! pVM's energy levels on the workloads of the EAP paper. `docs/energy.md` gives the method.
+//! pVM's energy levels on the workloads of the EAP paper. `docs/results/energy.md` gives the method.
 
 mod edits;
 mod flush_only;

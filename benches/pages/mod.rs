@@ -1,4 +1,4 @@
-//! The pVM paper's page-access benchmark, in a guest. `docs/pages.md` gives the method.
+//! The pVM paper's page-access benchmark, in a guest. `docs/results/pages.md` gives the method.
 
 pub mod touch;
 

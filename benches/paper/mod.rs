@@ -1,4 +1,4 @@
-//! LevelDB, Snappy and a word count, in the pVM paper's four ways. `docs/applications.md` gives the
+//! LevelDB, Snappy and a word count, in the pVM paper's four ways. `docs/results/paper.md` gives the
 //! method.
 //!
 //! The measuring is done by `pvmem-paper`, a static program in `worker/` that also runs on old

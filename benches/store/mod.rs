@@ -1,4 +1,4 @@
-//! The store beside libpmemobj, LMDB, redb, fjall, `cp` and `dd`. `docs/performance.md` gives the
+//! The store beside libpmemobj, LMDB, redb, fjall, `cp` and `dd`. `docs/results/store.md` gives the
 //! method.
 //!
 //! A contest enters its sides in a [`Race`], and times [`row::Row`]s of their verbs. A side is a

@@ -1,4 +1,4 @@
-//! Redis beside a memory hog, on pVM's swap device and on its peers. `docs/swap.md` gives the method.
+//! Redis beside a memory hog, on pVM's swap device and on its peers. `docs/results/swap.md` gives the method.
 
 pub mod inside;
 mod plan;

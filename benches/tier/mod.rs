@@ -1,4 +1,4 @@
-//! The placement of hot pages, in a guest. `docs/tiering.md` gives the method.
+//! The placement of hot pages, in a guest. `docs/results/tier.md` gives the method.
 
 mod compare;
 mod lab;

@@ -5,23 +5,23 @@
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
-#[doc = include_str!("../../docs/rust.md")]
+#[doc = include_str!("../../docs/store/rust.md")]
 struct Rust;
 
-#[doc = include_str!("../../docs/tables.md")]
+#[doc = include_str!("../../docs/store/tables.md")]
 struct Tables;
 
-#[doc = include_str!("../../docs/processes.md")]
+#[doc = include_str!("../../docs/store/processes.md")]
 struct Processes;
 
-#[doc = include_str!("../../docs/collections.md")]
+#[doc = include_str!("../../docs/store/collections.md")]
 struct Collections;
 
-#[doc = include_str!("../../docs/energy.md")]
+#[doc = include_str!("../../docs/store/energy.md")]
 struct Energy;
 
-#[doc = include_str!("../../docs/crash-testing.md")]
+#[doc = include_str!("../../docs/store/crash-testing.md")]
 struct CrashTesting;
 
-#[doc = include_str!("../../docs/pvmemctl.md")]
+#[doc = include_str!("../../docs/operate/pvmemctl.md")]
 struct Pools;

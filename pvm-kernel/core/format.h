@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What lies on the medium; docs/module-format.md explains it.
+ * What lies on the medium; docs/change/module-format.md explains it.
  *
  * Every record ends in a checksum of its other bytes and of its own offset.
  * A record of zeros is unused. Reserved bytes are written as zero, and ignored.

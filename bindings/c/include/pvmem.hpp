@@ -101,7 +101,7 @@ template <class T, class F> size_t offset_of(F T::*field) {
     return reinterpret_cast<char *>(&(reinterpret_cast<T *>(bytes)->*field)) - bytes;
 }
 
-// A key or a value as docs/format.md encodes it, so that Rust and the command can read it.
+// A key or a value as docs/change/format.md encodes it, so that Rust and the command can read it.
 template <class T, bool is_key, bool = is_view<T>> struct encoded {
     static_assert(!is_key || (std::is_integral_v<T> && !std::is_same_v<T, bool>),
                   "a key is an integer, a std::string_view or a pvm::text");

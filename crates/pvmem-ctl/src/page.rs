@@ -1,4 +1,4 @@
-//! The page that a guest shares with its host. `docs/host.md` has the format.
+//! The page that a guest shares with its host. `docs/operate/host.md` has the format.
 //!
 //! Each side rewrites a record of its own, with no lock, so the other may read it torn. A checksum
 //! shows that, and a beat that stands still shows that the writer has stopped.

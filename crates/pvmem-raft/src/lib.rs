@@ -1,7 +1,7 @@
 //! Storage for [openraft] in a pVM store: a [`Log`], and a [`StateMachine`] whose state is the
 //! store's tables. The two can share one store, and then share its syncs.
 //!
-//! `docs/raft.md` in pVM's repository is the guide, and `examples/cluster` is a whole program.
+//! `docs/store/raft.md` in pVM's repository is the guide, and `examples/cluster` is a whole program.
 
 mod error;
 mod flusher;
@@ -17,5 +17,5 @@ pub use snapshot::{SnapshotData, verify};
 type Shared = std::sync::Arc<dyn std::ops::Deref<Target = pvmem::Store> + Send + Sync>;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/raft.md")]
+#[doc = include_str!("../../../docs/store/raft.md")]
 struct Guide;

@@ -39,7 +39,7 @@ fn the_photo_store_keeps_photos_between_runs_and_adds_all_or_none() {
 
 /// Builds the program in the manual's block of C with this `number`, from 1.
 fn from_manual(number: usize, name: &str) -> PathBuf {
-    let manual = fs::read_to_string(workspace().join("docs/c.md")).unwrap();
+    let manual = fs::read_to_string(workspace().join("docs/store/c.md")).unwrap();
     let source = BUILD.join(format!("{name}.c"));
     fs::write(&source, manual.split("```c\n").nth(number).unwrap().split("```").next().unwrap())
         .unwrap();
@@ -55,7 +55,7 @@ fn the_manuals_price_list_shows_its_fruit_in_order() {
 
 #[test]
 fn the_manuals_cpp_shop_counts_its_sales() {
-    let manual = fs::read_to_string(workspace().join("docs/cpp.md")).unwrap();
+    let manual = fs::read_to_string(workspace().join("docs/store/cpp.md")).unwrap();
     let source = BUILD.join("shop.cc");
     fs::write(&source, manual.split("```cpp\n").nth(1).unwrap().split("```").next().unwrap())
         .unwrap();
@@ -76,7 +76,7 @@ fn the_manuals_counter_counts_its_runs() {
 
 #[test]
 fn the_list_in_the_guide_for_libpmemobj_links_its_nodes() {
-    let guide = fs::read_to_string(workspace().join("docs/libpmemobj.md")).unwrap();
+    let guide = fs::read_to_string(workspace().join("docs/store/libpmemobj.md")).unwrap();
     let push = guide.split("```c\n").nth(2).unwrap().split("```").next().unwrap();
     let main = r#"
         int main(void) {

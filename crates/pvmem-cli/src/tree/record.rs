@@ -1,4 +1,4 @@
-//! What is kept of one file, link or directory. `docs/format.md` has the layout.
+//! What is kept of one file, link or directory. `docs/change/format.md` has the layout.
 
 use std::time::UNIX_EPOCH;
 

@@ -1,4 +1,4 @@
-//! Writes a pool's records from `docs/module-format.md`, with none of the module's code.
+//! Writes a pool's records from `docs/change/module-format.md`, with none of the module's code.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;

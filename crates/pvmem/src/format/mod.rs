@@ -1,4 +1,4 @@
-//! Everything that is stored, as `docs/format.md` describes it. Nothing here reads or writes a
+//! Everything that is stored, as `docs/change/format.md` describes it. Nothing here reads or writes a
 //! medium: these are layouts, and the pure functions that encode and check them.
 
 pub(crate) mod checksum;

@@ -177,7 +177,7 @@ impl Place {
     }
 }
 
-/// Where the superblock has the store's length, from `docs/format.md`.
+/// Where the superblock has the store's length, from `docs/change/format.md`.
 const LENGTH_AT: usize = 72;
 
 impl Drop for Place {

@@ -1,4 +1,4 @@
-//! The store's promises about crashes and failing disks. `docs/crash-testing.md` has the method.
+//! The store's promises about crashes and failing disks. `docs/store/crash-testing.md` has the method.
 
 mod explore;
 mod model;

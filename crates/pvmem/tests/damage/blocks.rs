@@ -118,7 +118,7 @@ fn a_stale_entry_neither_reads_nor_changes_the_object_that_took_its_place() -> R
     place.open().write(|tx| tx.put("log", &data))?;
     let (before, other) = (place.bytes(), bytes(&mut Rng::with_seed(2), LEN));
     let body = memchr::memmem::find_iter(&before, &data[..4096]).find(|at| at % 4096 == 0).unwrap();
-    // From `docs/format.md`: an entry's header ends with the body, and the name follows it.
+    // From `docs/change/format.md`: an entry's header ends with the body, and the name follows it.
     let name = memchr::memmem::rfind_iter(&before, "log\0")
         .find(|&at| before[at - 16..].starts_with(&(body as u64).to_le_bytes()) && at % 16 == 0);
     let entry = name.map(|at| at - 48..at + 16).unwrap();

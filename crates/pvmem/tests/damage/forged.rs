@@ -6,7 +6,7 @@ use pvmem::{ErrorKind, RawRef};
 
 use crate::support::{Place, open_reader};
 
-/// A miniature store's first chunk, from `docs/format.md`.
+/// A miniature store's first chunk, from `docs/change/format.md`.
 const CHUNK: std::ops::Range<u64> = 64 << 10..(64 + 256) << 10;
 
 pub fn table_word(at: u64, payload: u64) -> [u8; 8] {

@@ -10,7 +10,7 @@ use crate::support::{Model, Place, bytes};
 
 pub const SECTOR: usize = 512;
 
-/// From `docs/format.md`.
+/// From `docs/change/format.md`.
 const ENTRY_HEADER: usize = 48;
 const SEGMENTS: Range<usize> = 256..512;
 

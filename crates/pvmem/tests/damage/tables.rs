@@ -16,7 +16,7 @@ use crate::sweep::{Damage, assert_damaged, sectors_in_use};
 
 const PAGE: usize = 4096;
 
-/// From `docs/format.md`.
+/// From `docs/change/format.md`.
 const CATALOG_WORD: usize = 2 * PAGE + 24;
 const COUNTERS_AT: usize = 24;
 const DESCRIPTOR_HEADER: usize = 154;

@@ -155,7 +155,7 @@ fn a_slab_whose_sums_are_lost_takes_no_new_object_and_can_be_given_up() -> Resul
         let store = Options::new().open(&path)?;
         let object: RawRef = store.read(|tx| content::unnamed(tx, 8000))?;
         store.close()?;
-        // From `docs/format.md`: the word of the slab's third page finds the holder, which has 64 bytes.
+        // From `docs/change/format.md`: the word of the slab's third page finds the holder, which has 64 bytes.
         let slab = u64::from(object.to_bits() as u32) & !0xFFFF;
         let (mut bytes, table) = (fs::read(&path)?, 576 << 10);
         let word = &bytes[table + 8 * (1024 + (slab as usize - table) / 4096 + 2)..][..4];

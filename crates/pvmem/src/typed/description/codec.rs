@@ -1,4 +1,4 @@
-//! A description as bytes, which `docs/collections.md` defines.
+//! A description as bytes, which `docs/store/collections.md` defines.
 
 use super::{Description, Form, Id, Kind, Map, MapKey, Member, Scalar, Type, Variant};
 use crate::MAX_OBJECT_SIZE;
