@@ -1,4 +1,8 @@
 //! The LevelDB port: our tests of it, and LevelDB's own with our `Env` as the default.
+//!
+//! They fetch the source of the installed Debian package, and link its `db_test`, `recovery_test`,
+//! `env_test` and `db_bench` unchanged. `cargo test -p pvmem-c --test driver leveldb` runs 44 of
+//! `db_test`'s 57 cases, and `-- --include-ignored` all.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

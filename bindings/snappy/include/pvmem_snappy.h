@@ -5,6 +5,11 @@
  * snappy_compress(), and is written into the buffer of pvmem_put_with(). The framed format is that
  * of .sz files: it has checksums and no limit on size, and is written 64 KiB at a time.
  *
+ * On a direct medium a raw output that may exceed 128 KiB is written in place, and a smaller one
+ * goes through a buffer that stays in the cache. On a file every raw output goes through memory.
+ * Framed streams may be joined end to end. That format has no end mark, so nothing shows a stream
+ * that was cut exactly between two blocks.
+ *
  * The transactions may be one, or on two stores, and the names may be the same. A call returns 0,
  * or a PVMEM_E* code, and then changes nothing.
  */

@@ -28,9 +28,19 @@ pub struct Cli {
 }
 
 const AFTER_HELP: &str = "\
-The exit status is 0 on success, 1 on failure and 2 for a wrong command line.
+A name has 1 to 4,096 bytes, any but NUL. Put -- before one that starts with a hyphen.
 
-PVMEM_FORCE_PMEM=1 treats a store on tmpfs, on PMFS or on any DAX device as persistent memory.";
+A change is durable when the command succeeds. A command that only reads works beside any writer. One \
+that writes takes its turn among shared writers, and waits for a program that has the store to itself.
+
+The exit status is 0 on success, perhaps with warnings, 1 on failure and 2 for a wrong command line. \
+After a failure nothing that was stored has changed, except for the files that an import had \
+committed. If the reader of its output goes away, the command ends by SIGPIPE with no message. A file \
+size limit (ulimit -f) is reported as a full store. Progress bars and summaries appear only when \
+standard error is a terminal.
+
+PVMEM_FORCE_PMEM=1 treats a store on tmpfs, on PMFS or on any DAX device as persistent memory. It is \
+refused on other file systems.";
 
 /// Runs the process's command line.
 pub fn main() -> ExitCode {

@@ -109,7 +109,8 @@ impl StoreArgs {
 pub struct NewStoreArgs {
     #[command(flatten)]
     pub store: StoreArgs,
-    /// Limit the store to SIZE from now on, such as 512M or 20G; `none` removes the limit
+    /// Limit the store to SIZE from now on, even if the command then fails. K, M, G and T are
+    /// powers of 1,024, as in 512M; `none` removes the limit
     #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
     max_size: Option<Limit>,
     /// The permissions of a new store, in octal, such as 640; the default is 600

@@ -38,6 +38,10 @@ impl<C: RaftTypeConfig> Tables<C> {
 /// A node's log and vote, in tables whose names start with `raft/log/`.
 ///
 /// What it reports as flushed is durable, whatever the store's default durability or energy level.
+///
+/// On a file an append is a buffered commit. A thread of the log's syncs it and then tells
+/// openraft, so appends that arrive meanwhile share the next sync. On a direct medium the commit is
+/// durable at once.
 pub struct Log<C: RaftTypeConfig> {
     store: Shared,
     /// A direct medium has none, since its commits wait for no disk.

@@ -1,4 +1,4 @@
-//! The tables of a state machine as a stream of bytes. `docs/store/raft.md` has the format.
+//! The tables of a state machine as a stream of bytes. `docs/change/format.md` has the format.
 
 use std::collections::VecDeque;
 use std::io::{self, BufReader, Read};

@@ -13,6 +13,31 @@
 //! assert_eq!(greeting.as_deref(), Some(&b"hello, world"[..]));
 //! # Ok::<(), pvmem::Error>(())
 //! ```
+//!
+//! This is the reference. The guides are in `docs/store` in pVM's repository, and
+//! `docs/store/guarantees.md` has the promises, the caveats and the limits.
+//!
+//! # Where to start
+//!
+//! | To | See |
+//! |---|---|
+//! | open a store, run transactions, check it and back it up | [`Store`], [`Options`] |
+//! | keep keys and values in order | [`table`] |
+//! | keep files and other large byte strings, as *named objects* | [`Tx::put`], [`ReadTx::get`] |
+//! | keep structs that refer to each other, as *unnamed objects* | [`Persist`](trait@Persist), [`Tx::root`], [`collections`] |
+//! | allocate plain bytes | [`Tx::alloc`] |
+//! | handle a failure | [`Error`], [`ErrorKind`] |
+//!
+//! A store lies on a [`Medium`]: an ordinary file, or a *direct* medium, which is persistent memory
+//! that the processor addresses.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `serde` | `table::Serde`, which makes any serde type a table's value |
+//! | `uuid` | `Persist` for `Uuid` |
+//! | `crash-testing` | the module `sim`, which tests your program against simulated power cuts |
 
 // The few modules that touch mapped bytes or raw memory say so where they are declared.
 #![deny(unsafe_code)]

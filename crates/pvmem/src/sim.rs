@@ -34,6 +34,31 @@
 //!
 //! The files live under `/dev/shm`. The direct medium is compared whole at each barrier and every
 //! image is a copy of the store, so keep the store to a few megabytes.
+//!
+//! The store is a miniature one with a 16 KiB log, so a short workload reaches checkpoints and
+//! growth.
+//!
+//! # The model
+//!
+//! The simulator watches the production code of both media run on a real file. Just before each
+//! barrier takes effect it records a *cut*: what is durable, and every version of every line or
+//! sector that is not. An *image* is one file that a power cut could leave at that moment.
+//!
+//! | | direct | file |
+//! |---|---|---|
+//! | A change is found by | comparing the file at each barrier, flush and write | reading back each write |
+//! | It may land, in any order, torn to | 8 bytes, flushed or not | 512 bytes |
+//! | It has landed after | a flush, then a fence on the same thread, as it was when flushed | a sync that began after the write returned |
+//! | The length and holes have landed after | a sync | a sync |
+//! | A new file can vanish until | its directory is synced | its directory is synced |
+//!
+//! The images of a cut are distinct. The first two are "nothing pending landed" and "everything
+//! landed". The rest are seeded: all but one word, line or sector; one page alone; only the later
+//! writes; and random mixes of pages, lines, sectors or words.
+//!
+//! The simulator samples the outcomes, and does not try them all. It misses a plain store that is
+//! overwritten before the next barrier, flush or write of its line. It trusts the medium to honour
+//! a barrier, and does not model damage to bytes that were durable.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -102,7 +127,8 @@ impl CrashTest {
         Self { images_per_cut: count.max(2), ..self }
     }
 
-    /// Picks other images, and another hash seed for the store.
+    /// Picks other images, and another hash seed for the store. The default is 0. With one thread,
+    /// the same seed gives the same failure.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }

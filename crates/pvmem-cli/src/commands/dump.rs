@@ -26,6 +26,18 @@ const LMDB_MAX_KEY: usize = 511;
 /// that is synced.
 ///
 /// It warns of keys that LMDB cannot hold: an empty one, and those over 511 bytes.
+///
+/// mdb_load stops at such a key, and at a table's name over 511 bytes. The dump's mapsize is 1 GiB
+/// more than eight times the data, and takes no disk space. A dump holds no objects, and holds the
+/// table pvmem/tree only if that is named.
+///
+/// A header may have four lines that LMDB lacks. pvmem_key_type and pvmem_value_type give a type as
+/// `pvmem tables` shows it, unless that is `bytes`. pvmem_escaped=1 says that the name is in
+/// printable form, as one with a line end must be; LMDB gets that form, and a warning says so.
+/// pvmem_continues=1 says that another table follows, or else the dump is truncated.
+///
+/// mdb_load says `unrecognized keyword ignored` for each of those and carries on, so types do not
+/// survive a trip through LMDB. To give a table types, add the first two lines to its header.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

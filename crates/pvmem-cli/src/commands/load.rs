@@ -27,6 +27,24 @@ const MAIN: &[u8] = b"main";
 /// A table that already has pairs is an error, unless --replace or --merge says what to do with it.
 /// A table from LMDB holds bytes, but MDB_INTEGERKEY keys become u32 or u64, which keeps their order.
 /// LMDB's main database, which has no name, becomes the table `main`.
+///
+/// An empty database with MDB_INTEGERKEY gets u64. Keys with MDB_REVERSEKEY keep their bytes, and
+/// sort from the first byte. A warning says so for either flag. MDB_DUPSORT is refused.
+///
+/// A refusal gives the number of the line, and removes a store file that the command created. A
+/// dump that has a table twice is refused too. CRLF, a byte-order mark, upper-case hex and blank
+/// lines change nothing, but blank lines that may be empty values whose space an editor removed are
+/// refused. mdb_dump does not mark its last database, so a dump of its own that is cut exactly
+/// between two cannot be told from a whole one.
+///
+/// One pair of the dump is held in memory at a time. Replacing or changing a table's pairs takes
+/// memory that grows with the old table. --merge needs the types to match, and room for a second
+/// copy of the dump's keys.
+///
+/// Prefer hex to `mdb_dump -p`. Up to LMDB 0.9.24, which Debian 12 has, that writes a backslash as
+/// it is, and later versions double it. A dump does not give its version, so a backslash that the
+/// two would read differently is refused until --backslash says which it is. The older form also
+/// writes the text `\da` and the byte 0xDA alike. That is read as the byte, with a warning.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -19,6 +19,8 @@ const IN_MEMORY: usize = 32 << 20;
 ///
 /// On a terminal, a name that is not plain text is quoted and escaped. So is a key. Elsewhere, a key
 /// that holds the character which ends each one is an error.
+///
+/// --hex-keys lists any key. The store is closed before anything is printed.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

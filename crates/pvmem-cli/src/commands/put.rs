@@ -20,6 +20,19 @@ use crate::table::{self, Chosen, PairArgs};
 ///
 /// A table that is absent is created, to hold bytes. In one of other types, a number is given in
 /// decimal, and a tuple, an array or a program's own type in hex. A value must fit in memory.
+///
+/// Text must be UTF-8, and a bool is `true` or `false`. A newline after a number or a bool is
+/// ignored. The bytes of a tuple, an array or a program's own type cannot be checked, and so need
+/// --unchecked.
+///
+/// An object is streamed in bounded memory. The store is opened only once 4 MiB of the input, or
+/// all of it, has arrived, so a source that cannot be opened creates no store. An earlier stage of
+/// a pipeline that writes to the same store after that would wait for ever, so write such input to
+/// a file first.
+///
+/// A stage that fails before it prints leaves an empty input, which is not stored over an object's
+/// bytes. One that fails later cannot be noticed: `pvmem history --keep` keeps what is then
+/// replaced.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -11,6 +11,9 @@ use crate::store::StoreArgs;
 ///
 /// The type is `-` if the root has no description of it. A name that is not plain text is quoted and
 /// escaped.
+///
+/// Roots that C or release 1 made have no description. With --json, each object has `name`, which
+/// is null unless it is UTF-8, `name_hex` and `type`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

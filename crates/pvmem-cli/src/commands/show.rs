@@ -15,6 +15,19 @@ use crate::store::StoreArgs;
 ///
 /// It streams, so the data can be larger than memory. An object that several references lead to is
 /// printed once, with an "$id", and after that as a "$ref".
+///
+/// A root with no description of its type is refused. If the command meets damage, it stops there
+/// and fails.
+///
+/// Numbers and bools are themselves, or "NaN", "inf" or "-inf". A String, a char and a Uuid are
+/// strings. An array, a Vec, a tuple and a key of bytes are arrays. A struct is an object, but one
+/// with a single unnamed field is that field. An enum is "Variant" or {"Variant": FIELDS}. An
+/// Option is null or its value, and a type that has no bytes is null. A map is an object if its
+/// keys are str, and otherwise an array of [KEY, VALUE].
+///
+/// A Ref is null, or {"$id": ID, "$value": VALUE} the first time and {"$ref": ID} after that. The
+/// root's ID is "root". A collection of collections that was shown before is {"$ref": ID} too. A
+/// reference or a collection that was freed is {"$stale": ID}, and a RawRef is {"$raw": ID}.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -7,6 +7,21 @@ use crate::store::StoreArgs;
 use crate::{output, report};
 
 /// Show a store's medium, what it holds, the space it takes and who has it open
+///
+/// With --json, `medium` is "file", "direct" or "kernel", and `format_version` is the version of
+/// the store's format. `named_objects` and `named_bytes` are the count and total size of named
+/// objects, and `unnamed_objects` and `unnamed_bytes` those of the objects that programs allocated.
+/// `unsummed_bytes` is how much of those has no checksum yet. `tables` and `table_pairs` count the
+/// tables and all their pairs.
+///
+/// `used_bytes` is the allocated space, and `max_size` is the limit on that, or null. `log_bytes`
+/// is the size of the log, `file_bytes` the file's length, and `disk_bytes` the disk space that it
+/// takes. `dropped_records` counts the partial log records that were dropped by the last recovery
+/// that dropped any.
+///
+/// `processes` lists each other handle that has the store open, with its `id`, its `role`, and
+/// whether it is `in_another_container`. `oldest_snapshot_seconds` is the age of the oldest
+/// snapshot of a reader or a shared writer, or null.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

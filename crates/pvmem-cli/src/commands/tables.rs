@@ -10,6 +10,9 @@ use crate::store::StoreArgs;
 /// List tables: the number of pairs, the types of the keys and of the values, and the name
 ///
 /// A name that is not plain text is quoted and escaped.
+///
+/// With --json, each object has `name`, which is null unless it is UTF-8, `name_hex`, `key_type`,
+/// `value_type` and `pairs`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

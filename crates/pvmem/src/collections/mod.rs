@@ -29,6 +29,55 @@
 //! If you drop it, its collections leak, and the compiler warns of a dropped `Option` only under
 //! `#![warn(unused_results)]`. A [`Ref`](crate::Ref) owns nothing. Copying a handle does not copy the
 //! collection: once one copy is freed, the others fail with `BadRef`.
+//!
+//! The compiler does warn of a value from a vector's `remove` or `swap_remove` that is dropped, if
+//! it is a collection or a type of yours marked `#[must_use]`. [`Tx::dispose`](crate::Tx::dispose)
+//! frees the collections of a value that is yours. Assigning through `get_mut` or
+//! [`Tx::write`](crate::Tx::write) frees nothing. When `assign` has something to free, it first
+//! looks through those of the new value's collections that hold further collections. So assign to a
+//! field, and not to a whole struct with a large map in it.
+//!
+//! # Costs and locks
+//!
+//! | | A change writes | Writers wait for each other | Space comes back |
+//! |---|---|---|---|
+//! | `Vec`, `String` | the elements that move, and the length; growth copies all into twice the room | always | at `shrink_to_fit` |
+//! | `HashMap` | a record, a 16-byte slot and a counter; growth splits one 2 KiB bucket | in the same bucket | records at once, buckets at `clear` or `repack` |
+//! | `BTreeMap` | a record, a slot, up to 64 bytes of order and a counter; growth splits a node on each full level | in the same leaf | as it shrinks |
+//!
+//! - A split also locks the directory page or the node above it, so it waits for the open writers
+//!   that have passed through there.
+//! - A map that has split counts its length in 8 objects, which threads take in turn. `len` reads
+//!   all of them, so in a transaction that writes it conflicts with every insert and remove.
+//! - Removing never allocates, so it works in a full store.
+//! - Under [WAL](crate::Logging::Wal), borrowing a range of a vector over 8 KiB copies that range
+//!   if the transaction has edited a part of it, and the copy lasts until the transaction ends.
+//!   Between edits prefer `get` or a narrow `slice` to `as_slice`.
+//!
+//! # Space
+//!
+//! Objects never move, so [`Store::compact`](crate::Store::compact) cannot return the space between
+//! the survivors of many removals until [`repack`](BTreeMap::repack) has rebuilt the collection.
+//! That needs room for a second copy, in the store and in the transaction's memory. The targets of
+//! `Ref`s stay where they are.
+//!
+//! These are the sizes of a `BTreeMap<u64, Vec<u8>>` of a million keys, of which 90% were deleted
+//! at random, before and after those two calls. The live bytes are
+//! [`Stat::unnamed_bytes`](crate::Stat::unnamed_bytes). The file is sparse, so it is longer than
+//! the space that it takes. `cargo test -p pvmem --test typed full_size -- --ignored --nocapture`
+//! measures them.
+//!
+//! | Bytes in a value | On disk before | On disk after | Live bytes | File's length after |
+//! |---|---|---|---|---|
+//! | 16 | 94.3 MiB | 11.5 MiB | 6.2 MiB | 20.9 MiB |
+//! | 96 | 170.9 MiB | 21.0 MiB | 13.9 MiB | 31.1 MiB |
+//!
+//! # Damage
+//!
+//! A collection is made of unnamed objects, each with its checksums. A call that needs a damaged
+//! one fails with `Damaged`, and the rest can still be read. `free` frees all that it can reach. If
+//! a program writes over those objects itself, a call returns an error or wrong data. It never
+//! panics, loops for ever or leaves the store's objects.
 
 /// The items of `Persist` that every handle has. `$field` is the one that is no marker.
 macro_rules! persist_handle {

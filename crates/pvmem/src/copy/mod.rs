@@ -173,6 +173,16 @@ pub(crate) fn backup(store: &Transactions, to: &Path, config: &Config) -> Result
 /// The report counts what was copied, and its problems are what was lost or found damaged. A large
 /// object keeps its whole blocks, and the report lists the others. If it is unnamed, those still read
 /// as damaged. If it is named `NAME`, they are zeros in an object named `lost+found/NAME`.
+///
+/// References stay valid in the copy. Named objects and the leaves of tables are found without the
+/// header, the index or the allocation tables. An unnamed object of over 3 KiB needs its allocation
+/// table. Without the header, the commits that were only in the log are lost. If a named object is
+/// damaged and keeps earlier versions, the newest whole one stands in for it.
+///
+/// Every whole leaf of a table is kept, even if the pages above it are damaged, and the report says
+/// how many pairs each table lost. If a table's name and types are lost, its pairs go to a table of
+/// bytes named `lost+found/` and 16 hexadecimal digits. Copy them from there into the typed table
+/// through [`Table::raw`](crate::Table::raw).
 pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Report> {
     let (from, mut report) = (from.as_ref(), Report::default());
     let (home, superblock) =

@@ -13,6 +13,11 @@ use super::{Costs, Policy, Usage};
 use crate::Result;
 
 /// What measures a store's energy. Each sees a different whole, so a budget belongs to its meter.
+///
+/// The battery is read from `/sys/class/power_supply`, and RAPL from `energy_uj` under
+/// `/sys/class/powercap/intel-rapl`. A meter that is absent or unreadable fails the open, and the
+/// error names the file. One that fails later shows no shortage, so the store returns to
+/// [`Level::Acid`](super::Level::Acid). A meter wakes the store's thread once an epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Meter {

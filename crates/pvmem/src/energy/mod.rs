@@ -18,6 +18,32 @@
 //! assert_eq!(format!("{}: {}", status.level, status.reason), "EAP-ACID: the application said so");
 //! # Ok::<(), pvmem::Error>(())
 //! ```
+//!
+//! # What EAP-ACID does
+//!
+//! | Step | Medium | Price |
+//! |---|---|---|
+//! | Changed cache lines wait to be written back until they lie in 65,536 pages, and not 4,096. | direct | 1 MiB of DRAM for each committing thread |
+//! | The log doubles each time it fills, up to 8 MiB, so checkpoints are rarer. | direct; a file always does this | space, and a longer recovery |
+//! | An edit of 64 KiB or more is made in place (UNDO), with no private copy, unless freed pages are waiting or space is short. | direct | checkpoints wait for that transaction |
+//! | Slots move between a thread and the heap in batches 16 times larger. | all | space that other threads cannot use |
+//! | Freed extents and empty slabs wait for 16 times as many before they are merged and returned, or for the store to be full. | all | space |
+//!
+//! # The governor
+//!
+//! | At the end of an epoch | The level |
+//! |---|---|
+//! | the battery has discharged to its [low threshold](Policy::battery) | is at least `EapAcid` |
+//! | the battery has discharged to its critical threshold | is the greatest allowed |
+//! | something was committed, and the power was over the budget | rises by one |
+//! | four epochs in a row were at least 20% under the budget, or showed no shortage | falls by one |
+//!
+//! A battery has left a threshold once it is 3 points above it, or stops discharging.
+//!
+//! A level that works takes the power under the budget, and leaving it takes the power back over.
+//! So a fall that is undone within 32 epochs makes the next wait four times as long, up to 1,024
+//! epochs. One that the very next epoch undoes is not tried for 1,024, unless the power drops by a
+//! fifth or the budget is raised.
 
 mod battery;
 mod control;

@@ -44,14 +44,18 @@ impl Sub for Usage {
 }
 
 /// The price of each part of a [`Usage`]. The defaults are for the paper's phase-change memory.
+///
+/// The model sees no reads, and no line that the cache evicts by itself.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Costs {
-    /// The power of one busy core. The default is 10.
+    /// The power of one busy core. The default is 10, which is an assumption: the paper measures
+    /// its processor, and gives no figure.
     pub cpu_watts: f64,
-    /// The default is 16.82 pJ a bit, about 40 times the cost of writing DRAM.
+    /// A byte written to a file. The default is 135 pJ, from the 16.82 pJ a bit that is usually
+    /// quoted for phase-change memory, about 40 times the cost of writing DRAM. Set it for a disk.
     pub byte_joules: f64,
-    /// The default is that of 64 bytes.
+    /// A line of 64 bytes written to a direct medium. The default is 8.61 nJ, from the same figure.
     pub line_joules: f64,
     /// The default is 0, because a fence's stall is processor time. Set it for a disk.
     pub barrier_joules: f64,

@@ -1,4 +1,4 @@
-//! A root's value as a stream of events, in the shape of JSON that `docs/store/cli.md` defines. It keeps a
+//! A root's value as a stream of events, in the shape of JSON that `pvmem show --help` defines. It keeps a
 //! stack of its own, so a list of any length fits, and it shows no object twice, so it ends.
 
 use std::collections::HashSet;

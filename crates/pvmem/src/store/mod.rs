@@ -316,6 +316,9 @@ impl Store {
     /// A reference that is only in a variable, in a number, in a table or in a named object does not
     /// keep its target.
     ///
+    /// Nothing else collects garbage. Neither this nor `check` can see behind a
+    /// [`RawRef`](crate::RawRef), or behind a root that has no description of its type.
+    ///
     /// # Errors
     /// [`Unsupported`](crate::ErrorKind::Unsupported), with nothing freed, if an
     /// [untyped root](Report::untyped_root) may lead to them.

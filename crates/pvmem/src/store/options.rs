@@ -35,6 +35,8 @@ impl Options {
     }
 
     /// Whether to create the store if the file is absent or empty. The default is `true`.
+    ///
+    /// Otherwise a missing store is [`NotFound`](crate::ErrorKind::NotFound).
     pub fn create(self, create: bool) -> Self {
         Self { config: Config { create, ..self.config }, ..self }
     }
@@ -52,6 +54,21 @@ impl Options {
 
     /// Whether to write nothing, not even to recover a crashed store. Each read through the handle
     /// has the commits of writers in any process. It needs no permission to write.
+    ///
+    /// The store can be on a read-only mount. A read has every durable or buffered commit that has
+    /// returned, and a relaxed one once its epoch has closed. A reader never holds up a writer, and
+    /// an old snapshot costs the writer what it would in the writer's own process.
+    ///
+    /// The handle keeps the contents of the log in its own memory, which is about what the writer
+    /// has changed since its last checkpoint. A handle that reads often starts one thread. It can
+    /// follow the store's growth only as far as its [address space](Options::address_space).
+    ///
+    /// On a direct medium, opening beside a writer takes two ticks of the kernel's clock, which is
+    /// 2 to 20 ms. From then on that writer's threads commit one at a time, and its UNDO
+    /// transactions edit private copies.
+    ///
+    /// A process that is stopped within 5 ms of a burst of reads counts as having a snapshot open.
+    /// If it is stopped just while a snapshot begins, no freed page is reused until it goes on.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { config: Config { read_only, ..self.config }, ..self }
     }
@@ -61,18 +78,30 @@ impl Options {
     ///
     /// A shared handle makes relaxed commits [buffered](Durability::Buffered) ones and edits private
     /// copies, whatever the [`Logging`]. It refuses an [energy policy](Options::energy).
+    ///
+    /// A handle's *turn* lasts while any of its threads has a transaction open, and those run in
+    /// parallel. Handles get their turns in the order in which they asked. A busy one keeps its
+    /// turn for up to one tick of the kernel's clock. A process that is idle or dead holds up
+    /// nobody, but one that is stopped in a transaction holds up the other writers until it goes on
+    /// or is killed.
     pub fn shared(self, shared: bool) -> Self {
         Self { config: Config { shared, ..self.config }, ..self }
     }
 
     /// How long a [shared](Options::shared) handle waits for its turn to write, before failing with
     /// [`InUse`](crate::ErrorKind::InUse). The default is without limit.
+    ///
+    /// Without a limit, a thread that writes through two handles of one store at once waits for
+    /// ever.
     pub fn write_timeout(self, write_timeout: Duration) -> Self {
         Self { config: Config { write_timeout, ..self.config }, ..self }
     }
 
     /// Limits the bytes that the store allocates, to 1 MiB or more. The store remembers the limit,
     /// and `None` removes it.
+    ///
+    /// Beyond the limit, calls fail with [`Full`](crate::ErrorKind::Full). A new store has no
+    /// limit.
     pub fn max_size(self, bytes: impl Into<Option<u64>>) -> Self {
         Self { config: Config { max_size: Some(bytes.into()), ..self.config }, ..self }
     }
@@ -89,12 +118,16 @@ impl Options {
 
     /// The longest that a [relaxed](Durability::Relaxed) commit waits before the store starts to
     /// make it durable, and how often an energy meter is read. The default is 450 ms.
+    ///
+    /// The first relaxed commit starts a thread, which closes each epoch on time.
     pub fn epoch(self, epoch: Duration) -> Self {
         Self { config: Config { epoch, ..self.config }, ..self }
     }
 
     /// Has the store [save energy](crate::energy) when `policy` finds it short. A policy with a meter
     /// starts a thread.
+    ///
+    /// The policy belongs to the handle, and is not stored.
     pub fn energy(self, policy: Policy) -> Self {
         Self { energy: policy, ..self }
     }

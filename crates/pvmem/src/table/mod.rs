@@ -23,6 +23,54 @@
 //! })?;
 //! # Ok::<(), pvmem::Error>(())
 //! ```
+//!
+//! Tables have a namespace of their own. [`Key`] and [`Value`] list the types that they can hold. A
+//! name has 1 to 4,096 bytes and no NUL, and a key has 0 to 4,096 bytes as it is stored. A value
+//! can have 8 TiB, but in a tuple each part before the last must be under 4 GiB. Anything larger is
+//! [`TooLarge`](crate::ErrorKind::TooLarge). An insert that fails with
+//! [`Full`](crate::ErrorKind::Full) changes nothing.
+//!
+//! A table remembers its types. A [`Persist`](trait@crate::Persist) type counts as another once its
+//! [`fingerprint`](crate::fingerprint) changes.
+//!
+//! Iterators run from both ends, yield a `Result` for each pair, and end after an error. Removing
+//! pairs merges sparse pages and reuses them, and [`Store::compact`](crate::Store::compact) packs
+//! the rest.
+//!
+//! # Parallel writers
+//!
+//! Pairs lie in *leaves*, which are pages of 4 KiB with neighbouring keys. A transaction that
+//! writes locks the leaves that it uses, so threads that change different leaves run in parallel.
+//! They conflict in these cases too:
+//!
+//! - When a leaf splits or merges, the page above it changes. That conflicts with the open writers
+//!   that have passed through that page.
+//! - Threads that all append at the end of one table meet in its last leaf.
+//! - A table counts its pairs in 16 counters, and each thread uses one. [`Table::len`] reads them
+//!   all.
+//! - Making, renaming or deleting a table, or giving it a new top page, conflicts with the open
+//!   writers of the tables whose names are near its own.
+//!
+//! # Large loads
+//!
+//! Once a transaction has made 256 KiB of pages, it writes the next ones straight to their places
+//! in the store. They are not logged, and do not count towards
+//! [`MAX_TRANSACTION_SIZE`](crate::MAX_TRANSACTION_SIZE). The process keeps only the map of the new
+//! space, which is under a two-hundredth of its size. The load is still whole or absent after a
+//! crash, and an abort gives its space back. A value of over 8 KiB is an object of its own, which
+//! the transaction must also keep track of in memory.
+//!
+//! A transaction that changes many older pages holds copies of 64 MiB of them, and then writes
+//! those to new places too. That leaves their old places free, so it holds more, up to 512 MiB,
+//! while the store has many free pages already, and up to the limit on a transaction while the disk
+//! is nearly full.
+//!
+//! # Damage
+//!
+//! Every byte of a table has a checksum, which is verified when a handle first uses its page or
+//! value. A read that meets damage fails with [`Damaged`](crate::ErrorKind::Damaged) and names the
+//! table. No checksum shows a whole page that the device has reverted, so a replaced value of up to
+//! 1,024 bytes can come back that way. [`salvage`](crate::salvage) copies out what is still whole.
 
 mod body;
 pub(crate) mod catalog;

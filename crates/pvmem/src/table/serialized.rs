@@ -13,6 +13,8 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// It is stored as CBOR, with the names of its fields. So the type can change as far as serde's own
 /// attributes allow, and one that does not fit fails when a value is read.
+///
+/// That failure is a [`WrongType`](crate::ErrorKind::WrongType) error.
 pub struct Serde<T>(PhantomData<fn() -> T>);
 
 impl<T> sealed::Sealed for Serde<T> {}

@@ -1,4 +1,4 @@
-//! The stored form of a value, which `docs/store/collections.md` defines: its fields in order, each at a
+//! The stored form of a value, which `docs/change/format.md` defines: its fields in order, each at a
 //! multiple of its alignment, with zeros between them.
 
 use std::any::type_name;

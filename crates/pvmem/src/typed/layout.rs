@@ -1,7 +1,7 @@
 //! How stored values are lent to a program: in place, or as copies.
 //!
 //! A type has a *fixed layout* if its bytes in memory are its stored form. Those are numbers, `bool`,
-//! `char`, references, collections, arrays of such types, `#[repr(C)]` structs of them with no padding,
+//! `char`, `Uuid`, references, collections, arrays of such types, `#[repr(C)]` structs of them with no padding,
 //! and fieldless enums with an integer `repr`. They are [`InPlace`]: reading gives a `&T` into the store.
 //!
 //! Every other type is [`ByValue`]. Reading decodes a [`Copied`], and writing gives a [`Guard`], which
@@ -18,6 +18,14 @@
 //! })?;
 //! # Ok::<(), pvmem::Error>(())
 //! ```
+//!
+//! A guard borrows the transaction until it is dropped. To use a collection that it holds, copy the
+//! handle out first. Give a large struct a fixed layout, or reach into it with
+//! [`field!`](crate::field), so that no access copies all of it.
+//!
+//! Adding or removing `#[repr(C)]` changes no stored byte. A generic `#[repr(C)]` struct is always
+//! taken to be fixed, and `cargo build` refuses to borrow an instance that is not. In generic code,
+//! the bound [`Fixed`](crate::Fixed) gives plain references.
 
 use std::iter::{FusedIterator, Map};
 use std::ops::{Deref, DerefMut};

@@ -29,10 +29,11 @@ use crate::{RawRef, Result, Tx};
 /// }
 /// ```
 ///
-/// It is implemented for fixed-width integers, floats, `bool`, `char`, `()`, arrays, tuples, `Option`,
-/// `Duration`, `SystemTime`, [`Ref`], [`RawRef`] and the [collections](crate::collections), and with
+/// It is implemented for fixed-width integers, floats, `bool`, `char`, `()`, arrays, tuples of up to eight,
+/// `Option`, `Duration`, `SystemTime`, [`Ref`], [`RawRef`] and the [collections](crate::collections), and with
 /// the feature `uuid` for `Uuid`. It is not for pointers, references or `usize`, which mean nothing to
-/// another process.
+/// another process. Nor is it for the standard collections, or for a struct that is packed or aligned to
+/// more than 16 bytes.
 ///
 /// The stored form is the same under every compiler. Some types are borrowed where they lie, and the
 /// others are copied: see [`layout`](crate::layout). Only the derive should implement this trait, as its

@@ -17,6 +17,12 @@ use crate::RawRef;
 ///
 /// [`Tx::create`](crate::Tx::create) makes one, and [`ReadTx::read`](crate::ReadTx::read) and
 /// [`Tx::write`](crate::Tx::write) follow it. It does not own its target.
+///
+/// It takes 8 bytes. Safe code cannot reach undefined behaviour through any reference, or through
+/// any damage short of a forged file. A null, stale or foreign reference and a double free are
+/// `BadRef` errors. Two mistakes go undetected: [`from_raw`](Ref::from_raw) can give an object
+/// another type of the same size, and a stale or foreign reference passes for a live object in the
+/// same place about once in 65,535 times.
 #[repr(transparent)]
 pub struct Ref<T>(RawRef, PhantomData<fn() -> T>);
 

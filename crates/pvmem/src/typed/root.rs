@@ -49,6 +49,13 @@ impl Tx<'_> {
     /// On first use it is created empty: numbers are zero, references null, options `None`, collections
     /// new, and an enum is its `#[default]` or else its first variant. A struct's `Default` is not consulted;
     /// [`root_with`](Tx::root_with) starts from any value.
+    ///
+    /// The description covers what the [`fingerprint`](crate::fingerprint) does. To rename a field
+    /// or a variant, keep its stored name with `#[persist(name = "old")]`. A variant can be
+    /// appended to an enum with no migration, as long as the enum keeps its stored size and no
+    /// field around it moves. Once this call has stored the new description, a program that lacks
+    /// the variant is refused. A root of release 1 has no description, so run the program once
+    /// before you append a variant.
     pub fn root<T: Persist>(&mut self, name: impl AsRef<[u8]>) -> Result<Ref<T>> {
         self.find_or_add_root(name.as_ref(), |tx| {
             let object = tx.alloc(T::FORM.size)?;
@@ -81,6 +88,36 @@ impl Tx<'_> {
     ///
     /// The old object is freed, so references to it go stale. Its collections pass to `convert`,
     /// which keeps or frees them.
+    ///
+    /// No layout may come twice in a program's list of migrations. A crash leaves the old root or
+    /// the new one. For more data than one transaction should hold, create a second root and move a
+    /// batch at a time.
+    ///
+    /// A change to a type anywhere below a root changes the root's type too, and `convert` then
+    /// builds the new collection. Take each value out of the old one, so that freeing it spares
+    /// what has moved:
+    ///
+    /// ```
+    /// use pvmem::{Persist, collections::{BTreeMap, String}};
+    /// #[derive(Clone, Copy, Persist)]
+    /// struct UserV1 { name: String }
+    /// #[derive(Clone, Copy, Persist)]
+    /// struct User { name: String, logins: u64 }
+    /// # pvmem::Store::in_memory()?.write(|tx| {
+    /// # tx.root::<BTreeMap<u64, UserV1>>("users")?;
+    /// let migrated = tx.migrate_root("users", |tx, old: BTreeMap<u64, UserV1>| {
+    ///     let new = BTreeMap::<u64, User>::new(tx)?;
+    ///     while let Some((id, UserV1 { name })) = old.pop_first(tx)? {
+    ///         new.insert(tx, id, User { name, logins: 0 })?;
+    ///     }
+    ///     old.free(tx)?;
+    ///     Ok(new)
+    /// })?;
+    /// # assert!(migrated);
+    /// # Ok(())
+    /// # })?;
+    /// # Ok::<(), pvmem::Error>(())
+    /// ```
     pub fn migrate_root<Old: Persist, New: Persist>(
         &mut self,
         name: impl AsRef<[u8]>,

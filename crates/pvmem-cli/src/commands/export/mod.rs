@@ -30,6 +30,35 @@ use crate::tree::{self, Prefix};
 ///
 /// Tables and unnamed objects are not exported. `pvmem dump` writes tables, and `pvmem backup` copies
 /// everything.
+///
+/// A file is replaced by renaming a new one over it, so a failed write keeps the old file, and
+/// other hard links keep their bytes. An archive replaces its file in the same way. It is in GNU
+/// format, with POSIX headers for exact times, and is no more open than the store or any file in
+/// it.
+///
+/// What was imported gets its exact mode and time, whatever the umask. A user other than root
+/// restores a group that they belong to. An entry that cannot have its owner loses its set-user-ID
+/// bit. One that cannot have its group loses its set-group-ID bit, and the group and others then
+/// get only the rights that both had. If the file system refuses any of this, a warning says so.
+///
+/// DIR gets the attributes of the imported directory if the export creates it, and otherwise keeps
+/// its own. But if the imported one kept someone out, they stay out: an empty DIR is closed to
+/// them, and in any other the entries at the top are.
+///
+/// An object that was not imported gets the rights to read and write that `pvmem put` or a program
+/// recorded, or else the store's, less the umask. Those are only the rights that the original's
+/// group and others both had. A directory that was not imported gets the store's.
+///
+/// Where the store has changed since an import, the objects decide. A renamed object keeps its
+/// mode, owners and time. One that was changed or replaced is an ordinary object, with the time of
+/// that change. A deleted one leaves its directory, even if that is now empty. An object that was
+/// stored in the place of a link or a directory, or under a link, is written in place of the link
+/// or the directory.
+///
+/// A name is not a plain relative path if it is absolute, or has an empty, . or .. component;
+/// `pvmem mv` can rename it. Except with --tar, these are reported and left out too: a name whose
+/// place is taken by the store or by another kind of entry, though a link can replace a file; a
+/// name below another object's, such as a/b beside a; and a name too long for the file system.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

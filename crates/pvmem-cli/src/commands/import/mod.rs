@@ -27,6 +27,27 @@ const SMALL_FILE: u64 = 1 << 20;
 ///
 /// Devices, pipes, sockets and the store itself are skipped with a warning. A file that cannot be
 /// read is reported, and fails the import once the rest is stored.
+///
+/// Owners and groups are kept as numbers, and times to the nanosecond. Extended attributes and
+/// access lists are not kept, and each hard link becomes a separate object. A file that replaces a
+/// directory removes all that the directory held. A path that is too long for a name is reported as
+/// an unreadable file is.
+///
+/// Entries are committed in batches, each whole or absent. A full store, or a truncated or corrupt
+/// archive, stops the import, and the earlier batches stay.
+///
+/// A file counts as unchanged if its object is unchanged and it has the same inode, size, mode,
+/// owners and times, ctime among them. Only a write through a shared mapping can escape that, and
+/// --compare finds it. A file that is read and equals its object is not written again, so it keeps
+/// its version and takes no more space. From an archive, members over 1 MiB are always rewritten.
+///
+/// An archive is uncompressed ustar, GNU or POSIX tar. A leading / or ./ is dropped from names.
+/// Only the POSIX format has fractions of a second, and sparse members are read in GNU format only.
+/// --delete refuses an empty archive from a pipe, which is what a failed tar leaves. With no
+/// --prefix, --delete applies to every object in the store.
+///
+/// All but the files' bytes is kept in the table pvmem/tree. `pvmem ls` and programs see only the
+/// files, and `pvmem ls STORE -t pvmem/tree` lists every entry.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

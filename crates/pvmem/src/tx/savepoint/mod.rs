@@ -29,6 +29,11 @@ impl Tx<'_> {
     /// Only a [`Conflict`](crate::ErrorKind::Conflict) still ends the transaction. The locks that `steps` took
     /// are kept.
     ///
+    /// Edits are slower while a savepoint is open. It keeps one copy of the old bytes that it may
+    /// have to put back, which counts towards the transaction's limit on memory. The pages of a
+    /// large object that is freed under a savepoint are reused only once no open savepoint could
+    /// bring that object back.
+    ///
     /// ```
     /// # let store = pvmem::Store::in_memory()?;
     /// store.write(|tx| {

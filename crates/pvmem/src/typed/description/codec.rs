@@ -1,4 +1,4 @@
-//! A description as bytes, which `docs/store/collections.md` defines.
+//! A description as bytes, which `docs/change/format.md` defines.
 
 use super::{Description, Form, Id, Kind, Map, MapKey, Member, Scalar, Type, Variant};
 use crate::MAX_OBJECT_SIZE;
