@@ -11,6 +11,9 @@ struct Rust;
 #[doc = include_str!("../../docs/store/tables.md")]
 struct Tables;
 
+#[doc = include_str!("../../docs/store/guarantees.md")]
+struct Guarantees;
+
 #[doc = include_str!("../../docs/store/processes.md")]
 struct Processes;
 

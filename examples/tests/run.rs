@@ -16,7 +16,9 @@ fn run_twice(example: &str) -> [String; 2] {
 }
 
 #[test]
-fn the_counter_counts_its_runs() {
+fn the_manuals_counter_counts_its_runs() {
+    let (_comment, program) = include_str!("../counter.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../../docs/store/rust.md").contains(program));
     assert_eq!(run_twice("counter"), ["run number 1\n", "run number 2\n"]);
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::support::{BUILD, Medium, command, compile, run, stdout, text, workspace};
+use crate::support::{BUILD, Medium, command, compile, run, shell, stdout, text, workspace};
 
 #[test]
 fn the_photo_store_keeps_photos_between_runs_and_adds_all_or_none() {
@@ -37,13 +37,26 @@ fn the_photo_store_keeps_photos_between_runs_and_adds_all_or_none() {
     }
 }
 
-/// Builds the program in the manual's block of C with this `number`, from 1.
+/// The block of `language` with this `number`, from 1, in a page of `docs/store`.
+fn block(page: &str, language: &str, number: usize) -> String {
+    let page = fs::read_to_string(workspace().join("docs/store").join(page)).unwrap();
+    let rest = page.split(&format!("```{language}\n")).nth(number).unwrap();
+    rest.split("```").next().unwrap().to_owned()
+}
+
+/// Builds the program in the C guide's block with this `number`.
 fn from_manual(number: usize, name: &str) -> PathBuf {
-    let manual = fs::read_to_string(workspace().join("docs/store/c.md")).unwrap();
     let source = BUILD.join(format!("{name}.c"));
-    fs::write(&source, manual.split("```c\n").nth(number).unwrap().split("```").next().unwrap())
-        .unwrap();
+    fs::write(&source, block("c.md", "c", number)).unwrap();
     compile("cc", &["-std=c99"], &[source], name)
+}
+
+#[test]
+fn the_manuals_counter_builds_as_shown_and_counts_its_runs() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("counter.c"), block("c.md", "c", 1)).unwrap();
+    assert_eq!(stdout(shell(&block("c.md", "sh", 1)).current_dir(&dir)), "run 1\n");
+    assert_eq!(stdout(command(from_manual(1, "counter")).current_dir(&dir)), "run 2\n");
 }
 
 #[test]
@@ -54,11 +67,17 @@ fn the_manuals_price_list_shows_its_fruit_in_order() {
 }
 
 #[test]
+fn the_manuals_working_copy_keeps_its_volume() {
+    let program = from_manual(3, "radio");
+    let dir = tempfile::tempdir().unwrap();
+    let turn_up = || stdout(command(&program).current_dir(&dir));
+    assert_eq!([turn_up(), turn_up()], ["volume 1\n", "volume 2\n"]);
+}
+
+#[test]
 fn the_manuals_cpp_shop_counts_its_sales() {
-    let manual = fs::read_to_string(workspace().join("docs/store/cpp.md")).unwrap();
     let source = BUILD.join("shop.cc");
-    fs::write(&source, manual.split("```cpp\n").nth(1).unwrap().split("```").next().unwrap())
-        .unwrap();
+    fs::write(&source, block("cpp.md", "cpp", 1)).unwrap();
     let program = compile("c++", &["-std=c++17"], &[source], "shop");
     let dir = tempfile::tempdir().unwrap();
     run(command(&program).current_dir(&dir));
@@ -67,17 +86,25 @@ fn the_manuals_cpp_shop_counts_its_sales() {
 }
 
 #[test]
-fn the_manuals_counter_counts_its_runs() {
-    let program = from_manual(1, "counter");
+fn the_guide_to_the_ports_can_be_followed() {
     let dir = tempfile::tempdir().unwrap();
-    let count = || stdout(command(&program).current_dir(&dir));
-    assert_eq!([count(), count()], ["run 1\n", "run 2\n"]);
+    let sh = |script: &str| stdout(shell(script).current_dir(&dir));
+
+    fs::write(dir.path().join("app.cc"), block("ports.md", "cpp", 1)).unwrap();
+    sh(&block("ports.md", "sh", 1));
+    sh("grep -q pear data/db/*.log");
+
+    sh(&block("ports.md", "sh", 2));
+    assert_eq!(sh("pvmem get logs.pvm old/monday"), sh("seq 1000"));
+
+    // Running this one needs the module.
+    fs::write(dir.path().join("pool.c"), block("ports.md", "c", 1)).unwrap();
+    sh("cc -Wall -Wextra -Werror -c pool.c $(pkg-config --cflags pvmem-pmemobj)");
 }
 
 #[test]
 fn the_list_in_the_guide_for_libpmemobj_links_its_nodes() {
-    let guide = fs::read_to_string(workspace().join("docs/store/libpmemobj.md")).unwrap();
-    let push = guide.split("```c\n").nth(2).unwrap().split("```").next().unwrap();
+    let push = block("libpmemobj.md", "c", 2);
     let main = r#"
         int main(void) {
             pvmem *store;

@@ -32,6 +32,16 @@ fn tables_come_back_from_lmdb_the_same() {
 
 #[test]
 #[ignore = "needs lmdb-utils"]
+fn the_guide_for_lmdb_moves_a_database_in_and_out() {
+    let s = Sandbox::new(Medium::File);
+    s.ok(r"mkdir old-env; printf 'pear\n80\n' | mdb_load -T -s prices old-env");
+    crate::manual::follow(&s, include_str!("../../../../docs/store/lmdb.md"));
+    assert_eq!(s.ok("pvmem get new.pvm -t prices pear"), "80");
+    assert!(s.ok("mdb_dump -p -s prices new-env").contains(" pear\n 80\n"));
+}
+
+#[test]
+#[ignore = "needs lmdb-utils"]
 fn lmdb_passes_over_types() {
     let s = Sandbox::new(Medium::File);
     fill_typed(&s);

@@ -27,6 +27,7 @@ mod dump;
 mod export;
 mod import;
 mod lmdb;
+mod manual;
 mod objects;
 mod pipes;
 mod roots;
