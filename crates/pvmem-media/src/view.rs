@@ -76,6 +76,16 @@ impl View {
         })
     }
 
+    /// A shared mapping of `range` that `mlockall` does not fill, and that a forked child does not get.
+    pub(crate) fn to_write(file: &File, range: Range<u64>) -> Result<Self> {
+        let view = Self::map_part(file, range, ProtFlags::empty(), MapFlags::SHARED)?;
+        // SAFETY: nothing uses the mapping yet.
+        unsafe { view.advise(0..view.len, Advice::LinuxDontFork)? };
+        view.unlock()?;
+        // SAFETY: as above.
+        unsafe { mm::mprotect(view.base.cast(), view.len as usize, WRITABLE) }.map(|()| view)
+    }
+
     /// Maps as much of `sizes` as the process's limits allow, leaving the program half of them.
     /// The least of the sizes is [exposed](View::expose).
     pub(crate) fn reserve(file: &File, sizes: Range<u64>, flags: MapFlags) -> Result<Self> {

@@ -3,16 +3,17 @@
 //! A store to a shared mapping outlives the process, as a `pwrite` does. But a sync makes the page
 //! read-only again, and where `pwrite` would give an error a store can only raise `SIGBUS`. So the mapping
 //! serves only appends that closely follow each other with no sync between them, and only pages that the
-//! kernel has just agreed to make writable.
+//! kernel has just agreed to make writable. That gives blocks to all of their folio, so a hole just beside
+//! the log can get some before it is used.
 
 use std::ops::Range;
 use std::sync::PoisonError;
-
-use rustix::mm::MapFlags;
+use std::sync::atomic::{AtomicU64, Ordering::Release};
 
 use super::Medium;
+use crate::fork::Owner;
 use crate::open::{EXT4, TMPFS, XFS, file_system};
-use crate::view::{READ_WRITE, View, check_headroom};
+use crate::view::{View, check_headroom};
 use crate::{BLOCK, Ticket};
 
 /// So many appends in one tick of the clock, and after one sync, start a burst.
@@ -28,8 +29,8 @@ pub(super) struct Burst {
     appends: u32,
     /// The pages that were made writable in that time.
     writable: Range<u64>,
-    /// With its place in the file.
-    mapping: Option<(u64, View)>,
+    /// With its place in the file, and the one process that has it.
+    mapping: Option<(u64, View, Owner)>,
     is_refused: bool,
 }
 
@@ -47,7 +48,10 @@ impl Burst {
             return None;
         }
         if self.mapping.as_ref().is_none_or(|mapping| mapping.0 != start) {
-            (self.mapping, self.writable) = (map(medium, start).map(|view| (start, view)), 0..0);
+            let is_allowed = self.mapping.take().is_some() || may_map(medium);
+            let view = is_allowed.then(|| View::to_write(medium.to_map(), start..start + MAPPED));
+            self.mapping = view.and_then(Result::ok).map(|view| (start, view, Owner::current()));
+            self.writable = 0..0;
             self.is_refused = self.mapping.is_none();
         }
         let (view, part) = (&self.mapping.as_ref()?.1, range.start - start..range.end - start);
@@ -59,11 +63,18 @@ impl Burst {
     }
 }
 
+impl Drop for Burst {
+    fn drop(&mut self) {
+        // A forked child may have something else at those addresses.
+        std::mem::forget(self.mapping.take_if(|mapping| !mapping.2.is_current()));
+    }
+}
+
 /// Other file systems may need a new block each time that a page has been written back.
-fn map(medium: &Medium, start: u64) -> Option<View> {
-    file_system(medium.file()).ok().filter(|it| [EXT4, XFS, TMPFS].contains(it))?;
-    let view = View::map_part(medium.to_map(), start..start + MAPPED, READ_WRITE, MapFlags::SHARED);
-    view.ok().filter(|_| check_headroom().is_ok())
+fn may_map(medium: &Medium) -> bool {
+    file_system(medium.file()).is_ok_and(|it| [EXT4, XFS, TMPFS].contains(&it))
+        && crate::page_size() == BLOCK
+        && check_headroom().is_ok()
 }
 
 impl Medium {
@@ -72,10 +83,14 @@ impl Medium {
     /// # Safety
     /// As [`Medium::write`].
     pub(super) unsafe fn append_in_burst(&self, at: u64, bytes: &[u8]) -> Option<()> {
+        let ((words, []), 0) = (bytes.as_chunks(), at % 8) else { return None };
         let mut burst = self.burst.lock().unwrap_or_else(PoisonError::into_inner);
-        let to = burst.address(self, at..at + bytes.len() as u64)?;
-        // SAFETY: the range is mapped for as long as the lock is held, and the caller alone uses it.
-        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        let to = burst.address(self, at..at + bytes.len() as u64)?.cast::<u64>();
+        // As with `pwrite`, a kill must leave a prefix, and `memcpy` stores in any order.
+        for (place, word) in words.iter().enumerate() {
+            // SAFETY: the word is aligned, and mapped while the lock is held. The caller alone uses it.
+            unsafe { AtomicU64::from_ptr(to.add(place)) }.store(u64::from_ne_bytes(*word), Release);
+        }
         Some(())
     }
 }
@@ -102,7 +117,7 @@ mod tests {
         // SAFETY: nothing uses the view.
         unsafe { medium.resize(4 * MAPPED).unwrap() };
         let mut append = || {
-            let bytes = vec![rng.u8(1..); rng.usize(1..300)];
+            let bytes = vec![rng.u8(1..); 8 * rng.usize(1..40)];
             // SAFETY: as above, and all the appends fit.
             unsafe { medium.append(SITE, model.len() as u64, &bytes).unwrap() };
             model.extend(bytes);
@@ -117,6 +132,11 @@ mod tests {
             append();
         }
         assert_eq!(writes() - after_burst, 100);
+        let maps = fs::read_to_string("/proc/self/smaps").unwrap();
+        let own = maps.split(path.to_str().unwrap()).skip(1);
+        let flags = own.filter_map(|rest| rest.lines().find(|line| line.starts_with("VmFlags:")));
+        let shared = Vec::from_iter(flags.filter(|flags| flags.contains(" sh")));
+        assert!(matches!(shared[..], [one] if one.contains(" dc")), "a child gets {shared:?}");
         model.resize(4 * MAPPED as usize, 0);
         assert!(fs::read(path).unwrap() == model);
     }

@@ -219,6 +219,7 @@ impl Batch<'_> {
         let mut lane = log.lane(0);
         if self.is_fresh {
             (lane.tally, lane.dirty, *log.lives()) = Default::default();
+            home.note_punched();
         }
         let first_needed = self.records.iter().rposition(|it| it.header.has(Flags::FOLLOWS_HOME));
         let first_needed = first_needed.filter(|_| !self.may_have_crashed);

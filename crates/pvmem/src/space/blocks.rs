@@ -17,6 +17,7 @@ pub(crate) fn punch(home: &Home, span: Span) -> Result<()> {
 /// Makes zeros of `span`, as far as it is inside the file.
 pub(super) fn erase(home: &Home, span: Span) -> Result<()> {
     let range = span.at.0..span.end().0.min(home.medium.size());
+    home.note_punched();
     // SAFETY: as above.
     Ok(if range.is_empty() { Ok(()) } else { unsafe { home.medium.erase(sites::ERASE, range) } }?)
 }
