@@ -165,7 +165,10 @@ int pvmem_set_defaults(pvmem *, unsigned flags);
 /* Makes every buffered or relaxed commit durable, which closes the epoch. */
 int pvmem_sync(pvmem *);
 
-/* Syncs; then, unless a reader or an UNDO transaction is open, returns freed space. */
+/*
+ * Syncs; then, unless an UNDO transaction is open, returns the freed space that no snapshot can
+ * reach.
+ */
 int pvmem_checkpoint(pvmem *);
 
 #define PVMEM_MEDIUM_FILE   1u
@@ -233,10 +236,10 @@ int pvmem_backup(pvmem *, const char *to);
 int pvmem_salvage(const char *from, const char *to, pvmem_problem_fn *or_null, void *context);
 
 /*
- * Packs named objects and returns the space; the file gets shorter at pvmem_close(). It erases what
- * was deleted or freed and is not pinned, or returns PVMEM_EINUSE if a read-only handle or
- * transaction is open for 10 seconds. References, pins and working copies stay valid, and other
- * threads can go on. Call it outside a transaction.
+ * Packs named objects and tables and returns the space; the file gets shorter at pvmem_close(). It
+ * erases what was deleted or freed and is not pinned, or returns PVMEM_EINUSE if an older snapshot,
+ * in any process, stays open for 10 seconds. References, pins and working copies stay valid, and
+ * other threads can go on. Call it outside a transaction.
  */
 int pvmem_compact(pvmem *);
 
