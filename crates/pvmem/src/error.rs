@@ -244,6 +244,15 @@ impl From<pvmem_media::Error> for Error {
     }
 }
 
+/// What `outcome` holds, or nothing if it reports damage.
+#[inline]
+pub(crate) fn unless_damaged<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 /// A number of bytes, as messages show it.
 pub(crate) fn size(bytes: u64) -> impl fmt::Display {
     bytesize::ByteSize(bytes).display().iec()

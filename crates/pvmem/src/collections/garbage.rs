@@ -6,9 +6,10 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::parts::Parts;
+use crate::error::unless_damaged;
 use crate::typed::description::{Description, Id, Link};
 use crate::typed::form;
-use crate::{ErrorKind, Field, Persist, RawRef, ReadTx, Ref, Result, Tx, memory};
+use crate::{Field, Persist, RawRef, ReadTx, Ref, Result, Tx, memory};
 
 impl Tx<'_> {
     /// Replaces the value behind a [`Ref`] or a [`Field`], and frees the collections that the old value
@@ -53,14 +54,6 @@ pub(super) fn assign<T: Persist>(
     })
 }
 
-/// What was read from an object that is about to be freed, unless that is damaged.
-fn unless_damaged<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
 /// The collections in values of one type that have lost their owner.
 pub(super) struct Garbage {
     /// Absent if the type holds no collection.
@@ -79,12 +72,10 @@ impl Garbage {
     #[inline]
     pub fn of<T: Persist>(value: &T) -> Result<Self> {
         let mut garbage = Self::new::<T>();
-        garbage.add_value(value).map(|()| garbage)
-    }
-
-    #[inline]
-    pub fn add_value<T: Persist>(&mut self, value: &T) -> Result<()> {
-        if T::FORM.owns { self.add(&form::encode(value)) } else { Ok(()) }
+        if T::FORM.owns {
+            garbage.add(&form::encode(value))?;
+        }
+        Ok(garbage)
     }
 
     /// Adds any number of stored values.

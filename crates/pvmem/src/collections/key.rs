@@ -74,7 +74,7 @@ impl Key for str {
 
     #[inline]
     fn decode(bytes: &[u8]) -> Result<&Self> {
-        str::from_utf8(bytes).map_err(|_| cast::invalid("str"))
+        cast::text(bytes)
     }
 }
 

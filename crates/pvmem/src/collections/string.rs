@@ -5,7 +5,7 @@ use std::ops::RangeBounds;
 use std::str::Chars;
 
 use super::Vec;
-use crate::typed::cast;
+use crate::typed::cast::{self, text};
 use crate::typed::derive::{Describer, Kind};
 use crate::{Error, ErrorKind, Persist, RawRef, ReadTx, Result, Tx};
 
@@ -164,8 +164,4 @@ impl fmt::Debug for String {
 
 fn starts_character(byte: u8) -> bool {
     byte.leading_ones() != 1
-}
-
-fn text(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| cast::invalid("str"))
 }

@@ -168,7 +168,7 @@ impl Unnamed {
         copy: &mut Exclusive<'_>,
     ) -> Result<()> {
         for (part, is_whole) in self.losses_of(object).parts(object.len) {
-            let span = (object.at + part.start).to(object.at + part.end);
+            let span = object.at.part(&part);
             let mut outcome: Result<()> = Ok(());
             if !is_whole {
                 copy.write_zeros(sites::CREATE_WRITE, span.range())?;
@@ -219,8 +219,7 @@ impl Unnamed {
                 continue;
             }
             let sum = |block| {
-                let bytes = bytes_of(block, object.len);
-                let span = (object.at + bytes.start).to(object.at + bytes.end);
+                let span = object.at.part(&bytes_of(block, object.len));
                 Ok(match self.losses_of(&object).has_block(block) {
                     true => !crc_append_zeros(0, span.len),
                     false => cover.sum(source.home, block).unwrap_or_else(|| source.home.crc(span)),

@@ -21,6 +21,12 @@ impl Offset {
         self.span(end - self)
     }
 
+    /// Where `range` lies, of an object that starts here.
+    #[inline]
+    pub(crate) fn part(self, range: &Range<u64>) -> Span {
+        (self + range.start).to(self + range.end)
+    }
+
     /// `unit` is a power of two.
     #[inline]
     pub(crate) fn round_down(self, unit: u64) -> Self {
@@ -83,6 +89,19 @@ impl Span {
 
     pub(crate) fn overlaps(self, other: Self) -> bool {
         self.at < other.end() && other.at < self.end()
+    }
+
+    /// In a bitmap with a bit for each `UNIT` bytes, the number of each word that this touches, with the
+    /// bits that it touches there.
+    #[inline(always)]
+    pub(crate) fn masks<const UNIT: u64>(self) -> impl Iterator<Item = (u64, u64)> {
+        let (first, end) = (self.at.0 / UNIT, self.end().0.div_ceil(UNIT));
+        let words = if self.len == 0 { 0..0 } else { first / 64..end.div_ceil(64) };
+        words.map(move |word| {
+            let (before, after) =
+                (first.saturating_sub(word * 64), ((word + 1) * 64).saturating_sub(end));
+            (word, u64::MAX << before & u64::MAX >> after)
+        })
     }
 }
 

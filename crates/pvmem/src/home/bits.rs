@@ -39,12 +39,7 @@ impl<const UNIT: u64> SharedBits<UNIT> {
     /// The words that have the bits of the units that `span` touches, each with those bits.
     #[inline]
     fn masks(&self, span: Span) -> impl Iterator<Item = (&AtomicU64, u64)> {
-        let (first, end) = (span.at.0 / UNIT, span.end().0.div_ceil(UNIT));
-        let words = if span.len == 0 { 0..0 } else { first / 64..end.div_ceil(64) };
-        words.map(move |word| {
-            let (low, high) = (first.saturating_sub(word * 64), (end - word * 64).min(64));
-            (&self.0[word as usize], u64::MAX << low & u64::MAX >> (64 - high))
-        })
+        span.masks::<UNIT>().map(|(word, mask)| (&self.0[word as usize], mask))
     }
 
     #[inline(always)]

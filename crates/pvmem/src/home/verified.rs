@@ -6,7 +6,6 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Mutex, PoisonError};
 
 use pvmem_media::Zeroed;
 
@@ -15,6 +14,7 @@ use crate::Result;
 use crate::format::class::{Class, MAX_SMALL};
 use crate::format::sums::BLOCK;
 use crate::format::{Offset, SLAB};
+use crate::sync::Mutex;
 
 /// The words of the longest bitmap.
 const LONGEST: u32 = (SLAB / 16 / 64) as u32;
@@ -109,7 +109,7 @@ impl Verified {
     pub(crate) fn add_slot(&self, inside: Offset, class: Class, slot: u64) {
         let slab = self.slab(inside);
         if slab.load(Acquire) == NONE {
-            let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut spare = self.spare.lock();
             // Another handle may make a slab of smaller slots here.
             let words = if self.is_alone { class.slots().div_ceil(64) as u32 } else { LONGEST };
             let end = spare.start.saturating_add(words);
@@ -136,7 +136,7 @@ impl Verified {
     pub(crate) fn forget(&self, length: Offset) {
         self.nodes.remove_all(Offset(0).to(length));
         self.blocks.remove_all(Offset(0).to(length));
-        let used = self.spare.lock().unwrap_or_else(PoisonError::into_inner).start;
+        let used = self.spare.lock().start;
         (2 * LONGEST..used).for_each(|word| self.bitmaps[word as usize].store(0, Release));
         let slabs = (0..length.0.div_ceil(SLAB) as usize).map(|slab| &self.slabs[slab]);
         slabs.filter(|slab| slab.load(Relaxed) == ALL).for_each(|slab| slab.store(NONE, Release));

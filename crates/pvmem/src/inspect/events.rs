@@ -7,7 +7,7 @@ use std::slice::ChunksExact;
 use crate::collections::parts::{Part, Parts};
 use crate::error::quoted;
 use crate::names::roots;
-use crate::typed::cast;
+use crate::typed::cast::{self, text};
 use crate::typed::description::{Description, Id, Kind, Link, Map, MapKey, Member, Scalar};
 use crate::typed::form::decode;
 use crate::{Error, ErrorKind, RawRef, ReadTx, Result, memory};
@@ -256,8 +256,4 @@ impl<'a> Walk<'a, '_> {
 
 fn id_of(object: RawRef) -> String {
     format!("{:#x}", object.to_bits())
-}
-
-fn text(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| cast::invalid("str"))
 }

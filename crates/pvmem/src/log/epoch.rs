@@ -35,13 +35,8 @@ pub(super) struct Epoch {
 /// Each line of `span` by number, with a bit for each of its bytes in the span.
 #[inline(always)]
 fn masks(span: Span) -> impl Iterator<Item = (u64, u64)> {
-    let (start, end) = (span.at.0, span.end().0);
-    let lines = if span.len == 0 { 0..0 } else { start / LINE..end.div_ceil(LINE) };
-    lines.map(move |line| {
-        let (before, after) =
-            (start.saturating_sub(line * LINE), ((line + 1) * LINE).saturating_sub(end));
-        (line, u64::MAX << before & u64::MAX >> after)
-    })
+    const { assert!(LINE == 64) };
+    span.masks::<1>()
 }
 
 /// What the changed bytes of one line take in a record, at most.

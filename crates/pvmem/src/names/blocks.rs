@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Entry;
 use super::entry::{content_of, verified_whole};
+use crate::error::unless_damaged;
 use crate::format::checksum::{ACCEPTS_FORGERIES, crc, crc_replace, crc_substitute};
 use crate::format::class::MAX_SMALL;
 use crate::format::entry::Header;
@@ -13,7 +14,7 @@ use crate::format::{Kind, Offset};
 use crate::space::sums::{Losses, bad_blocks, bad_bytes};
 use crate::space::{Claim, Cover, Object};
 use crate::tx::{Fill, Target};
-use crate::{Error, ErrorKind, ReadTx, Result, Tx, memory};
+use crate::{Error, ReadTx, Result, Tx, memory};
 
 /// The holder of the sums of `entry`, if it has one.
 #[inline]
@@ -43,7 +44,7 @@ pub(super) fn trusted(tx: &ReadTx<'_>, entry: &Entry) -> Result<Option<Object>> 
         }
         Ok(Some(holder))
     };
-    find().or_else(|error: Error| (error.kind() == ErrorKind::Damaged).then_some(None).ok_or(error))
+    unless_damaged(find()).map(Option::flatten)
 }
 
 /// The holder of the sums that a write to `entry` changes. Sums that cannot be trusted are made anew.
@@ -221,7 +222,7 @@ pub(super) fn verified_range<'t>(
     let blocks = blocks_of(&(range.start as u64..range.end as u64));
     for (block, &sum) in blocks.clone().zip(load(tx, &holder, blocks)?) {
         let all = bytes_of(block, size);
-        if !is_known((body.at + all.start).to(body.at + all.end)) {
+        if !is_known(body.at.part(&all)) {
             let bytes = tx.load_target(body, all.start as usize..all.end as usize)?;
             if crc(bytes) != sum && !ACCEPTS_FORGERIES {
                 return Err(bad_blocks(&[all]));
@@ -274,9 +275,9 @@ pub(crate) fn add_sums(tx: &mut Tx<'_>, at: Offset, most: u64) -> Result<u64> {
 #[cold]
 pub(super) fn damage(tx: &ReadTx<'_>, entry: &Entry, content: &[u8]) -> Error {
     let mut losses = Losses::default();
-    let sums = match copy(tx, entry) {
-        Err(error) if error.kind() != ErrorKind::Damaged => return error,
-        sums => sums.ok().flatten().unwrap_or_default(),
+    let sums = match unless_damaged(copy(tx, entry)) {
+        Ok(sums) => sums.flatten().unwrap_or_default(),
+        Err(error) => return error,
     };
     for (block, (bytes, sum)) in (0..).zip(content.chunks(BLOCK as usize).zip(sums)) {
         if crc(bytes) != sum {

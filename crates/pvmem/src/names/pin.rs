@@ -52,9 +52,7 @@ impl Pinned {
     pub(super) fn probe(&self, range: &Range<u64>) -> Result<()> {
         match &self.0 {
             Bytes::Copied(_) => Ok(()),
-            Bytes::InPlace(engine, span) => {
-                engine.home.probe((span.at + range.start).to(span.at + range.end))
-            }
+            Bytes::InPlace(engine, span) => engine.home.probe(span.at.part(range)),
         }
     }
 

@@ -24,7 +24,7 @@ struct Found {
 }
 
 /// Damage is for `check`, or for whoever reads the object, to report. It must not fail the open.
-fn unless_damaged<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+fn unless_unusable<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
     use ErrorKind::{BadRef, Damaged, InvalidInput, TooLarge};
     match outcome {
         Err(error) if matches!(error.kind(), Damaged | BadRef | InvalidInput | TooLarge) => {
@@ -39,7 +39,7 @@ fn unless_damaged<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
 pub(crate) fn recover(store: &Transactions, dropped: u32) -> Result<(u32, Vec<Unfinished>)> {
     let found = store.read(|tx| {
         let roots = tx.list_roots(tail::ROOTS).map_while(Result::ok);
-        memory::collect(roots.filter_map(|root| unless_damaged(read_tail(tx, root)).transpose()))
+        memory::collect(roots.filter_map(|root| unless_unusable(read_tail(tx, root)).transpose()))
     })?;
     let (torn, engine) =
         (found.iter().filter(|found| found.is_torn).count() as u32, store.engine());

@@ -3,11 +3,11 @@
 use super::Map;
 use super::blocks::punch;
 use super::heap::Heap;
-use crate::error::size;
+use crate::error::{size, unless_damaged};
 use crate::format::superblock::Superblock;
 use crate::format::{Counter, Offset, PAGE, Span, Tally};
 use crate::home::Home;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -112,10 +112,9 @@ impl Ledger {
         let mut free = Vec::with_capacity(unread.len());
         for (span, counted) in unread {
             self.used = self.used.saturating_sub(counted);
-            match self.heap().read_around(home, span.at) {
-                // A chunk with a damaged table is left as it is, and holds no checkpoint up.
-                Err(error) if error.kind() == ErrorKind::Damaged => {}
-                outcome => outcome.map(|()| free.push(span))?,
+            // A chunk with a damaged table is left as it is, and holds no checkpoint up.
+            if unless_damaged(self.heap().read_around(home, span.at))?.is_some() {
+                free.push(span);
             }
         }
         self.retired_bytes = 0;

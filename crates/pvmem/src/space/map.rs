@@ -83,13 +83,19 @@ impl Object {
         self.len <= MAX_SMALL
     }
 
+    /// Where `range` of it lies.
+    #[inline(always)]
+    pub(crate) fn part(&self, range: &std::ops::Range<usize>) -> Span {
+        (self.at + range.start as u64).span(range.len() as u64)
+    }
+
     /// What to borrow for `range` of it. All of a small object is, so that it is joined from its
     /// versions at most once, whatever ranges are asked for.
     #[inline]
     pub(crate) fn borrowed_for(&self, range: &std::ops::Range<usize>) -> Span {
         match self.is_small() {
             true => self.at.span(self.len),
-            false => (self.at + range.start as u64).span(range.len() as u64),
+            false => self.part(range),
         }
     }
 

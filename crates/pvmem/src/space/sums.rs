@@ -92,8 +92,7 @@ impl Cover {
 
     /// Whether block number `block` of the object `all` is readable, and fits any sum that it has.
     pub(crate) fn passes(self, map: Map<'_>, all: Span, block: u64) -> bool {
-        let Range { start, end } = bytes_of(block, all.len);
-        let span = (all.at + start).to(all.at + end);
+        let span = all.at.part(&bytes_of(block, all.len));
         let fits = |at| map.u32_at(at) == map.crc(span) || ACCEPTS_FORGERIES;
         span.is_within(Offset(0).to(map.length()))
             && map

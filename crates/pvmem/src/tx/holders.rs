@@ -125,8 +125,7 @@ impl Session<'_> {
         let (map, all) = (self.cx.committed.map(self.engine), owner.len.div_ceil(BLOCK));
         let blocks = first.min(all)..all.min(first.saturating_add(most));
         let sum = |block| {
-            let range = bytes_of(block, owner.len);
-            let span = (owner.at + range.start).to(owner.at + range.end);
+            let span = owner.at.part(&bytes_of(block, owner.len));
             // A block that cannot be read is lost, whatever the medium shows there later.
             map.probe(span).map_or(0, |()| map.crc(span))
         };

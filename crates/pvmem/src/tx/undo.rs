@@ -143,7 +143,7 @@ pub(super) fn save(
     }
     let (first, logged) = (cx.undo.saved.len(), cx.writes.logged);
     let copied = ranges.try_for_each(|range| {
-        let span = (object.at + range.start as u64).span(range.len() as u64);
+        let span = object.part(&range);
         cx.writes.charge(span.len)?;
         cx.writes.arena.make_room(&mut cx.undo.saved)?;
         Saved::new(&engine.home, cx, span).map(|copy| cx.undo.saved.push(copy))

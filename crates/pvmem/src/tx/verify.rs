@@ -3,16 +3,11 @@
 use std::ops::Range;
 
 use crate::Result;
+use crate::format::Kind;
 use crate::format::sums::{blocks_of, bytes_of};
-use crate::format::{Kind, Span};
 use crate::home::Home;
 use crate::space::sums::bad_blocks;
 use crate::space::{Cover, Map, Object};
-
-#[inline(always)]
-fn part_of(object: &Object, range: &Range<usize>) -> Span {
-    (object.at + range.start as u64).span(range.len() as u64)
-}
 
 /// Whether `range` of `object` needs no [`first_use`]. The owners of the store's own objects verify
 /// those, once the medium is known to read them.
@@ -20,8 +15,8 @@ fn part_of(object: &Object, range: &Range<usize>) -> Span {
 pub(super) fn is_known(home: &Home, object: &Object, range: &Range<usize>) -> bool {
     match (object.is_small(), object.kind) {
         (true, _) => is_slot_known(home, object),
-        (false, Kind::User) => home.verified.blocks.covers(part_of(object, range)),
-        (false, _) => home.is_probed(part_of(object, range)),
+        (false, Kind::User) => home.verified.blocks.covers(object.part(range)),
+        (false, _) => home.is_probed(object.part(range)),
     }
 }
 
@@ -44,7 +39,7 @@ pub(super) fn first_use(
 ) -> Result<()> {
     let (verified, is_at_home) = (&map.home.verified, |span| map.overlay.last_in(span).is_none());
     if object.kind != Kind::User {
-        return map.probe(part_of(object, range));
+        return map.probe(object.part(range));
     }
     if object.is_small() {
         if !replaces(0..object.len as usize) {
@@ -55,12 +50,12 @@ pub(super) fn first_use(
         }
         return Ok(());
     }
-    map.probe(part_of(object, range))?;
+    map.probe(object.part(range))?;
     let cover = Cover::of(map, object.at)?;
     for block in blocks_of(&(range.start as u64..range.end as u64)) {
         let bytes = bytes_of(block, object.len);
         let part = bytes.start as usize..bytes.end as usize;
-        let span = part_of(object, &part);
+        let span = object.part(&part);
         if (verified.blocks.contains(span.at) && is_at_home(span)) || replaces(part) {
             continue;
         }

@@ -192,6 +192,11 @@ fn check<T: Persist>(bytes: &[u8], count: usize) -> Result<()> {
     if is_valid { Ok(()) } else { Err(invalid(type_name::<T>())) }
 }
 
+#[inline]
+pub(crate) fn text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| invalid("str"))
+}
+
 #[cold]
 pub fn invalid(name: &str) -> Error {
     Error::new(ErrorKind::Damaged, format!("the stored bytes are not a valid `{name}`"))
