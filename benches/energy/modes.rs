@@ -100,21 +100,18 @@ fn race(
     let is_quick = of.1 == Medium::Direct && matches!(work, Work::Ops(_));
     let rounds = 0..setting.bench.rounds(if is_quick { 5 } else { 3 });
     let stored = |meter| Stored::new(setting, of, meter, setting.epoch());
-    let governed =
-        rounds.clone().filter(|_| modes.contains(&Mode::Eap)).map(|_| stored(Meter::Model));
-    let mut governed = governed.collect::<Result<Vec<_>>>()?;
-    Stored::starve(&governed)?;
+    let held = |meter, level| -> Result<Box<dyn Side>> {
+        let side = stored(meter)?;
+        side.store.set_energy_level(Some(level))?;
+        Ok(Box::new(side))
+    };
 
-    let mut run = |mode, meter| {
+    let run = |mode, meter| {
         let mut side: Box<dyn Side> = match mode {
             Mode::FlushOnly => Box::new(Flushed::new(setting, of.0)?),
             Mode::Acid => Box::new(stored(meter)?),
-            Mode::EapAcid => {
-                let side = stored(meter)?;
-                side.store.set_energy_level(Some(Level::EapAcid))?;
-                Box::new(side)
-            }
-            Mode::Eap => Box::new(governed.pop().expect("each round has one")),
+            Mode::EapAcid => held(meter, Level::EapAcid)?,
+            Mode::Eap => held(Meter::Model, Level::AciRd)?,
         };
         work.load(&mut *side)?;
         let (before, start) = (side.usage()?, cpu_time(std::process::id())?);

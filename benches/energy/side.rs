@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use pvmem::energy::{Level, Meter, Policy, Usage};
+use anyhow::Result;
+use pvmem::energy::{Meter, Policy, Usage};
 use pvmem::{Durability, Medium, Options, Store, TxOptions};
 use pvmem_workload::data::stamp;
 use tempfile::TempPath;
@@ -88,19 +88,6 @@ impl Stored {
         let mut side = Self::new(setting, (Structure::BTree, Medium::Direct), meter, epoch)?;
         side.load(load)?;
         Ok(side)
-    }
-
-    /// Sets a budget that no level meets, and commits until each governor has gone as far as it can.
-    pub fn starve(sides: &[Self]) -> Result<()> {
-        sides.iter().try_for_each(|side| side.store.set_energy_budget(Some(1e-9)))?;
-        let start = Instant::now();
-        let is_there = |side: &Self| side.store.energy().is_ok_and(|now| now.level == Level::AciRd);
-        while !sides.iter().all(is_there) {
-            ensure!(start.elapsed().as_secs() < 60, "the governor ignores its budget");
-            sides.iter().try_for_each(|side| side.store.write(|tx| tx.put("busy", [0])))?;
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        Ok(())
     }
 
     /// Runs `ops` at a steady `rate` a second, in bursts of 10 ms' worth with sleep between.

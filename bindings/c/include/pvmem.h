@@ -291,6 +291,7 @@ typedef struct pvmem_energy_policy {
 #define PVMEM_REASON_UNDER_BUDGET 4u /* several in a row were well under it */
 #define PVMEM_REASON_BATTERY      5u /* the battery had discharged to a threshold */
 #define PVMEM_REASON_NO_SHORTAGE  6u /* mains power, no budget or no reading, for several epochs */
+#define PVMEM_REASON_NO_SAVING    7u /* relaxing commits showed no saving for each of them */
 
 typedef struct pvmem_energy_status {
     size_t struct_size;

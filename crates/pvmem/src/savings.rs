@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Savings {
     /// Spend memory and space to write less, with every guarantee kept.
@@ -25,7 +27,9 @@ impl Savings {
 pub(crate) struct Knobs {
     /// Zero for [`Savings::NONE`].
     savings: AtomicU64,
-    is_idle: AtomicBool,
+    is_counting: AtomicBool,
+    /// Threads take these in turn, so that few share a line.
+    commits: Box<[CachePadded<AtomicU64>; 16]>,
 }
 
 impl Knobs {
@@ -40,16 +44,20 @@ impl Knobs {
         self.savings.store(over << 1 | u64::from(savings.write_less), Relaxed);
     }
 
-    /// It stores once for each call of [`Knobs::was_idle`], so that threads keep sharing the line.
+    /// Commits are counted from now on.
+    pub(crate) fn count_commits(&self) {
+        self.is_counting.store(true, Relaxed);
+    }
+
     #[inline(always)]
-    pub(crate) fn note_commit(&self) {
-        if self.is_idle.load(Relaxed) {
-            self.is_idle.store(false, Relaxed);
+    pub(crate) fn note_commit(&self, thread: usize) {
+        if self.is_counting.load(Relaxed) {
+            self.commits[thread % self.commits.len()].fetch_add(1, Relaxed);
         }
     }
 
-    /// Whether nothing has been committed since the last call.
-    pub(crate) fn was_idle(&self) -> bool {
-        self.is_idle.swap(true, Relaxed)
+    /// How many there have been since the last call.
+    pub(crate) fn take_commits(&self) -> u64 {
+        self.commits.iter().map(|count| count.swap(0, Relaxed)).sum()
     }
 }

@@ -118,6 +118,7 @@ extern "C" fn pvmem_energy(store: StoreHandle, out: Versioned<Status>) -> c_int 
                     Reason::UnderBudget { .. } => 4,
                     Reason::Battery { .. } => 5,
                     Reason::NoShortage => 6,
+                    Reason::NoSaving => 7,
                     _ => 0,
                 },
                 switches: status.switches,

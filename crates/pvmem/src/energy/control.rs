@@ -7,6 +7,7 @@ use pvmem_media::Probe;
 use super::governor::{Governor, Observation};
 use super::meter::Instrument;
 use super::policy::invalid;
+use super::worth::{Spent, Worth};
 use super::{Level, Policy, Reason, Status};
 use crate::engine::Engine;
 use crate::savings::{Knobs, Savings};
@@ -20,6 +21,10 @@ struct State {
     policy: Policy,
     instrument: Option<Instrument>,
     governor: Governor,
+    /// Why the governor last changed its level.
+    cause: Reason,
+    /// It may hold the store below the governor's level.
+    worth: Worth,
     /// The application has chosen the level.
     is_stated: bool,
     status: Status,
@@ -47,7 +52,7 @@ impl Control {
         };
         let (control, knobs) = (self.clone(), engine.knobs.clone());
         state.govern(&knobs, Observation { percent, ..Observation::default() });
-        knobs.was_idle();
+        knobs.count_commits();
         let no_thread = || Error::new(ErrorKind::Io, "cannot start the energy governor's thread");
         engine
             .timer
@@ -60,10 +65,14 @@ impl Control {
         let mut state = self.lock();
         let Some(instrument) = &mut state.instrument else { return };
         // A meter that fails shows no shortage, so it cannot keep commits relaxed.
-        let seen = instrument.read(!knobs.was_idle()).unwrap_or_default();
+        let (commits, before) = (knobs.take_commits(), instrument.joules);
+        let seen = instrument.read(commits > 0).unwrap_or_default();
+        let joules = seen.watts.map_or(f64::NAN, |_| instrument.joules - before);
         state.status.epochs += 1;
         state.status.watts = seen.watts;
         if !state.is_stated {
+            let level = state.status.level;
+            state.worth.observe(level, Spent { joules, commits: commits as f64 });
             state.govern(knobs, seen);
         }
     }
@@ -87,8 +96,8 @@ impl Control {
         }
         state.is_stated = level.is_some();
         if let Some(level) = level.or(state.instrument.is_none().then_some(Level::Acid)) {
-            state.governor = Governor::at(level);
-            state.switch(knobs, Reason::Stated);
+            (state.governor, state.cause) = (Governor::at(level), Reason::Stated);
+            state.switch(knobs, level, Reason::Stated);
         }
         Ok(())
     }
@@ -114,14 +123,13 @@ impl State {
     fn govern(&mut self, knobs: &Knobs, seen: Observation) {
         let reason;
         (self.governor, reason) = self.governor.next(&self.policy, seen);
-        if let Some(reason) = reason {
-            self.switch(knobs, reason);
-        }
+        self.cause = reason.unwrap_or(self.cause);
+        let level = self.worth.allow(self.governor.level);
+        let is_withdrawn = level < self.status.level.min(self.governor.level);
+        self.switch(knobs, level, if is_withdrawn { Reason::NoSaving } else { self.cause });
     }
 
-    /// Puts the governor's level into effect.
-    fn switch(&mut self, knobs: &Knobs, reason: Reason) {
-        let level = self.governor.level;
+    fn switch(&mut self, knobs: &Knobs, level: Level, reason: Reason) {
         if level == self.status.level {
             return;
         }

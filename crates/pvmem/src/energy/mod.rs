@@ -38,6 +38,11 @@
 //! | something was committed, and the power was over the budget | rises by one |
 //! | four epochs in a row were at least 20% under the budget, or showed no shortage | falls by one |
 //!
+//! A level that relaxes commits is on trial for its first three epochs with commits. Unless a commit then
+//! takes at least 5% less energy than in the last epochs that relaxed none, the store takes the next level
+//! below, and does not try again for 1,024 epochs. With nothing to compare with, it first returns to
+//! `EapAcid` to measure that. A level that the application has stated is not judged.
+//!
 //! A battery has left a threshold once it is 3 points above it, or stops discharging.
 //!
 //! A level that works takes the power under the budget, and leaving it takes the power back over.
@@ -54,6 +59,7 @@ mod policy;
 mod rapl;
 mod status;
 mod sysfs;
+mod worth;
 
 pub(crate) use control::Control;
 pub use meter::Meter;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Meter, Usage};
 
-/// How hard a store saves energy. A greater level saves more.
+/// How hard a store saves energy. A greater level gives up more for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Level {
@@ -66,6 +66,8 @@ pub enum Reason {
     /// For several epochs nothing showed a shortage: the machine was on mains power, or there was
     /// no budget, or the meter could not be read.
     NoShortage,
+    /// The meter did not show that relaxing commits saves energy for each of them.
+    NoSaving,
 }
 
 impl fmt::Display for Reason {
@@ -80,6 +82,7 @@ impl fmt::Display for Reason {
                 write!(f, "{watts:.3} W was well under the budget of {budget:.3} W")
             }
             Self::Battery { percent } => write!(f, "the battery was down to {percent:.0}%"),
+            Self::NoSaving => f.write_str("relaxed commits showed no saving"),
             Self::NoShortage => f.write_str("nothing showed a shortage of energy"),
         }
     }

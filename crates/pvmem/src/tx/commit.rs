@@ -66,7 +66,7 @@ fn publish(engine: &Engine, cx: &mut Context) -> Result<Option<(Stamp, Durabilit
     if cx.record.is_empty() {
         return Ok(None);
     }
-    engine.knobs.note_commit();
+    engine.knobs.note_commit(cx.thread);
     if cx.heap.takes_pages {
         log_size::keep_in_step(engine)?;
     }

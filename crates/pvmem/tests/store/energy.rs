@@ -66,9 +66,9 @@ fn a_store_follows_its_budget_both_ways_and_stops_where_it_is_allowed() {
 
         let reached = until(&store, |now| now.level == top, || put(&store));
         let later = until(&store, |now| now.epochs >= reached.epochs + 10, || put(&store));
-        assert_eq!((later.level, later.switches), (top, top as u64));
+        assert!(reached.switches == top as u64 && (Level::EapAcid..=top).contains(&later.level));
         assert!(
-            matches!(later.reason, Reason::OverBudget { watts, budget: 1e-9, .. } if watts > 1e-9)
+            matches!(reached.reason, Reason::OverBudget { watts, budget: 1e-9, .. } if watts > 1e-9)
         );
 
         store.set_energy_budget(Some(1e9)).unwrap();
@@ -152,6 +152,20 @@ fn a_meter_that_fails_does_not_keep_commits_relaxed() {
     set(sysfs.path(), PACKAGE, &[("energy_uj", "")]);
     let back = until(&store, |now| now.level == Level::Acid && now.watts.is_none(), || put(&store));
     assert_eq!(back.meter, Meter::Rapl);
+}
+
+#[test]
+fn commits_are_not_kept_relaxed_unless_that_saves_energy() {
+    let (place, sysfs) = (Place::new(true), tempfile::tempdir().unwrap());
+    let battery = |attributes: &[_]| set(sysfs.path(), BATTERY, attributes);
+    // This one does not tell its power, so no saving can show.
+    battery(&[("type", "Battery"), ("status", "Discharging"), ("capacity", "3")]);
+    let store =
+        open(&place, Policy::new(Meter::Battery).sysfs(sysfs.path()).allow_relaxed(true), SHORT);
+    assert_eq!(store.energy().unwrap().level, Level::AciRd);
+    let left = until(&store, |now| now.level != Level::AciRd, || put(&store));
+    let later = until(&store, |now| now.epochs >= left.epochs + 20, || put(&store));
+    assert_eq!((later.level, later.reason, later.switches), (Level::EapAcid, Reason::NoSaving, 2));
 }
 
 #[test]
