@@ -12,6 +12,8 @@ install:
 	install -Dm644 -t $(SOURCES) Kbuild dkms.conf
 	install -Dm644 -t $(SOURCES)/core core/*.[ch]
 	install -Dm644 -t $(SOURCES)/driver driver/*.[ch]
+	install -Dm644 -t $(SOURCES)/units units/*.c
+	install -Dm644 -t $(SOURCES)/probe probe/probe.c probe/answers.awk
 	install -Dm644 -t $(SOURCES)/include/uapi include/uapi/*.h
 	install -Dm644 -t $(DESTDIR)/usr/include/linux include/uapi/*.h
 	install -Dm755 -t $(DESTDIR)/usr/lib/udev packaging/pvmem-attach

@@ -35,7 +35,7 @@ void pvmem_put(struct pvmem *pvmem)
 static struct pvmem *pvmem_new(struct device *dev, const struct resource *range)
 {
 	struct pvmem *pvmem = kzalloc(sizeof(*pvmem), GFP_KERNEL);
-	unsigned int region, id;
+	unsigned int region, id, i;
 
 	if (!pvmem)
 		return NULL;
@@ -43,6 +43,8 @@ static struct pvmem *pvmem_new(struct device *dev, const struct resource *range)
 	mutex_init(&pvmem->lock);
 	mutex_init(&pvmem->lend_lock);
 	mutex_init(&pvmem->swap_lock);
+	for (i = 0; i < PVMEM_FRAME_LOCKS; i++)
+		mutex_init(&pvmem->frame_locks[i]);
 	xa_init_flags(&pvmem->inodes, XA_FLAGS_ALLOC);
 	pvmem_drain_init(pvmem);
 	pvmem_wiper_init(pvmem);

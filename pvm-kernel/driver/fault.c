@@ -1,18 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Page faults. Pages are allocated, recorded and mapped at first write. */
 #include <linux/mm.h>
-#include <linux/pfn_t.h>
 
 #include "pvmem.h"
 
 /* The page could be had by taking a lent block back. The kernel never sees this. */
 #define NEEDS_LENT_MEMORY VM_FAULT_RETRY
-
-static pfn_t pfn_at(struct pvmem_inode *pi, const struct pvm_extent *extent, u64 index)
-{
-	return __pfn_to_pfn_t(pi->pvmem->first_pfn + extent->page + (index - extent->index),
-			      PFN_DEV | PFN_MAP);
-}
 
 /* Afterwards no CPU can reach the pages through a mapping. A @length of 0 runs to the end. */
 void pvmem_unmap(struct pvmem_inode *pi, u64 from, u64 length, bool even_copies)
@@ -29,7 +22,8 @@ void pvmem_unmap_zero_pages(struct pvmem_inode *pi, u64 index, u64 count)
 		unmap_mapping_range(pi->inode->i_mapping, PFN_PHYS(index), PFN_PHYS(count), 0);
 }
 
-static int fill(struct pvmem_inode *pi, u64 index, unsigned int order, struct pvm_extent *extent)
+static int fill_hole(struct pvmem_inode *pi, u64 index, unsigned int order,
+		     struct pvm_extent *extent)
 {
 	pvmem_unmap_zero_pages(pi, index, 1ULL << order);
 	return pvm_fill(pi->region, index, order, extent);
@@ -48,68 +42,61 @@ static bool is_shared_write(const struct vm_fault *vmf)
 	return vmf->flags & FAULT_FLAG_WRITE && vmf->vma->vm_flags & VM_SHARED;
 }
 
-/*
- * Since there is a pfn_mkwrite, a mapping's own protection never allows writes, as the
- * zero page requires. A real page needs no notice of its first write, and the call that
- * would spare it that fault is not exported. So it goes in through a copy of the mapping.
- */
-static vm_fault_t insert_real_page(struct vm_fault *vmf, pfn_t pfn)
-{
-	struct vm_area_struct unwatched = *vmf->vma;
-
-	unwatched.vm_page_prot = vm_get_page_prot(unwatched.vm_flags);
-	return vmf_insert_mixed(&unwatched, vmf->address, pfn);
-}
-
 /* A write to a private mapping gets the page read-only. The kernel then copies it. */
 static vm_fault_t map_page(struct pvmem_inode *pi, struct vm_fault *vmf)
 {
-	pmd_t pmd = READ_ONCE(*vmf->pmd);
 	struct pvm_extent extent;
+	vm_fault_t ret;
 
 	/* Another thread mapped the whole chunk meanwhile. */
-	if (pmd_trans_huge(pmd) || pmd_devmap(pmd))
+	if (pvmem_is_huge(READ_ONCE(*vmf->pmd)))
 		return VM_FAULT_NOPAGE;
 	if (!pvm_extent_at(pi->region, vmf->pgoff, &extent)) {
 		if (!is_shared_write(vmf)) {
 			WRITE_ONCE(pi->maps_zero_page, true);
 			return vmf_insert_mixed(vmf->vma, vmf->address,
-						pfn_to_pfn_t(my_zero_pfn(vmf->address)));
+						pfn_to_pfn_t(page_to_pfn(ZERO_PAGE(0))));
 		}
-		if (fill(pi, vmf->pgoff, 0, &extent))
+		if (fill_hole(pi, vmf->pgoff, 0, &extent))
 			return no_page(pi, vmf->pgoff);
 	}
 	if (pvm_is_lost(pi->region, &extent, vmf->pgoff))
 		return VM_FAULT_HWPOISON;
-	pvmem_tag_pages(pi, &extent);
 	percpu_counter_inc(&pi->pvmem->small_faults);
-	/* The kernel copies a bare frame from the writer's address space, be that another's. */
-	if (is_cow_mapping(vmf->vma->vm_flags))
-		return vmf_insert_page(vmf->vma, vmf->address,
-				       pfn_t_to_page(pfn_at(pi, &extent, vmf->pgoff)));
-	return insert_real_page(vmf, pfn_at(pi, &extent, vmf->pgoff));
+	pvmem_lock_frames(pi->pvmem, extent.page);
+	pvmem_tag_pages(pi, &extent);
+	ret = pvmem_insert_page(vmf,
+				pvmem_page(pi->pvmem, extent.page + vmf->pgoff - extent.index));
+	pvmem_unlock_frames(pi->pvmem, extent.page);
+	return ret;
 }
 
 static vm_fault_t map_chunk(struct pvmem_inode *pi, struct vm_fault *vmf, u64 index)
 {
 	pmd_t pmd = READ_ONCE(*vmf->pmd);
+	vm_fault_t ret = VM_FAULT_FALLBACK;
 	struct pvm_extent extent;
 
 	/* Another thread mapped a single page meanwhile. */
-	if (!pmd_none(pmd) && !pmd_trans_huge(pmd) && !pmd_devmap(pmd))
+	if (!pmd_none(pmd) && !pvmem_is_huge(pmd))
 		return VM_FAULT_NOPAGE;
 	if (!pvm_extent_from(pi->region, index, &extent) ||
 	    extent.index >= index + PVM_CHUNK_PAGES) {
-		if (!is_shared_write(vmf) || fill(pi, index, PVM_CHUNK_ORDER, &extent))
+		if (!is_shared_write(vmf) || fill_hole(pi, index, PVM_CHUNK_ORDER, &extent))
 			return VM_FAULT_FALLBACK;
 	}
 	if (extent.count != PVM_CHUNK_PAGES ||
 	    pvm_any_bad(&pi->region->pool->zones, extent.page, extent.count))
 		return VM_FAULT_FALLBACK;
-	pvmem_tag_pages(pi, &extent);
-	WRITE_ONCE(pi->maps_chunks, true);
-	percpu_counter_inc(&pi->pvmem->huge_faults);
-	return vmf_insert_pfn_pmd(vmf, pfn_at(pi, &extent, index), vmf->vma->vm_flags & VM_WRITE);
+	pvmem_lock_frames(pi->pvmem, extent.page);
+	if (pvmem_join(pi->pvmem, extent.page)) {
+		pvmem_tag_pages(pi, &extent);
+		WRITE_ONCE(pi->maps_chunks, true);
+		percpu_counter_inc(&pi->pvmem->huge_faults);
+		ret = pvmem_insert_chunk(vmf, pvmem_page(pi->pvmem, extent.page));
+	}
+	pvmem_unlock_frames(pi->pvmem, extent.page);
+	return ret;
 }
 
 static bool reaches(struct pvmem_inode *pi, u64 end)
@@ -162,7 +149,7 @@ static vm_fault_t pvmem_huge_fault(struct vm_fault *vmf, pvmem_fault_size size)
 	struct mutex *chunk = pvmem_chunk_lock(pi, index);
 	vm_fault_t ret = VM_FAULT_FALLBACK;
 
-	if (size != PVMEM_FAULT_PMD || is_cow_mapping(vma->vm_flags) || address < vma->vm_start ||
+	if (size != PVMEM_FAULT_PMD || pvmem_is_cow(vma) || address < vma->vm_start ||
 	    address + PMD_SIZE > vma->vm_end || index % PVM_CHUNK_PAGES ||
 	    index >= pvm_pages_for(PVM_MAX_LENGTH))
 		return ret;

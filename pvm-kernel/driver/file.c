@@ -198,7 +198,9 @@ static struct page *get_page_at(struct pvmem_inode *pi, u64 index)
 		page = ERR_PTR(-EIO);
 		if (!pvm_is_lost(pi->region, &extent, index)) {
 			page = pvmem_page(pi->pvmem, extent.page + (index - extent.index));
+			pvmem_lock_frames(pi->pvmem, extent.page);
 			get_page(page);
+			pvmem_unlock_frames(pi->pvmem, extent.page);
 		}
 	} else if (pi->region) {
 		page = NULL;

@@ -156,6 +156,8 @@ static struct inode *make_inode(struct pvmem *pvmem, struct super_block *sb,
 	inode->i_mode = S_IFREG | 0600;
 	/* It brings 2 MiB faults, and has the kernel refuse to pin pages for good. */
 	inode->i_flags |= S_DAX;
+	/* A region has no times for a write fault to change. */
+	inode->i_flags |= S_NOCMTIME;
 	inode->i_op = &pvmem_region_iops;
 	inode->i_fop = &pvmem_region_fops;
 	inode->i_mapping->a_ops = &pvmem_aops;

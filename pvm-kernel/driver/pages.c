@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The pool's struct pages. A shared mapping holds no reference to one, and a private
- * mapping drops its own when it is unmapped. So a count above 1 then means that somebody
- * else, such as direct I/O, is using the page.
+ * The pool's struct pages. The driver holds one reference to each, and a mapping that holds
+ * another drops it when it is unmapped. So a count above 1 then means that somebody else,
+ * such as direct I/O, is using the page.
  */
 #include <linux/ioport.h>
 #include <linux/memory.h>
@@ -109,43 +109,85 @@ void pvmem_abandon_blocks(struct pvmem *pvmem)
 	pvmem->resource->name = kstrdup(KBUILD_MODNAME, GFP_KERNEL | __GFP_NOFAIL);
 }
 
-/* A shared futex is known by its page's mapping and index. An extent is tagged whole. */
+/*
+ * A shared futex is known by its folio's mapping and index. An extent is tagged whole, under
+ * pvmem_lock_frames().
+ */
 void pvmem_tag_pages(struct pvmem_inode *pi, const struct pvm_extent *extent)
 {
 	u64 i;
 
-	if (pvmem_page(pi->pvmem, extent->page)->mapping)
+	if (page_folio(pvmem_page(pi->pvmem, extent->page))->mapping)
 		return;
 	for (i = 0; i < extent->count; i++) {
-		struct folio *folio = page_folio(pvmem_page(pi->pvmem, extent->page + i));
+		struct page *page = pvmem_page(pi->pvmem, extent->page + i);
+		struct folio *folio = page_folio(page);
 
-		folio->index = extent->index + i;
+		folio->index = extent->index + i - folio_page_idx(folio, page);
 		folio->mapping = pi->inode->i_mapping;
+		if (folio_test_large(folio))
+			break;
 	}
 }
 
-static bool is_busy(struct page *page)
+static bool is_held(struct page *page)
 {
-	return page_ref_count(page) > 1;
+	return PageCompound(page) || page_ref_count(page) != 1;
 }
 
-/* For unmapped pages of one extent. Whoever holds a page reads its mapping under its lock. */
-void pvmem_untag_pages(struct pvmem *pvmem, u64 first, u64 count)
+static bool is_busy(struct pvmem *pvmem, u64 page)
+{
+	bool busy;
+
+	if (!is_held(pvmem_page(pvmem, page)))
+		return false;
+	pvmem_lock_frames(pvmem, page);
+	busy = !pvmem_split(pvmem, page) || is_held(pvmem_page(pvmem, page));
+	pvmem_unlock_frames(pvmem, page);
+	return busy;
+}
+
+/* Whoever holds a page reads its mapping under its lock. */
+static void untag(struct pvmem *pvmem, u64 first, u64 count)
 {
 	u64 i;
 
-	if (!pvmem_page(pvmem, first)->mapping)
-		return;
 	for (i = first; i < first + count; i++) {
-		struct page *page = pvmem_page(pvmem, i);
-		bool busy = is_busy(page);
+		struct folio *folio = page_folio(pvmem_page(pvmem, i));
+		bool busy = folio_ref_count(folio) > 1;
 
+		if (!folio->mapping)
+			break;
 		if (busy)
-			lock_page(page);
-		page->mapping = NULL;
+			folio_lock(folio);
+		folio->mapping = NULL;
 		if (busy)
-			unlock_page(page);
+			folio_unlock(folio);
 	}
+}
+
+/* For one extent of a region that is all unmapped. */
+void pvmem_untag_pages(struct pvmem *pvmem, u64 first, u64 count)
+{
+	pvmem_lock_frames(pvmem, first);
+	pvmem_split(pvmem, first);
+	untag(pvmem, first, count);
+	pvmem_unlock_frames(pvmem, first);
+}
+
+/* Whether @region still has a part of the large folio that @page is in. */
+static bool has_part_of(struct pvmem *pvmem, struct pvm_region *region, u64 page)
+{
+	u64 index = page_folio(pvmem_page(pvmem, page))->index;
+	struct pvm_extent extent;
+
+	pvm_for_each_extent(region, &extent, index) {
+		if (extent.index >= index + PVM_CHUNK_PAGES)
+			break;
+		if (extent.page >> PVM_CHUNK_ORDER == page >> PVM_CHUNK_ORDER)
+			return true;
+	}
+	return false;
 }
 
 bool pvmem_run_is_idle(struct pvmem *pvmem, u64 first, u64 count)
@@ -153,7 +195,7 @@ bool pvmem_run_is_idle(struct pvmem *pvmem, u64 first, u64 count)
 	u64 i;
 
 	for (i = first; i < first + count; i++)
-		if (is_busy(pvmem_page(pvmem, i)))
+		if (is_busy(pvmem, i))
 			return false;
 	return true;
 }
@@ -185,7 +227,7 @@ static void start_draining(struct pvmem *pvmem, struct pvm_region *region, u64 p
 	schedule_delayed_work(&pvmem->drain_work, DRAIN_POLL);
 }
 
-/* Only the busy pages wait, or one byte in a pipe could keep 2 MiB outside every limit. */
+/* For unmapped pages of one extent. Those that are busy wait, and stay charged to their user. */
 void pvm_release_pages(struct pvm_region *region, u64 first, u64 count)
 {
 	enum pvm_zone zone = pvm_zone_of(region);
@@ -193,9 +235,12 @@ void pvm_release_pages(struct pvm_region *region, u64 first, u64 count)
 	struct pvmem *pvmem = container_of(pool, struct pvmem, pool);
 	u64 end = first + count, page;
 
-	pvmem_untag_pages(pvmem, first, count);
+	pvmem_lock_frames(pvmem, first);
+	if (pvmem_split(pvmem, first) || !has_part_of(pvmem, region, first))
+		untag(pvmem, first, count);
+	pvmem_unlock_frames(pvmem, first);
 	for (page = first; page < end; page++) {
-		if (!is_busy(pvmem_page(pvmem, page)))
+		if (!is_busy(pvmem, page))
 			continue;
 		pvm_zone_free(&pool->zones, zone, first, page - first);
 		start_draining(pvmem, region, page);
@@ -216,7 +261,7 @@ static bool drain(struct pvmem *pvmem)
 	spin_unlock(&pvmem->drain_lock);
 
 	list_for_each_entry_safe(entry, next, &entries, link) {
-		if (!is_busy(pvmem_page(pvmem, entry->page))) {
+		if (!is_busy(pvmem, entry->page)) {
 			pvm_account_add(entry->payer, PVM_DRAINING, -1);
 			pvm_zone_free(&pvmem->pool.zones, PVM_DRAINING, entry->page, 1);
 			list_del(&entry->link);

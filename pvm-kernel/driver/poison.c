@@ -246,11 +246,17 @@ static int pvmem_memory_failure(struct dev_pagemap *pgmap, unsigned long pfn, un
 				int flags)
 {
 	struct pvmem *pvmem = container_of(pgmap, struct pvmem_block_map, pgmap)->pvmem;
-	struct folio *folio = page_folio(pfn_to_page(pfn));
-	struct address_space *mapping = READ_ONCE(folio->mapping);
-	pgoff_t index = READ_ONCE(folio->index);
 	u64 page = pfn - pvmem->first_pfn;
+	struct address_space *mapping;
+	struct folio *folio;
 	int err = -EBUSY;
+	pgoff_t index;
+
+	pvmem_lock_frames(pvmem, page);
+	folio = page_folio(pfn_to_page(pfn));
+	mapping = READ_ONCE(folio->mapping);
+	index = READ_ONCE(folio->index) + (pfn - folio_pfn(folio));
+	pvmem_unlock_frames(pvmem, page);
 
 	mutex_lock(&pvmem->lock);
 	if (pvmem_is_loaded(pvmem) && page >= pvmem->pool.first_data_page) {

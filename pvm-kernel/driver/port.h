@@ -17,6 +17,7 @@
 #include <linux/xarray.h>
 
 #include "fence.h"
+#include "probed.h"
 
 #define pvm_warn(condition) WARN_ON_ONCE(condition)
 #define pvm_min(a, b) min_t(u64, a, b)
@@ -76,7 +77,11 @@ static inline void pvm_zero_pages(u8 *to, u64 count)
 /* The library's own routine: for a few bytes it beats a trip through the crypto API. */
 static inline u32 pvm_crc32c(u32 seed, const void *bytes, size_t length)
 {
+#ifdef PVMEM_HAS_CRC32C_LE
 	return __crc32c_le(seed, bytes, length);
+#else
+	return crc32c(seed, bytes, length);
+#endif
 }
 
 /* Zeroed. Unlike kvzalloc(), vzalloc() takes the 2 GiB and more that a large pool needs. */

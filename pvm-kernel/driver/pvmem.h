@@ -10,6 +10,7 @@
  *   pvmem.lock          the tables of gUIDs and regions, and the open regions
  *   pvmem_inode.sem     shared to find or add pages, exclusive to remove them
  *   pvmem_inode.chunks  finding or adding a page, together with mapping it
+ *   pvmem.frame_locks   joining and splitting a chunk's pages
  *   pvm_proc.lock, and then the zones' locks
  *
  * The kernel reports poison with a block's pagemap pinned, and that takes pvmem.lock. So
@@ -48,6 +49,8 @@ struct pvmem_patience {
 	u64 last_short;
 };
 
+#define PVMEM_FRAME_LOCKS 64
+
 struct pvmem {
 	struct kref ref;
 	struct device *dev;
@@ -63,6 +66,7 @@ struct pvmem {
 	struct pvm_pool pool;
 	bool unreadable; /* the metadata has gone bad since it was loaded */
 	struct xarray inodes;
+	struct mutex frame_locks[PVMEM_FRAME_LOCKS]; /* see above */
 
 	struct mutex lend_lock; /* see above */
 	struct pvmem_block_map *blocks;
@@ -218,6 +222,12 @@ void pvmem_reserve_page(struct pvmem_inode *pi, u64 index);
 int pvmem_mmap(struct file *file, struct vm_area_struct *vma);
 void pvmem_unmap(struct pvmem_inode *pi, u64 from, u64 length, bool even_copies);
 void pvmem_unmap_zero_pages(struct pvmem_inode *pi, u64 index, u64 count);
+
+/* folios.c */
+void pvmem_lock_frames(struct pvmem *pvmem, u64 page);
+void pvmem_unlock_frames(struct pvmem *pvmem, u64 page);
+bool pvmem_join(struct pvmem *pvmem, u64 first);
+bool pvmem_split(struct pvmem *pvmem, u64 page);
 
 /* pages.c */
 int pvmem_map_block(struct pvmem *pvmem, struct pvmem_block_map *block);

@@ -2,7 +2,6 @@
 /* The compressed cache: LZ4 in zsmalloc. Whatever it cannot take at once goes to the buffer. */
 #include <linux/atomic.h>
 #include <linux/lz4.h>
-#include <linux/zsmalloc.h>
 
 #include "swap_device.h"
 
@@ -16,7 +15,8 @@
 
 struct pvmem_compressor {
 	u8 state[LZ4_MEM_COMPRESS] __aligned(8);
-	u8 output[MOST_BYTES];
+	/* For a load too, to which some kernels give an object's whole size class. */
+	u8 output[PAGE_SIZE];
 };
 
 int pvmem_cache_init(struct pvmem_swap *swap)
@@ -55,9 +55,9 @@ void pvm_free_cached(struct pvm_swap *tables, struct pvm_copy *copy)
 	kfree(copy);
 }
 
-static struct pvm_copy *keep(struct pvmem_swap *swap, const void *bytes, size_t length)
+static struct pvm_copy *keep(struct pvmem_swap *swap, void *bytes, size_t length)
 {
-	unsigned long handle = zs_malloc(swap->zpool, length, GFP_CACHE);
+	unsigned long handle = pvmem_zs_malloc(swap->zpool, length, GFP_CACHE);
 	struct pvm_copy *copy;
 
 	if (!handle || IS_ERR_VALUE(handle))
@@ -68,8 +68,7 @@ static struct pvm_copy *keep(struct pvmem_swap *swap, const void *bytes, size_t 
 		return NULL;
 	}
 	*copy = (struct pvm_copy){ .where = handle, .refs = 1 };
-	memcpy(zs_map_object(swap->zpool, handle, ZS_MM_WO), bytes, length);
-	zs_unmap_object(swap->zpool, handle);
+	zs_obj_write(swap->zpool, handle, bytes, length);
 	return copy;
 }
 
@@ -105,10 +104,12 @@ bool pvmem_cache_store(struct pvmem_swap *swap, const void *page, struct pvm_slo
 
 bool pvmem_cache_load(struct pvmem_swap *swap, const struct pvm_slot *held, void *page)
 {
-	const void *bytes = zs_map_object(swap->zpool, held->copy->where, ZS_MM_RO);
+	void *spare = get_cpu_ptr(swap->compressors)->output;
+	void *bytes = pvmem_zs_read(swap->zpool, held->copy->where, held->length, spare);
 	int length = LZ4_decompress_safe(bytes, page, held->length, PAGE_SIZE);
 
-	zs_unmap_object(swap->zpool, held->copy->where);
+	pvmem_zs_end_read(swap->zpool, held->copy->where, held->length, bytes);
+	put_cpu_ptr(swap->compressors);
 	return length == PAGE_SIZE;
 }
 

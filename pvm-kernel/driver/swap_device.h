@@ -11,11 +11,11 @@
 #ifndef PVMEM_SWAP_DEVICE_H
 #define PVMEM_SWAP_DEVICE_H
 
-#include <crypto/chacha.h>
 #include <linux/blkdev.h>
 #include <linux/wait.h>
 #include <linux/xxhash.h>
 
+#include "compat_swap.h"
 #include "pvmem.h"
 #include "swap.h"
 
@@ -97,7 +97,7 @@ static inline void pvmem_crypt(const struct pvmem_swap *swap, void *page, u32 di
 			       u32 checksum)
 {
 	const u32 counter_and_nonce[] = { 0, disk_page, checksum, 0 };
-	u32 state[CHACHA_STATE_WORDS];
+	pvmem_chacha_part state[CHACHA_BLOCK_SIZE / sizeof(pvmem_chacha_part)];
 
 	chacha_init(state, swap->key, (const u8 *)counter_and_nonce);
 	chacha20_crypt(state, page, page, PAGE_SIZE);

@@ -152,7 +152,7 @@ static void dismantle(struct pvmem_swap *swap)
 	vfree(swap);
 }
 
-static bool is_valid(const struct pvmem_swap_create *args)
+static bool is_valid_creation(const struct pvmem_swap_create *args)
 {
 	u64 slots = PHYS_PFN(args->size);
 
@@ -166,7 +166,7 @@ int pvmem_swap_create(struct pvmem *pvmem, const struct pvmem_swap_create *args)
 	struct pvmem_swap *swap;
 	int err;
 
-	if (!is_valid(args))
+	if (!is_valid_creation(args))
 		return -EINVAL;
 	if (pvmem->swap)
 		return -EEXIST;

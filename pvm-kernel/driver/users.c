@@ -5,14 +5,14 @@
 
 #include "pvmem.h"
 
-static kuid_t uid_of(const struct pvm_account *account)
+static kuid_t user_of(const struct pvm_account *account)
 {
 	return make_kuid(&init_user_ns, account->uid);
 }
 
 static bool may_see(const struct pvm_account *account)
 {
-	return uid_eq(current_fsuid(), uid_of(account)) ||
+	return uid_eq(current_fsuid(), user_of(account)) ||
 	       ns_capable_noaudit(&init_user_ns, CAP_DAC_OVERRIDE);
 }
 
@@ -46,7 +46,7 @@ int pvmem_next_user(struct pvmem *pvmem, struct pvmem_user_info *info)
 		    !(found.persistent | found.capacity | found.draining | found.flags))
 			continue;
 		found.uid = everyone ? PVMEM_EVERY_USER
-				     : from_kuid_munged(current_user_ns(), uid_of(account));
+				     : from_kuid_munged(current_user_ns(), user_of(account));
 		*info = found;
 		return 0;
 	}
@@ -70,7 +70,7 @@ int pvmem_next_unnamed(struct pvmem *pvmem, struct pvmem_unnamed_info *info)
 			.length = READ_ONCE(region->length),
 			.allocated = PFN_PHYS(READ_ONCE(region->pages)),
 			.flags = region->proc ? PVMEM_UNNAMED_DELETED : 0,
-			.uid = from_kuid_munged(current_user_ns(), uid_of(pvm_payer_of(region))),
+			.uid = from_kuid_munged(current_user_ns(), user_of(pvm_payer_of(region))),
 			.pid = pid_has_task(pi->opener, PIDTYPE_TGID) ? pid_vnr(pi->opener) : 0,
 		};
 		memcpy(info->command, pi->command, sizeof(info->command));

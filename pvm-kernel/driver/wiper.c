@@ -15,7 +15,7 @@ void pvm_wake_wiper(struct pvm_zones *zones)
 	struct pvmem *pvmem = container_of(zones, struct pvmem, pool.zones);
 
 	if (READ_ONCE(pvmem->wiping) && !delayed_work_pending(&pvmem->wipe_work))
-		queue_delayed_work(system_unbound_wq, &pvmem->wipe_work, WIPE_DELAY);
+		queue_delayed_work(system_dfl_wq, &pvmem->wipe_work, WIPE_DELAY);
 }
 
 /* Returns whether it got to the end. */
@@ -68,7 +68,7 @@ void pvmem_wiper_init(struct pvmem *pvmem)
 void pvmem_wiper_start(struct pvmem *pvmem)
 {
 	WRITE_ONCE(pvmem->wiping, true);
-	mod_delayed_work(system_unbound_wq, &pvmem->wipe_work, 0);
+	mod_delayed_work(system_dfl_wq, &pvmem->wipe_work, 0);
 }
 
 void pvmem_wiper_stop(struct pvmem *pvmem)

@@ -240,7 +240,8 @@ TEST(a_page_is_not_reused_while_io_holds_it)
 	int held, waited;
 
 	region = create("a", CHUNK);
-	bytes = map(region, CHUNK);
+	ok(fallocate(region, 0, 0, CHUNK));
+	bytes = map_small(region, CHUNK);
 	memset(bytes + MIB, 7, PAGE);
 	held = pin(bytes + MIB);
 	ok(munmap(bytes, CHUNK));
@@ -275,4 +276,58 @@ TEST(a_futex_is_shared_between_mappings)
 	bytes = map(region, CHUNK);
 	other = map_small(region, CHUNK);
 	on_threads(2, wait_or_wake);
+}
+
+/* Some kernels count the references to all pages of a 2 MiB mapping together. */
+TEST(a_held_page_of_a_2_mib_mapping_outlasts_a_punch_and_the_rest_goes_on)
+{
+	uint64_t huge_faults = status().huge_faults;
+	char buffer[PAGE];
+	int held;
+
+	region = create("a", CHUNK);
+	bytes = map(region, CHUNK);
+	stamp(bytes, MIB, 1);
+	same(huge_faults + 1, status().huge_faults);
+	memset(bytes + MIB, 7, PAGE);
+	held = pin(bytes + MIB);
+	ok(punch(region, MIB, MIB));
+	check(status().draining >= PAGE && status().draining <= MIB);
+	check(is_stamped(bytes, MIB, 1) && is_all(bytes + MIB, MIB, 0));
+	other = map_small(region, CHUNK);
+	on_threads(2, wait_or_wake);
+
+	memset(map_small(create("b", CHUNK), CHUNK), 9, CHUNK);
+	same(PAGE, read(held, buffer, PAGE));
+	check(is_all(buffer, PAGE, 7));
+	eventually(!status().draining);
+	same(MIB + CHUNK, status().persistent);
+	check(is_stamped(other, MIB, 1));
+	on_threads(2, wait_or_wake);
+}
+
+TEST(a_2_mib_mapping_that_io_holds_can_be_closed_opened_and_deleted)
+{
+	char buffer[PAGE];
+	int held;
+
+	region = create("a", CHUNK);
+	bytes = memset(map(region, CHUNK), 7, CHUNK);
+	held = pin(bytes + MIB);
+	ok(munmap(bytes, CHUNK));
+	ok(close(region));
+
+	region = ok(open_region("a", 0, WRITING, 0));
+	bytes = memset(map(region, CHUNK), 0, MIB);
+	other = map_small(region, CHUNK);
+	on_threads(2, wait_or_wake);
+	ok(ftruncate(region, 0));
+	ok(munmap(bytes, CHUNK) | munmap(other, CHUNK) | close(region));
+	ok(control(DELETE, pvmem_delete_args, .guid = "a"));
+
+	memset(map(create("b", CHUNK), CHUNK), 9, CHUNK);
+	same(PAGE, read(held, buffer, PAGE));
+	check(is_all(buffer, PAGE, 7));
+	eventually(!status().draining);
+	same(CHUNK, status().persistent);
 }
