@@ -4,6 +4,9 @@
 //! daemon makes its own all at once, and only if there are none. Another user may destroy them in
 //! turn. Each is therefore reached through a descriptor, which never leads to its replacement, and
 //! a note in `/run` has the first one's inode number, by which a successor knows them too.
+//!
+//! No kdamond starts while one of the kernel's own users of DAMON runs. `damon_stat` only keeps
+//! statistics, and runs unasked, so it is paused. The others change how memory is reclaimed.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -15,9 +18,11 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{Mode, OFlags, openat};
 
 use crate::daemon::log;
+use crate::daemon::setting::Setting;
 use crate::system::run_file;
 
 const KDAMONDS: &str = "/sys/kernel/mm/damon/admin/kdamonds";
+const STATISTICS: &str = "/sys/module/damon_stat/parameters/enabled";
 /// Enough for every duty.
 const COUNT: usize = 12;
 
@@ -34,6 +39,8 @@ struct Claim {
     /// The first directory's inode number, as in the note.
     id: u64,
     free: Vec<Directory>,
+    /// It resumes after the kdamonds have gone.
+    statistics: Option<Setting>,
 }
 
 fn first_inode() -> Option<u64> {
@@ -81,7 +88,7 @@ impl Claim {
         let note = run_file("damon").and_then(|file| options.open(file));
         let note = note.context("cannot keep a note of DAMON's use")?;
         ensure!(note.try_lock().is_ok(), "another daemon is using DAMON");
-        let mut claim = Self { note, id: 0, free: Vec::new() };
+        let mut claim = Self { note, id: 0, free: Vec::new(), statistics: None };
         claim.remove().context("cannot remove an earlier daemon's kdamonds")?;
         Ok(claim)
     }
@@ -93,6 +100,14 @@ impl Claim {
         };
         let mut claim = Self::lock()?;
         ensure!(all.read("nr_kdamonds")?.trim() == "0", "another program is using DAMON");
+        for module in ["damon_reclaim", "damon_lru_sort"] {
+            let switch = format!("/sys/module/{module}/parameters/enabled");
+            let runs = fs::read_to_string(&switch).is_ok_and(|state| state.trim() == "Y");
+            ensure!(!runs, "the kernel's {module} holds DAMON until N is written to {switch}");
+        }
+        if fs::exists(STATISTICS)? {
+            claim.statistics = Some(Setting::change(STATISTICS, "N")?);
+        }
         all.write("nr_kdamonds", COUNT).context("cannot make kdamonds")?;
         claim.id = all.open("0")?.0.metadata()?.ino();
         write!(claim.note, "{}", claim.id)?;
@@ -126,6 +141,7 @@ impl Drop for Claim {
 pub fn recover() {
     if fs::exists(KDAMONDS).unwrap_or(false) {
         _ = Claim::lock();
+        Setting::recover(STATISTICS);
     }
 }
 

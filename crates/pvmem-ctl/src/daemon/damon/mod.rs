@@ -133,10 +133,13 @@ impl List {
 
     fn set(&mut self, regions: Vec<Region>) -> io::Result<()> {
         (self.regions, self.targets) = (Vec::new(), Vec::new());
-        // With no leeway in their number, DAMON keeps the regions as they are. It wants three.
-        for limit in ["min", "max"] {
+        // DAMON cuts a region that is larger than their sum over the least number, and adds none
+        // beyond the most. It wants three.
+        let sizes = || regions.iter().map(|region| region.range.end - region.range.start);
+        let least = sizes().sum::<u64>().checked_div(sizes().max().unwrap_or(0)).unwrap_or(0);
+        for (limit, number) in [("min", least), ("max", regions.len() as u64)] {
             let file = format!("contexts/0/monitoring_attrs/nr_regions/{limit}");
-            self.kdamond.write(&file, regions.len().max(3))?;
+            self.kdamond.write(&file, number.max(3))?;
         }
         let processes = || regions.chunk_by(|a, b| a.pid == b.pid);
         let targets = self.kdamond.open(TARGETS)?;
