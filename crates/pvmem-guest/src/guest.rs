@@ -151,6 +151,20 @@ impl Guest {
         self.kill().map(drop)
     }
 
+    /// Runs `script`, which has the guest restart or power off, and waits until it has.
+    pub fn run_until_off(mut self, script: &str) -> Result<()> {
+        self.start(script)?;
+        loop {
+            match self.events.recv_timeout(BOOT_LIMIT) {
+                Ok(_) => {}
+                Err(RecvTimeoutError::Timeout) => return Err(self.failure("it did not go off")),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        ensure!(read(&self.console).contains("] reboot: "), self.failure("QEMU exited"));
+        check_console(&self.console)
+    }
+
     fn stop(&mut self) {
         // These fail only if it has already gone.
         _ = self.qemu.kill();

@@ -10,6 +10,11 @@ use crate::{Kernel, quote};
 const DRIVERS: [&str; 7] =
     ["virtio_pci", "virtio_console", "virtio_blk", "9pnet_virtio", "9p", "overlay", "nfit"];
 
+/// The text of `/settings`, which `init` reads.
+pub(crate) fn exports(settings: &[(&str, &Path)]) -> String {
+    settings.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect()
+}
+
 /// Writes the archive to `to`. `init` gets `settings` as exported variables.
 pub(crate) fn write(kernel: &Kernel, settings: &[(&str, &Path)], to: &Path) -> Result<()> {
     let sh = Shell::new()?;
@@ -32,8 +37,7 @@ pub(crate) fn write(kernel: &Kernel, settings: &[(&str, &Path)], to: &Path) -> R
         }
     }
 
-    let export = |(name, value): &(&str, &Path)| format!("export {name}={}\n", quote(value));
-    sh.write_file("settings", settings.iter().map(export).collect::<String>())?;
+    sh.write_file("settings", exports(settings))?;
     let files = cmd!(sh, "find .").read()?;
     let archive = cmd!(sh, "{busybox} cpio -o -H newc -R 0:0").stdin(files).quiet().output()?;
     Ok(sh.write_file(to, archive.stdout)?)

@@ -5,15 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::apt::Apt;
+use crate::toolchain;
+
 /// Raised when the cache's contents change, so that an older cache is not used.
 const LAYOUT: u32 = 1;
-
-/// Drivers for hardware that the guest lacks. They are most of the package.
-const UNUSED: &str = "sound drivers/net drivers/gpu drivers/media drivers/scsi drivers/usb \
-    drivers/infiniband drivers/iio drivers/staging drivers/hid drivers/input drivers/hwmon \
-    drivers/comedi drivers/platform drivers/isdn drivers/bluetooth drivers/crypto drivers/target \
-    drivers/mtd drivers/ata drivers/misc drivers/video net/[a-z]* arch/x86/kvm fs/nfs* fs/smb \
-    fs/ocfs2 fs/ceph fs/afs fs/gfs2 fs/f2fs fs/ubifs fs/bcachefs fs/dlm fs/lockd";
 
 /// A kernel that a guest can boot, with its modules and headers.
 #[derive(Clone, Debug)]
@@ -25,14 +21,34 @@ pub struct Kernel {
 
 impl Kernel {
     /// The versions that pVM is tested on, oldest first.
-    pub const VERSIONS: [&str; 2] = ["6.1", "6.12"];
+    pub const VERSIONS: [&str; 3] = ["6.1", "6.12", Self::NEWEST];
+
+    /// Whichever kernel the backports to Debian's stable release have when it is first fetched.
+    pub const NEWEST: &str = "newest";
+
+    /// Drivers for hardware that the guest lacks. They are most of the package.
+    pub const UNUSED: &str = "sound drivers/net drivers/gpu drivers/media drivers/scsi \
+        drivers/usb drivers/infiniband drivers/iio drivers/staging drivers/hid drivers/input \
+        drivers/hwmon drivers/comedi drivers/platform drivers/isdn drivers/bluetooth \
+        drivers/crypto drivers/target drivers/mtd drivers/ata drivers/misc drivers/video \
+        net/[a-z]* arch/x86/kvm fs/nfs* fs/smb fs/ocfs2 fs/ceph fs/afs fs/gfs2 fs/f2fs fs/ubifs \
+        fs/bcachefs fs/dlm fs/lockd";
 
     /// One of [`VERSIONS`](Self::VERSIONS), from `pvmem/kernels` in the user's cache directory.
     /// The first call downloads it with `apt-get`, which needs no root.
     pub fn fetch(version: &str) -> Result<Kernel> {
-        let known = Self::VERSIONS.join(" and ");
+        Self::fetch_into(version, version, true)
+    }
+
+    /// Only what builds a module, which is a far smaller download. No guest can boot it.
+    pub fn fetch_headers(version: &str) -> Result<Kernel> {
+        Self::fetch_into(&format!("{version}-headers"), version, false)
+    }
+
+    fn fetch_into(name: &str, version: &str, boots: bool) -> Result<Kernel> {
+        let known = Self::VERSIONS.join(", ");
         ensure!(Self::VERSIONS.contains(&version), "no kernel {version}: there are {known}");
-        let dir = Self::cache()?.join(format!("{version}-{LAYOUT}"));
+        let dir = Self::cache()?.join(format!("{name}-{LAYOUT}"));
         let _lock = crate::lock(&dir)?;
         let sh = Shell::new()?;
         // Written last, so an interrupted download is started again.
@@ -41,7 +57,7 @@ impl Kernel {
             eprintln!("fetching Linux {version} into {}", dir.display());
             sh.remove_path(&dir)?;
             sh.change_dir(sh.create_dir(&dir)?);
-            let release = download(&sh, version).with_context(|| {
+            let release = download(&sh, version, boots).with_context(|| {
                 format!(
                     "cannot download Linux {version}\n\
                      help: this needs `bookworm` and `bookworm-security` in apt's sources, and then \
@@ -49,6 +65,12 @@ impl Kernel {
                 )
             })?;
             unpack(&sh, &release)?;
+            if version == Self::NEWEST {
+                toolchain::relocate(&sh, &release)?;
+            }
+            if boots {
+                prepare_to_boot(&sh, &release)?;
+            }
             sh.write_file(&stamp, release)?;
         }
         Ok(Kernel { version: version.into(), release: sh.read_file(stamp)?, dir })
@@ -79,30 +101,38 @@ impl Kernel {
 }
 
 /// Downloads the packages into the current directory, and returns the kernel's release.
-fn download(sh: &Shell, version: &str) -> Result<String> {
-    let meta = match version {
-        "6.1" => "linux-headers-amd64".into(),
-        backport => format!("linux-headers-{backport}-amd64"),
+fn download(sh: &Shell, version: &str, boots: bool) -> Result<String> {
+    let lists = sh.create_temp_dir()?;
+    let (apt, meta) = match version {
+        Kernel::NEWEST => (Apt::backports(sh, lists.path())?, "linux-headers-amd64".into()),
+        "6.1" => (Apt::host(sh), "linux-headers-amd64".into()),
+        backport => (Apt::host(sh), format!("linux-headers-{backport}-amd64")),
     };
-    let depends = |package: &str| -> Result<Vec<String>> {
-        let list = cmd!(sh, "apt-cache depends {package}").env("LC_ALL", "C").read()?;
-        let names = list.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
-        let wanted = |name: &&str| name.contains("-headers-") || name.contains("-kbuild-");
-        Ok(names.filter(wanted).map(String::from).collect())
-    };
-    let headers = depends(&meta)?.pop().with_context(|| format!("apt does not know {meta}"))?;
-    let release = headers.trim_start_matches("linux-headers-");
-    let rest = depends(&headers)?;
-    cmd!(sh, "apt-get -qq download busybox-static linux-image-{release} {headers} {rest...}")
-        .quiet()
-        .ignore_stderr()
-        .run()?;
+    let headers = apt.depends(std::slice::from_ref(&meta))?;
+    let release = headers.iter().find_map(|name| name.strip_prefix("linux-headers-"));
+    let release = release.with_context(|| format!("apt does not know {meta}"))?;
+
+    let parts = if boots { &["headers", "image"][..] } else { &["headers"] };
+    let mut packages: Vec<_> = parts.iter().map(|part| format!("linux-{part}-{release}")).collect();
+    let needed = apt.depends(&packages)?;
+    // Later kernels have their image and their modules in packages of their own.
+    let kinds = ["headers", "kbuild", "base", "binary", "modules"].map(|it| format!("linux-{it}-"));
+    let is_part = |name: &&String| kinds.iter().any(|kind| name.starts_with(kind));
+    packages.extend(needed.iter().filter(is_part).cloned());
+    if version == Kernel::NEWEST {
+        packages.extend(toolchain::packages(&apt, &needed)?);
+    }
+    apt.download(&packages)?;
+    if boots {
+        Apt::host(sh).download(&["busybox-static".into()])?;
+    }
     Ok(release.into())
 }
 
 fn unpack(sh: &Shell, release: &str) -> Result<()> {
-    let here = sh.current_dir();
-    let excludes: Vec<_> = UNUSED.split(' ').map(|dir| format!("--exclude=kernel/{dir}")).collect();
+    let drivers = Kernel::UNUSED.split(' ').map(|dir| format!("--exclude=kernel/{dir}"));
+    let tools = toolchain::UNUSED.split(' ').map(|name| format!("--exclude={name}"));
+    let excludes: Vec<_> = drivers.chain(tools).collect();
     let extract = r#"dpkg-deb --fsys-tarfile "$0" | tar x "$@""#;
     for package in sh.read_dir(".")? {
         let excludes = &excludes;
@@ -112,13 +142,21 @@ fn unpack(sh: &Shell, release: &str) -> Result<()> {
 
     // The package expects to be installed under /usr/src.
     let makefile = format!("usr/src/linux-headers-{release}/Makefile");
-    let moved = format!("{}/usr/src/", here.display());
-    sh.write_file(&makefile, sh.read_file(&makefile)?.replace("/usr/src/", &moved))?;
+    let moved = format!("{}/usr/src/", sh.current_dir().display());
+    Ok(sh.write_file(&makefile, sh.read_file(&makefile)?.replace("/usr/src/", &moved))?)
+}
 
+fn prepare_to_boot(sh: &Shell, release: &str) -> Result<()> {
+    let here = sh.current_dir();
+    if !sh.path_exists("lib") {
+        std::os::unix::fs::symlink("usr/lib", here.join("lib"))?;
+    }
     // Whatever is decompressed here need not be under emulation, at every boot.
-    cmd!(sh, "find lib/modules -name *.ko.xz -exec xz -d '{}' +").quiet().run()?;
+    cmd!(sh, "find lib/modules/ -name *.ko.xz -exec xz -d '{}' +").quiet().run()?;
     cmd!(sh, "/sbin/depmod -b {here} {release}").quiet().ignore_stderr().run()?;
-    decompress(sh, Path::new(&format!("boot/vmlinuz-{release}")))
+    let images = [format!("boot/vmlinuz-{release}"), format!("lib/modules/{release}/vmlinuz")];
+    let image = images.iter().find(|image| sh.path_exists(image));
+    decompress(sh, Path::new(image.context("the packages hold no kernel")?))
 }
 
 /// Writes `vmlinux`, the ELF file inside `image`, which QEMU can start at its PVH entry.

@@ -38,12 +38,14 @@
 //! It works from any state, and discards the contents. `nvdimm --keep STATE` instead brings back
 //! what an earlier boot left. The NVDIMM is on NUMA node 1, which has no CPU.
 
+pub mod apt;
 mod console;
 mod guest;
 mod initramfs;
 mod kernel;
 mod machine;
 mod module;
+mod toolchain;
 
 use std::path::{Path, PathBuf};
 

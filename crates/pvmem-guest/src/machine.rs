@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use tempfile::TempDir;
+use xshell::Shell;
 
 use crate::{Guest, Kernel, guest, initramfs};
 
@@ -38,14 +39,46 @@ pub struct Machine {
     pub qemu_args: Vec<String>,
     /// How long one script may run: 5 minutes.
     pub time_limit: Duration,
-    kernel: Kernel,
+    system: System,
     scratch: TempDir,
+}
+
+/// What a machine boots.
+#[derive(Debug)]
+enum System {
+    /// The host's files, under this kernel.
+    Host(Kernel),
+    /// A Debian of its own, on the image `disk`.
+    Installed { kernel: PathBuf, initrd: PathBuf, disk: PathBuf },
 }
 
 impl Machine {
     /// The default machine for `kernel`. Builds the module.
     pub fn new(kernel: &Kernel) -> Result<Machine> {
         kernel.build_module()?;
+        Self::with(System::Host(kernel.clone()))
+    }
+
+    /// The default machine for a Debian with systemd, whose root is the image `disk`. It sees none
+    /// of the host's files, and has no [`shell`](Self::shell).
+    pub fn installed(kernel: &Path, initrd: &Path, disk: &Path) -> Result<Machine> {
+        let [kernel, initrd, disk] = [kernel, initrd, disk].map(PathBuf::from);
+        Self::with(System::Installed { kernel, initrd, disk })
+    }
+
+    /// Adds the service that runs scripts to such a root, before it becomes an image. It must have
+    /// `/root/retranslate-RELEASE/retranslate.ko` for each kernel.
+    pub fn prepare_root(root: &Path) -> Result<()> {
+        let (sh, inside) = (Shell::new()?, crate::workspace().join("crates/pvmem-guest/inside"));
+        sh.copy_file(inside.join("init"), root)?;
+        sh.copy_file(inside.join("serve.service"), root.join("etc/systemd/system"))?;
+        let settings =
+            [("WORKSPACE", "/"), ("PROGRAMS", "/usr/bin"), ("END_MARK", guest::END_MARK)];
+        let settings = settings.map(|(name, value)| (name, Path::new(value)));
+        Ok(sh.write_file(root.join("settings"), initramfs::exports(&settings))?)
+    }
+
+    fn with(system: System) -> Result<Machine> {
         let scratch = tempfile::Builder::new().prefix("pvmem-guest-").tempdir()?;
         Ok(Machine {
             cpus: 2,
@@ -59,7 +92,7 @@ impl Machine {
             kernel_args: Vec::new(),
             qemu_args: Vec::new(),
             time_limit: Duration::from_secs(300),
-            kernel: kernel.clone(),
+            system,
             scratch,
         })
     }
@@ -95,7 +128,12 @@ impl Machine {
             dir.canonicalize().with_context(|| format!("cannot share {}", dir.display()))
         });
         let share = share.transpose()?;
-        let initramfs = self.initramfs(share.as_deref(), shell)?;
+        let (kernel, initramfs) = match &self.system {
+            System::Host(kernel) => {
+                (kernel.dir.join("vmlinux"), self.initramfs(kernel, share.as_deref(), shell)?)
+            }
+            System::Installed { kernel, initrd, .. } => (kernel.clone(), initrd.clone()),
+        };
 
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.args(["-accel", if self.parallel { "tcg,thread=multi" } else { "tcg,thread=single" }]);
@@ -103,7 +141,7 @@ impl Machine {
         qemu.args(["-machine", "q35,nvdimm=on,sata=off,smbus=off"]);
         // With the first two a guest clears and copies memory by the byte, which is slow to emulate.
         qemu.args(["-cpu", "max,erms=off,fsrm=off,la57=off"]);
-        qemu.arg("-kernel").arg(self.kernel.dir.join("vmlinux")).arg("-initrd").arg(initramfs);
+        qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
         let mut option = |name: &str, value: String| _ = qemu.arg(name).arg(value);
         option("-append", self.command_line());
         option("-smp", cpus.to_string());
@@ -118,7 +156,11 @@ impl Machine {
         option("-serial", "chardev:log".into());
         option("-device", "virtio-serial-pci,max_ports=3".into());
         let export = "security_model=none,multidevs=remap";
-        option("-virtfs", format!("local,path=/,mount_tag=host,readonly=on,{export}"));
+        if let System::Installed { disk, .. } = &self.system {
+            option("-drive", format!("file={},format=raw,if=virtio,cache=unsafe", escape(disk)));
+        } else {
+            option("-virtfs", format!("local,path=/,mount_tag=host,readonly=on,{export}"));
+        }
         if let Some(dir) = &share {
             option("-virtfs", format!("local,path={},mount_tag=share,{export}", escape(dir)));
         }
@@ -136,7 +178,10 @@ impl Machine {
     fn command_line(&self) -> String {
         let mut words = vec![
             "console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1",
-            "memhp_default_state=online_movable",
+            match self.system {
+                System::Host(_) => "memhp_default_state=online_movable",
+                System::Installed { .. } => "root=/dev/vda rw systemd.wants=serve.service",
+            },
             // `inside/init` starts the other processors, once it is safe to patch code under them.
             "maxcpus=1 noreplace-smp",
             // QEMU translates a program's code again for each address at which it runs.
@@ -150,9 +195,14 @@ impl Machine {
         words.join(" ")
     }
 
-    fn initramfs(&self, share: Option<&Path>, shell: Option<&str>) -> Result<PathBuf> {
+    fn initramfs(
+        &self,
+        kernel: &Kernel,
+        share: Option<&Path>,
+        shell: Option<&str>,
+    ) -> Result<PathBuf> {
         let (target, programs) = (crate::target_dir()?, crate::profile_dir()?);
-        let (modules, module) = (self.kernel.dir.join("lib/modules"), self.kernel.module()?);
+        let (modules, module) = (kernel.dir.join("lib/modules"), kernel.module()?);
         let mut settings = vec![
             ("WORKSPACE", crate::workspace()),
             ("TARGET", &target),
@@ -164,7 +214,7 @@ impl Machine {
         settings.extend(share.map(|dir| ("SHARE", dir)));
         settings.extend(shell.map(|script| ("BEFORE_SHELL", Path::new(script))));
         let path = self.scratch.path().join("initramfs.cpio");
-        initramfs::write(&self.kernel, &settings, &path)?;
+        initramfs::write(kernel, &settings, &path)?;
         Ok(path)
     }
 }

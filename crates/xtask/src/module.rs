@@ -6,14 +6,26 @@ use anyhow::{Context, Result};
 use pvmem_guest::Kernel;
 use xshell::{Shell, cmd};
 
-/// sparse, against each kernel's headers, and checkpatch.
+/// A build for each kernel, sparse and checkpatch.
 pub fn lint(sh: &Shell) -> Result<()> {
     for version in Kernel::VERSIONS {
-        Kernel::fetch(version)?.check_module()?;
+        match version {
+            // Debian 12's sparse cannot read its headers.
+            Kernel::NEWEST => Kernel::fetch_headers(version)?.build_module()?,
+            _ => Kernel::fetch(version)?.check_module()?,
+        }
     }
     let checkpatch = checkpatch(sh)?;
     let _dir = sh.push_dir("pvm-kernel");
-    let checked = ["core", "driver", "include", "tests/mock_nvdimm/*.c", "tests/retranslate/*.c"];
+    let checked = [
+        "core",
+        "driver",
+        "include",
+        "probe/*.c",
+        "units",
+        "tests/mock_nvdimm/*.c",
+        "tests/retranslate/*.c",
+    ];
     let files = cmd!(sh, "git ls-files -co --exclude-standard {checked...}").read()?;
     Ok(cmd!(sh, "perl {checkpatch}").args(files.lines()).quiet().run()?)
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash source-path=SCRIPTDIR
 #: build tests/guest/capacity/build
-#: kernel 6.12
+#: kernel 6.12 newest
 . tests/guest/capacity/common.bash
 
 nvdimm none

@@ -8,7 +8,8 @@ echo kept | pvmem put $pool:notes name
 metadata=$(</sys/class/misc/pvmem0/pool/metadata)
 range=("start=$(<$bus/devices/region0/resource)" "size=$(<$bus/devices/region0/size)")
 nvdimm --keep none
-echo ACPI0012:00 >/sys/bus/acpi/drivers/nfit/unbind
+firmware=$(readlink -e $bus/devices/ndbus0/../driver)
+echo ACPI0012:00 >"$firmware/unbind"
 insmod "${PVMEM_KO%/*}/tests/mock_nvdimm/mock_nvdimm.ko" "${range[@]}" save_failed=1
 nvdimm --keep pvmem
 
@@ -37,5 +38,5 @@ contains "$(pvmemctl status)" "R retired        4.0 MiB"
 
 nvdimm --keep none
 rmmod mock_nvdimm
-echo ACPI0012:00 >/sys/bus/acpi/drivers/nfit/bind
+echo ACPI0012:00 >"$firmware/bind"
 nvdimm none

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-#: kernel 6.12
+#: kernel 6.12 newest
 #: processors parallel
 # The switch rewrites the scheduler, which a sleeper and a spinner keep busy on the other processor.
 # Without retranslate.ko the guest panics.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-#: kernel 6.12
+#: kernel 6.12 newest
 cd "$TMPDIR" || exit
 head -c 2M /dev/zero >zeros
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash source-path=SCRIPTDIR
 #: build tests/guest/capacity/build
-#: kernel 6.12
+#: kernel 6.12 newest
 . tests/guest/swapctl/common.bash
 nvdimm pvmem
 mkdir $cgroups/{service,batch}

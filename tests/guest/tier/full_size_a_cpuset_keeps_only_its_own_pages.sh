@@ -1,6 +1,6 @@
 # shellcheck shell=bash source-path=SCRIPTDIR
 #: build tests/guest/tier/build
-#: kernel 6.12
+#: kernel 6.12 newest
 #: timeout 600
 . tests/guest/tier/common.bash
 

@@ -1,13 +1,17 @@
 # shellcheck shell=bash source-path=SCRIPTDIR
 #: build tests/guest/tier/build
-#: kernel 6.12
+#: kernel 6.12 newest
 #: timeout 600
 . tests/guest/tier/common.bash
 
 kdamonds=/sys/kernel/mm/damon/admin/kdamonds
+statistics=/sys/module/damon_stat/parameters/enabled
 settings() {
     cat $kdamonds/nr_kdamonds /sys/kernel/mm/numa/demotion_enabled /proc/sys/kernel/numa_balancing
+    if [[ -e $statistics ]]; then cat $statistics; fi
 }
+# Where the kernel has them they hold DAMON, until the daemon pauses them.
+if [[ -e $statistics ]]; then echo Y >$statistics; fi
 before=$(settings)
 kmem_on
 make_group

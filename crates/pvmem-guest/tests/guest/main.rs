@@ -21,42 +21,43 @@ use pvmem_guest::{Kernel, Machine};
 
 type Scenario = (&'static str, &'static [&'static str], fn(&Kernel) -> Result<()>);
 
-const BOTH: &[&str] = &Kernel::VERSIONS;
+const ALL: &[&str] = &Kernel::VERSIONS;
+const LATER: &[&str] = &["6.12", Kernel::NEWEST];
 
 /// Each with its kernels, the longest first. One with `full_size` in its name runs only under `--ignored`.
 const SCENARIOS: &[Scenario] = &[
-    ("module::swap_keeps_every_page", &["6.12"], module::swap),
+    ("module::swap_keeps_every_page", LATER, module::swap),
     (
         "module::passes_its_tests_and_survives_a_kill",
-        BOTH,
+        ALL,
         module::passes_its_tests_and_survives_a_kill,
     ),
-    ("module::a_power_off_leaves_only_what_was_stored", BOTH, module::power_off),
-    ("module::full_size_a_restart_leaves_only_what_was_stored", BOTH, module::restart),
-    ("module::full_size_swap_keeps_every_page", BOTH, module::swap_at_full_size),
-    ("store::three_kills_lose_no_commit_and_leak_no_page", BOTH, kills::three_kills),
-    ("store::full_size_ten_kills_lose_no_commit_and_leak_no_page", BOTH, kills::ten_kills),
-    ("samples::every_pool_opens_whole", &["6.12"], samples::every_pool_opens_whole),
+    ("module::a_power_off_leaves_only_what_was_stored", ALL, module::power_off),
+    ("module::full_size_a_restart_leaves_only_what_was_stored", ALL, module::restart),
+    ("module::full_size_swap_keeps_every_page", ALL, module::swap_at_full_size),
+    ("store::three_kills_lose_no_commit_and_leak_no_page", ALL, kills::three_kills),
+    ("store::full_size_ten_kills_lose_no_commit_and_leak_no_page", ALL, kills::ten_kills),
+    ("samples::every_pool_opens_whole", LATER, samples::every_pool_opens_whole),
     ("harness::failures_are_reported", &["6.1"], harness::failures_are_reported),
     (
         "ports::full_size_libpmemobj_and_leveldb_survive_a_reboot",
         &["6.1"],
         ports::libpmemobj_and_leveldb_survive_a_reboot,
     ),
-    ("capacity::the_boundary_moves", &["6.12"], lending::growth),
-    ("capacity::full_size_the_boundary_moves_and_survives_ten_kills", BOTH, lending::everything),
+    ("capacity::the_boundary_moves", LATER, lending::growth),
+    ("capacity::full_size_the_boundary_moves_and_survives_ten_kills", ALL, lending::everything),
     (
         "tier::full_size_a_node_in_drams_tier_is_refused",
-        BOTH,
+        ALL,
         tiers::a_node_in_drams_tier_is_refused,
     ),
-    ("host::fast_memory_goes_to_the_busy_guest", &["6.12"], sharing::in_short),
-    ("host::full_size_fast_memory_goes_to_the_busy_guest", BOTH, sharing::with_a_new_guest),
+    ("host::fast_memory_goes_to_the_busy_guest", LATER, sharing::in_short),
+    ("host::full_size_fast_memory_goes_to_the_busy_guest", ALL, sharing::with_a_new_guest),
 ];
 
-/// One that applies to several kernels runs on the older ones only under `--ignored`, unless it is
-/// this one. All of CI would not fit in its time.
-const ON_EVERY_KERNEL: &str = "module::passes_its_tests_and_survives_a_kill";
+/// One that applies to 6.12 runs on other kernels only under `--ignored`, but this one also runs on
+/// 6.1. All of CI would not fit in its time.
+const ALSO_ON_THE_OLDEST: &str = "module::passes_its_tests_and_survives_a_kill";
 
 fn is_full_run() -> bool {
     std::env::args().any(|word| word == "--ignored" || word == "--include-ignored")
@@ -82,7 +83,9 @@ fn trial(
         eprintln!("{:>6.1} s  {label}", start.elapsed().as_secs_f64());
         outcome.map_err(|error| format!("{error:#}").into())
     };
-    let is_repeat = versions.last() != Some(&version) && name != ON_EVERY_KERNEL;
+    let is_repeat = version != "6.12"
+        && versions.contains(&"6.12")
+        && (version, name) != ("6.1", ALSO_ON_THE_OLDEST);
     Trial::test(full_name, run).with_ignored_flag(is_repeat || name.contains("full_size"))
 }
 

@@ -51,7 +51,7 @@ pub fn passes_its_tests_and_survives_a_kill(kernel: &Kernel) -> Result<()> {
         "nvdimm --keep none
          cd /sys/bus/nd/devices/region0
          range=\"start=$(<resource) size=$(<size)\"
-         echo ACPI0012:00 >/sys/bus/acpi/drivers/nfit/unbind
+         echo ACPI0012:00 >/sys/bus/nd/devices/ndbus0/../driver/unbind
          insmod {MOCK} $range shutdowns=1"
     ))?;
     // As at boot: the block driver has the namespace first, and udev's helper hands it on.
@@ -104,6 +104,10 @@ fn run_swap(kernel: &Kernel, settings: &str) -> Result<()> {
     host::build(BUILD)?;
     let mut machine = Machine::new(kernel)?;
     (machine.memory_mib, machine.nvdimm_mib, machine.disk_mib) = (128, 256, 512);
+    if kernel.version() == Kernel::NEWEST {
+        // Its image is that much larger.
+        machine.memory_mib += 12;
+    }
     machine.time_limit *= 3;
     // The two are alike, since either may become namespace0.0.
     let second = "-object memory-backend-ram,id=nv2,size=256M -device nvdimm,memdev=nv2,node=1";

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `build` | a command to run first on the host, where `$TARGET` is set too; may be repeated |
 //! | `memory`, `nvdimm`, `disk` | sizes in MiB: 1024, 1024 and 256 unless given |
-//! | `kernel` | the only version that it applies to |
+//! | `kernel` | the only versions that it applies to, such as `6.12 newest` |
 //! | `timeout` | in seconds: 300 unless given |
 //! | `processors` | `parallel`, if it looks for races. Otherwise they take turns, but for the full run |
 //!
@@ -57,7 +57,7 @@ pub struct Script {
     path: String,
     builds: Vec<String>,
     sizes: Sizes,
-    kernel: Option<String>,
+    kernels: Vec<&'static str>,
     timeout: u64,
 }
 
@@ -84,7 +84,7 @@ impl Script {
             path: quote(path),
             builds: Vec::new(),
             sizes: Sizes { memory: 1024, nvdimm: 1024, disk: 256, parallel: crate::is_full_run() },
-            kernel: None,
+            kernels: Kernel::VERSIONS.into(),
             timeout: 300,
         };
         for line in std::fs::read_to_string(path)?.lines().filter_map(|l| l.strip_prefix("#: ")) {
@@ -94,18 +94,22 @@ impl Script {
                 Some(("nvdimm", mib)) => script.sizes.nvdimm = mib.parse()?,
                 Some(("disk", mib)) => script.sizes.disk = mib.parse()?,
                 Some(("processors", "parallel")) => script.sizes.parallel = true,
-                Some(("kernel", version)) => script.kernel = Some(version.into()),
+                Some(("kernel", only)) => {
+                    script.kernels.retain(|version| only.split(' ').any(|it| it == *version));
+                    ensure!(
+                        script.kernels.len() == only.split(' ').count(),
+                        "it names an unknown kernel"
+                    );
+                }
                 Some(("timeout", seconds)) => script.timeout = seconds.parse()?,
                 _ => bail!("`#: {line}` is no known setting"),
             }
         }
-        ensure!(!script.kernels().is_empty(), "it names an unknown kernel");
         Ok(script)
     }
 
     pub fn kernels(&self) -> Vec<&'static str> {
-        let applies = |version: &&str| self.kernel.as_ref().is_none_or(|only| only == version);
-        Kernel::VERSIONS.into_iter().filter(applies).collect()
+        self.kernels.clone()
     }
 
     pub fn build(&self) -> Result<()> {
