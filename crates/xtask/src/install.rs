@@ -12,18 +12,23 @@ use xshell::{Cmd, Shell, cmd};
 pub struct Args {
     /// Where bin/, include/, lib/ and share/ go
     #[arg(long, value_name = "DIR")]
-    prefix: PathBuf,
+    pub prefix: PathBuf,
+    /// Put the files under this directory, as for a package, to be moved to the prefix later
+    #[arg(long, value_name = "DIR")]
+    pub destdir: Option<PathBuf>,
     /// The Cargo profile to build with
     #[arg(long, default_value = "release", value_parser = ["release", "dev"])]
-    profile: String,
+    pub profile: String,
 }
 
 /// An installation in progress.
 pub struct Install<'a> {
     /// Runs commands at the root of the workspace.
     pub sh: &'a Shell,
-    /// Absolute, and exists.
+    /// Where the files will be when they are used. It is absolute.
     pub prefix: PathBuf,
+    /// Where they are written, which is the prefix unless they are staged. It exists.
+    pub destination: PathBuf,
     /// Where Cargo leaves what [`Install::cargo`] builds.
     pub built: PathBuf,
     target: PathBuf,
@@ -44,7 +49,7 @@ impl Install<'_> {
 
     /// Installs `contents` as `to`, relative to the prefix.
     pub fn write(&self, to: impl AsRef<Path>, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
-        let to = self.prefix.join(to);
+        let to = self.destination.join(to);
         // Renaming leaves a program that is running the old file undisturbed.
         let fresh = to.with_added_extension("new");
         self.sh.write_file(&fresh, contents)?;
@@ -58,12 +63,15 @@ impl Install<'_> {
 
 /// Installs every part of the product.
 pub fn run(sh: &Shell, args: &Args) -> Result<()> {
-    let prefix = sh.create_dir(std::path::absolute(&args.prefix)?)?;
+    let prefix = std::path::absolute(&args.prefix)?;
+    let root = std::path::absolute(args.destdir.as_deref().unwrap_or(Path::new("/")))?;
+    let destination = sh.create_dir(root.join(prefix.strip_prefix("/")?))?;
     // This program is TARGET/debug/xtask, wherever the user has put TARGET.
     let this = std::env::current_exe()?;
     let target = this.ancestors().nth(2).context("cannot find Cargo's target directory")?;
     let built = target.join(if args.profile == "dev" { "debug" } else { &args.profile });
-    let install = Install { sh, prefix, built, target: target.into(), profile: &args.profile };
+    let install =
+        Install { sh, prefix, destination, built, target: target.into(), profile: &args.profile };
     commands(&install)?;
     let reader = build_pool_reader(sh, &install.built)?;
     install.copy(reader, "lib/pvmem/pvmem-read-pool", 0o755)?;

@@ -89,6 +89,6 @@ fn descriptions(install: &Install<'_>) -> Result<()> {
 
 /// Makes `path`, relative to the prefix, a symbolic link to its neighbour `target`.
 fn link(install: &Install<'_>, path: &str, target: &str) -> Result<()> {
-    let path = install.prefix.join(path);
+    let path = install.destination.join(path);
     Ok(cmd!(install.sh, "ln -sfn {target} {path}").quiet().run()?)
 }

@@ -3,6 +3,8 @@
 //! It installs the system libraries that the rest of the workspace needs, so it must need none.
 
 mod bench;
+mod deb;
+mod deb_test;
 mod fuzz;
 mod install;
 mod install_c;
@@ -32,6 +34,8 @@ enum Task {
     Vm(vm::Args),
     Soak(soak::Args),
     Install(install::Args),
+    Deb(deb::Args),
+    DebTest(deb_test::Args),
     /// Rewrite the snapshots of the Rust API, the C headers and symbols, and the UAPI
     Interface,
 }
@@ -43,6 +47,8 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Test(args) => test::run(&sh, &args),
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Install(args) => install::run(&sh, &args),
+        Task::Deb(args) => deb::build(&sh, &args).map(drop),
+        Task::DebTest(args) => deb_test::run(&sh, &args),
         Task::Soak(args) => soak::run(&sh, &args),
         Task::Interface => interface::update(&sh),
         Task::Vm(args) => return vm::run(&sh, &args),

@@ -57,6 +57,17 @@ pub const GUEST: &[Package] = &[
     Package("zstd", Sign::Program("zstd")),
 ];
 
+/// What builds Debian packages, and checks them.
+pub const DEB: &[Package] = &[
+    Package("build-essential", Sign::File("/usr/share/build-essential/list")),
+    Package("debhelper", Sign::File("/usr/bin/dh")),
+    Package("dh-dkms", Sign::File("/usr/bin/dh_dkms")),
+    Package("lintian", Sign::File("/usr/bin/lintian")),
+];
+
+/// What makes the Debian root in which they are tried.
+pub const DEB_TEST: &[Package] = &[Package("mmdebstrap", Sign::File("/usr/bin/mmdebstrap"))];
+
 /// What the swap benchmark runs. Redis's tools include its server, and do not start one.
 pub const SWAP_BENCH: &[Package] = &[
     Package("dmsetup", Sign::File("/sbin/dmsetup")),
