@@ -1,7 +1,27 @@
-//! The page that a guest shares with its host. `docs/operate/host.md` has the format.
+//! The page that a guest shares with its host.
 //!
 //! Each side rewrites a record of its own, with no lock, so the other may read it torn. A checksum
 //! shows that, and a beat that stands still shows that the writer has stopped.
+//!
+//! The guest writes its record at offset 0, and the host at offset 64. Numbers are little-endian.
+//!
+//! | Offset | Bytes | The guest's record | The host's |
+//! |---|---|---|---|
+//! | 0 | 4 | `pVMs` | the same |
+//! | 4 | 4 | the version, 1 | the same |
+//! | 8 | 8 | a beat, which changes at every write | the same |
+//! | 16 | 8 | its demand: the size of device that it wants | the target |
+//! | 24 | 8 | the size to which the device can shrink with no more demoting | 0 |
+//! | 32 | 8 | the 64-bit FNV-1a hash of the 32 bytes above | the same |
+//!
+//! A reader ignores a record with another version or a wrong hash, and believes one only after it
+//! has seen the beat change. A guest forgets its target 10 s after the host's last beat. The host
+//! clamps both values to the guest's limits. It never maps the file or follows a link to it, and
+//! writes only beside a valid record.
+//!
+//! These two records stay as they are for good, and anything new will be a record at another
+//! offset. A reader ignores the rest of the page and the host's word at 24, and a writer leaves the
+//! rest alone.
 
 use std::time::{Duration, Instant};
 

@@ -12,8 +12,9 @@ use crate::text::{self, size};
 /// Verify a pool's records, and account for its pages
 ///
 /// Reads the superblock and each application's records from the medium, and changes nothing. It
-/// succeeds only if all is sound, and no region is suspect or has lost pages. Root can check all of it, and another user only what that user
-/// may read. `pvmem check` verifies what is inside a store.
+/// succeeds only if all is sound, and no region is suspect or has lost pages. Root can check all of
+/// it, and another user only what that user may read. `pvmem check` verifies what is inside a
+/// store.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -12,6 +12,30 @@ const DEFAULT_FILE: &str = "/etc/pvmem/daemon.toml";
 ///
 /// Stays in the foreground, and logs to standard error. SIGTERM, SIGINT or SIGHUP stops it. It then
 /// takes back what DRAM has room for; `pvmemctl take-back` takes the rest.
+///
+/// It runs only the sections that its file has, and fails if one of them cannot do its job. With no
+/// file, it only warns if the pool can never lend. The sample file, share/pvmem/daemon.toml,
+/// explains every key. Needs root.
+///
+/// While programs have asked for more than an eighth of a block on the lent node, through a memory
+/// policy or the limit `fast` of `[tier]`, it takes back only blocks that are at most an eighth in
+/// use, and none when it stops. With `[guest]` it takes none back when it stops either, because the
+/// host takes the DRAM of a silent guest.
+///
+/// It changes some of the kernel's settings. `[lending]` and `[tier]` turn on
+/// /sys/kernel/mm/numa/demotion_enabled, and `[lending]` sets the module's oom_wait_ms to 5000. To
+/// sample accesses, it makes kdamonds in /sys/kernel/mm/damon/admin. If `[tier]` needs to sample
+/// and cannot, it adds mode 2 to kernel.numa_balancing.
+///
+/// Each setting is restored when the last daemon that needs it exits, except that demotion stays on
+/// while blocks are lent. After SIGKILL, the next daemon with that section restores them from notes
+/// in /run/pvmem.
+///
+/// DAMON cannot be used if the kernel lacks it, if tracefs is not mounted, or while another program
+/// has kdamonds, since adding one would destroy those. `[tier]` looks again every 10 seconds.
+///
+/// When it stops, `[swap]` sends every bounded group's pages to NVM again, and restores the
+/// buffer's size and a disk queue of 32. A daemon that is killed leaves these as they are.
 #[derive(clap::Args)]
 pub struct Args {
     /// The settings [default: /etc/pvmem/daemon.toml; without that file, [lending] and [swap] on

@@ -7,6 +7,9 @@ use pvmem_media::pool::uapi::{REGION_OPEN, RegionInfo};
 use crate::device::AppArgs;
 
 /// Delete an application with its store and all its regions, or one region
+///
+/// Only its owner or root can delete an application. Whoever may write to it can delete a region.
+/// The application then stays, even with no regions.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

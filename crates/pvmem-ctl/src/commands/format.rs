@@ -17,9 +17,13 @@ use crate::text::{self, size};
 /// Refuses a namespace that holds a file system, a pool or other data, unless forced, and one that
 /// is in use even then. One that is not in raw mode is changed to it, with ndctl. All of it is
 /// then zeroed, which takes as long as writing it once. Needs root.
+///
+/// A namespace counts as empty if blkid knows no signature on it and its first MiB is zeros. It is
+/// in use if it is mounted, is swap or system memory, is open in a process, or has lent blocks.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The namespace's name, such as namespace0.0, or its device, such as /dev/pmem0
+    /// The namespace's name, such as namespace0.0, or its device: /dev/pmem0, /dev/dax0.0 or
+    /// /dev/pvmem0
     namespace: PathBuf,
     /// Destroy what it holds
     #[arg(long)]

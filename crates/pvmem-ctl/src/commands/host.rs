@@ -13,6 +13,15 @@ use crate::text::{self, size};
 /// Resizes each guest's virtio-mem device to the demand that its daemon reports, between its minimum
 /// and its maximum. Stays in the foreground, and logs to standard error. SIGTERM, SIGINT or SIGHUP
 /// stops it, and the guests keep what they have.
+///
+/// The sample file, share/pvmem/host.toml, explains every key. Each grant is written to the state
+/// file before it is made, so a restarted host knows what an unreachable guest holds. One of which
+/// there is no record counts for its maximum.
+///
+/// The host notes the process that listens on each socket. If the socket is then removed or
+/// misspelt, or the guest is taken out of the file, the guest counts for its last known share until
+/// that process ends. A guest whose process was never seen is taken to run for as long as it
+/// reports.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -28,8 +37,21 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Show what each guest wants and has
+    ///
+    /// A guest is `silent` if no valid new report has come for `timeout`. It is `overdue` if it has
+    /// been above its target for twice that time, and it is then still asked to shrink. It is
+    /// `unreachable` if QMP stalls, fails or sends garbage, if its device does not suit the file,
+    /// or if its socket is missing though it runs. It is `down` if nothing listens on its socket
+    /// and its QEMU has ended.
+    ///
+    /// The exit status is 1 if no host is running.
     Status {
         /// Print one JSON object, with sizes in bytes
+        ///
+        /// It has `budget`, `free` and `guests`. Each guest has `name`, `qmp`, `state`, `cause`,
+        /// `min`, `max`, `demand`, `target`, `plugged`, `held` and `process`, with QEMU's `pid`.
+        /// `held` is what it counts for: what it has plugged or may still plug, whichever is more.
+        /// What is unknown is null.
         #[arg(long)]
         json: bool,
     },

@@ -16,6 +16,9 @@ use crate::device::{self, DeviceArgs};
 /// The limit covers the user's applications and volatile regions together, and is kept in the pool.
 /// One below what is in use stops growth, and takes nothing away. With no limit, a user other than
 /// root has a share: of volatile memory as much as it leaves free, and of storage 15 times that.
+///
+/// A pool keeps up to 120 limits, the default among them. As with disk quotas, each subordinate
+/// user ID counts as a user. Needs root.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("who").required(true))]
 #[command(group = clap::ArgGroup::new("what").required(true))]

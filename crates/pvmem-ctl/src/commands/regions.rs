@@ -18,12 +18,17 @@ use crate::text::{self, size};
 ///
 /// An application's store is its region 0. Below them are the processes that hold regions with no
 /// name, which are volatile or deleted: yours, or for root everyone's.
+///
+/// An application whose name is lost or unprintable is shown by its gUID in hexadecimal, which the
+/// other commands accept in place of a name.
 #[derive(clap::Args)]
 pub struct Args {
     /// The pool, or one application in it
     #[arg(value_name = "DEVICE[:APP]", default_value = "/dev/pvmem0")]
     path: PathBuf,
     /// Print one JSON object, with sizes in bytes
+    ///
+    /// It has the arrays `applications` and `unnamed`.
     #[arg(long)]
     json: bool,
 }

@@ -13,11 +13,20 @@ use crate::text::{self, size};
 const BAR_WIDTH: usize = 64;
 
 /// Show how a pool's memory is used
+///
+/// Draws the pool as a bar, with a letter for each zone, and lists the zones' sizes below it.
+/// Draining pages have left a region, and wait for I/O to end. Retired pages are bad media.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     device: DeviceArgs,
     /// Print one JSON object, with sizes in bytes, and the module's counters
+    ///
+    /// The members of `zones` add up to `size`. `persistent_limit` and `capacity_limit` are null
+    /// where there is no limit, and `swap_device` where there is none. The other fields are
+    /// `device`, `storage_floor`, `applications`, `max_applications`, `regions`, `max_regions`,
+    /// `quarantined`, `lost`, `unwiped`, `unsafe_shutdowns`, `suspect_regions` and `counters`,
+    /// which `linux/pvmem_ioctl.h` defines.
     #[arg(long)]
     json: bool,
 }

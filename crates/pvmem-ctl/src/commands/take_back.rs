@@ -16,6 +16,9 @@ use crate::text::{print, size};
 /// The pages in them move to DRAM, whatever their policy. A block whose pages have nowhere to go
 /// stays lent, and the command fails. A daemon that is running lends again as its settings say.
 /// Needs root.
+///
+/// A block with a pinned page is given up once no page has left it for the module's take_back_ms,
+/// which is 2000 unless set. Swap counts as room only for pages whose cgroups may use it.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

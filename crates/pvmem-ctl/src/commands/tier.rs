@@ -23,8 +23,22 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Show each group's pages on each node, and the share of its accesses that fast memory serves
+    ///
+    /// FAST ACCESSES and HOT are estimated from DAMON's samples. Without those they are unknown,
+    /// except that a heap that is all in fast memory shows 100%.
+    ///
+    /// The exit status is 1 if no daemon has the section `[tier]`, or if the slow node has gone.
     Status {
         /// Print one JSON object, with sizes in bytes
+        ///
+        /// `tracking.by` is `none`, `damon` or `kernel`. With `damon` come `cells`, `interval_ns`,
+        /// `wait_ns` and whether `cache_misses` are counted, and with `kernel` comes a `reason`.
+        ///
+        /// `promoted`, `demoted_cold` and `demoted_inactive` count from the daemon's start. They
+        /// leave out what the kernel moved unasked, and pages that were dropped or swapped out.
+        ///
+        /// Each of `groups` has `cgroup`, `hot`, `fast_access_ratio` from 0 to 1, and `nodes`. Each
+        /// of those has `node`, `tier`, `heap` and `page_cache`. What is unknown is null.
         #[arg(long)]
         json: bool,
     },

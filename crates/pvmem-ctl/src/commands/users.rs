@@ -18,6 +18,9 @@ pub struct Args {
     #[command(flatten)]
     device: DeviceArgs,
     /// Print one JSON object, with sizes in bytes
+    ///
+    /// It has the array `users`, and `default_limit`. A limit is a number of bytes, "none" or
+    /// "share".
     #[arg(long)]
     json: bool,
 }

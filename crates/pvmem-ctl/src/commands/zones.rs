@@ -9,8 +9,9 @@ use crate::text::size;
 
 /// Change how a pool is shared between storage and capacity
 ///
-/// Each is a size or a share of the pool, and is kept in the pool. A limit below what is in use stops growth, and takes nothing
-/// away. `pvmemctl status` shows them.
+/// Each setting is a size or a share of the pool, and is kept in the pool. By default there is no
+/// limit, and the floor is 0. A limit below what is in use stops growth, and takes nothing away.
+/// `pvmemctl status` shows the settings. Needs root.
 #[derive(clap::Args)]
 #[command(mut_group("Settings", |group| group.required(true)))]
 pub struct Args {

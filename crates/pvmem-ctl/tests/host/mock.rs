@@ -1,4 +1,5 @@
-//! Stand-ins for QEMU and its guest, written from `docs/operate/host.md`, and the real command beside them.
+//! Stand-ins for QEMU and its guest, written from the format at the top of `src/page.rs`, and the
+//! real command beside them.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};

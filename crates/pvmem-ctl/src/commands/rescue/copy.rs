@@ -22,6 +22,9 @@ use crate::text::{self, size};
 ///
 /// An application's store is its region 0, and the copy opens as any store in a file does. The file
 /// has mode 600, and appears only when it is whole.
+///
+/// An interrupted copy leaves a file named `pvmem-rescue-*.partial`, which you can delete. A
+/// quarantined application is refused.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -35,9 +38,14 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     vmaid: u64,
     /// Replace FILE if it exists
+    ///
+    /// Only a plain file is replaced, and never a device, a link or the image of a pool.
     #[arg(long)]
     force: bool,
     /// Leave zeros for pages that are on bad media, or beyond the end of a truncated image
+    ///
+    /// Their offsets are printed, and `pvmem salvage` then recovers the rest of a store. Without
+    /// this option such a region is refused.
     #[arg(long)]
     allow_lost: bool,
 }

@@ -20,6 +20,21 @@ use pvmem_capacity::{Nodes, Policy, Source, env};
 ///
 /// The exit status is the program's; or 125 if its memory cannot be placed, 126 if it cannot be run,
 /// and 127 if it is not found.
+///
+/// Without --report, pvmemctl becomes the program, so signals reach it directly.
+///
+/// The kernel's policy has no allocation to fail. Under nvmbind, once the node is full and nothing
+/// more can be lent, the kernel swaps the program or kills it. Under nvmrevert, the kernel turns to
+/// the nearest other node as DRAM fills, whichever node was named.
+///
+/// The preloaded allocator is that of npmalloc(3), which describes how it forks and frees. It
+/// misses stacks, and memory that a program maps for itself, as Go, Java and programs with their
+/// own jemalloc do. PYTHONMALLOC=malloc is set for Python, unless you have set that variable. A
+/// plug-in that is opened with RTLD_DEEPBIND gets the same allocator as its host.
+///
+/// Static and 32-bit programs, and those that change their user or group, would ignore the
+/// allocator, so they are refused. The programs that the command starts cannot be checked, and one
+/// that clears its environment leaves the allocator behind.
 #[derive(clap::Args)]
 pub struct Args {
     /// nvmrevert (DRAM, then NVM), nvmpreferred (NVM, then DRAM) or nvmbind (NVM or nothing)
@@ -30,9 +45,14 @@ pub struct Args {
     #[arg(long, value_name = "SOURCE")]
     nvm: Option<OsString>,
     /// The most DRAM that each process's heap takes under nvmrevert, such as 512M
+    ///
+    /// Beyond it, nvmrevert acts as nvmbind.
     #[arg(long, value_name = "SIZE", value_parser = crate::text::parse_size)]
     dram_budget: Option<u64>,
     /// When the program ends, print where its memory went, on standard error
+    ///
+    /// pvmemctl then stays, passes on signals and the exit status, and samples the program and its
+    /// descendants. It prints the most that it saw on each node and in the source.
     #[arg(long)]
     report: bool,
     /// The program and its arguments

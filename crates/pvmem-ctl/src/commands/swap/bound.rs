@@ -17,18 +17,31 @@ use crate::text::time;
 ///
 /// The bound covers the cgroup's descendants, but for those with their own, and ends with the cgroup.
 /// It is refused if the disk and the NVM cannot serve it beside the other bounds. Needs root.
+///
+/// A group that waits out its bound for each page makes 1/bound page-ins a second. A bound is
+/// refused if it is below the time to copy a page to NVM, or if it takes the sum of all groups'
+/// rates above what the disk and the NVM serve together. A bound below the disk's latency is also
+/// refused if the rates of all such groups exceed what the NVM serves. Loosening a bound is never
+/// refused.
+///
+/// `swap on` measures those rates, by reading the disk at random for 0.3 seconds with 1, 8 and 32
+/// readers. An SSD reads blocks that were never written faster than others, so a new one is
+/// overrated. The daemon's control goes by the latencies that it sees, and not by that measurement
+/// alone.
+///
+/// Up to 63 cgroups can have a bound. A removed one counts while it still has pages in swap.
 #[derive(clap::Args)]
 pub struct Args {
     /// A directory in /sys/fs/cgroup, with or without that prefix
     #[arg(value_hint = ValueHint::DirPath)]
     cgroup: PathBuf,
-    /// Such as 200us or 2ms, or `none`
+    /// A time of up to 10s, such as 200us or 2ms, or `none`
     #[arg(value_parser = parse_latency)]
     latency: Latency,
-    /// The share of page-ins that must be this fast
+    /// The share of page-ins that must be this fast, from 50 to 100
     #[arg(long, value_name = "P", default_value = "99", value_parser = parse_percentile)]
     percentile: f64,
-    /// Keep its pages in the compressed cache first
+    /// Keep its pages in the compressed cache first. Repeat this whenever you change the bound
     #[arg(long)]
     critical: bool,
     /// Set the bound even if there is no capacity for it

@@ -10,7 +10,8 @@ use crate::swap::{Record, Zone, room};
 
 /// Bring every page back, return the NVM to the pool, and restore the disk's settings
 ///
-/// If the pages do not fit in memory, it fails and swap stays on. Bounds are forgotten. Needs root.
+/// If the pages fit neither in other swap nor in memory, under their cgroups' memory.max, it fails
+/// and swap stays on. Bounds are forgotten. Needs root.
 #[derive(clap::Args)]
 pub struct Args {}
 

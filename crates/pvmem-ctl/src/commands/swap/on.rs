@@ -32,6 +32,10 @@ const SWAP_FLAG_PREFER: i32 = 0x8000;
 /// Refuses a disk that holds a file system or other data, unless forced, and one that is in use even
 /// then. Reads the disk for a moment, to learn which bounds it can meet. Lasts until `swap off` or
 /// a reboot. Needs root.
+///
+/// Makes the device /dev/pvswapN, and swaps to it. If any step fails, nothing is left on. The
+/// disk's first MiB gets a label, so the same disk needs no --force the next time. Swap files and
+/// other swap devices can stay on beside it.
 #[derive(clap::Args)]
 pub struct Args {
     /// A block device, for the pages that leave the buffer
@@ -39,24 +43,38 @@ pub struct Args {
     disk: PathBuf,
     /// The NVM for the buffer and the NV-zone together, as a size or a share of the pool
     /// [default: a quarter of what is free, and at most half of the swap space]
+    ///
+    /// It is rounded down to a multiple of 2 MiB. The NV-zone is the part in which the daemon keeps
+    /// unused pages mapped.
     #[arg(long, value_name = "SIZE")]
     buffer: Option<Size>,
     /// The most DRAM for the cache of critical groups, as a size or a share; 0 for no cache
     #[arg(long, value_name = "SIZE", default_value = "10%")]
     cache: Size,
     /// The swap space [default: all that the disk can hold, up to 8 times DRAM]
+    ///
+    /// Every page has a place on the disk. The tables take 0.6% of this size in DRAM, so it can be
+    /// at most 16 times DRAM.
     #[arg(long, value_parser = parse_size)]
     size: Option<u64>,
     /// Swap devices with a higher priority are filled first
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = 0..=32767)]
     priority: i64,
     /// The disk's I/O scheduler until `swap off`, or `keep` [default: kyber, if the kernel has it]
+    ///
+    /// It is set for the whole disk that a partition is on, or for each disk beneath a
+    /// device-mapper or md device. Kyber holds writes back when reads get slow.
     #[arg(long, value_parser = ["kyber", "none", "mq-deadline", "bfq", "keep"])]
     scheduler: Option<String>,
     /// Wait for the disk's interrupts, even if it can be polled
+    ///
+    /// Polling spends processor time to save an interrupt's delay. An NVMe disk can be polled if
+    /// the kernel has the parameter nvme.poll_queues=N.
     #[arg(long)]
     no_poll: bool,
     /// How often the whole disk can be written, for its modelled lifetime
+    ///
+    /// This is its rated bytes written, divided by its size. The default is typical of TLC flash.
     #[arg(long, value_name = "N", default_value_t = 3000, value_parser = 1..)]
     endurance: i64,
     /// Destroy what the disk holds

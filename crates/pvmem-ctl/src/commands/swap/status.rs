@@ -17,9 +17,41 @@ const PERCENTILES: [(&str, f64); 4] = [("p50", 50.0), ("p90", 90.0), ("p99", 99.
 ///
 /// Counts and percentiles are since `swap on`, or since a group first got a bound. Fails if swap is
 /// off.
+///
+/// A percentile is the upper edge of a bucket that is up to an eighth wide. The group `others`
+/// holds every cgroup that has no bound. A group's route is `nvm` while its pages stay in the
+/// buffer, and `disk` while they only pass through it.
+///
+/// Energy and lifetime are modelled from the counted traffic, and leave out the processor, DRAM,
+/// idle power and the NV-zone. Energy is 2.47 pJ for each bit read and 16.82 pJ for each bit
+/// written. Those figures are for phase-change memory, so they fit Optane and not flash. Lifetime
+/// is 0.53 * size * endurance / the mean rate of writing, where the factor allows for imperfect
+/// wear levelling. The NVM's endurance is taken as 1,000,000, over the size of --buffer.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print one JSON object, with sizes in bytes and times in nanoseconds
+    ///
+    /// `device`, `swap_device` and `disk` name the pool, the swap device and its disk, and `size`
+    /// is the swap space. `pages` counts the swapped pages, of `page_size` each, by tier: `filled`
+    /// (one repeated word, which takes no room), `cache`, `buffer` and `disk`.
+    ///
+    /// `cache`, `buffer` and `nv_zone` each have `size` and `used`, and `cache` also has `pages`.
+    /// The kernel's own demotion can take the NV-zone beyond its size. `queue_depth`, `scheduler`
+    /// and `polling` say how the disk is driven.
+    ///
+    /// `measured` has what `swap on` found: `disk_iops`, `disk_latency_ns`, `buffer_iops` and
+    /// `buffer_latency_ns`. `traffic` has `disk_read`, `disk_written`, `nvm_read` and
+    /// `nvm_written`. `modelled` has `energy_joules`, `disk_lifetime_years` and
+    /// `nvm_lifetime_years`. `counters` are those of `linux/pvmem_swap.h`.
+    ///
+    /// `groups` has the tightest bound first. The last is `others`, whose `cgroup` is null and
+    /// whose `id` is 0. A group has `bound_ns`, `percentile`, `critical` and `route`; its `pages`
+    /// by tier; `demoted`, its bytes in the NV-zone; and the counts `page_ins` and `page_outs`,
+    /// which `page_ins_from` and `page_outs_to` give by tier.
+    ///
+    /// A group's `latency_ns` has `p50`, `p90`, `p99`, `p999` and `at_percentile`. These and
+    /// `meets_bound` are null before its first page-in. Its `histogram` has pairs of a bucket's
+    /// upper edge and its count. To see one period, subtract two histograms.
     #[arg(long)]
     json: bool,
 }

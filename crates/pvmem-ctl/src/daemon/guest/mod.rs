@@ -1,5 +1,12 @@
 //! In a guest: reports the demand for fast memory to `pvmemctl host`, and demotes pages before the
 //! host takes memory back.
+//!
+//! Demand is what processes touched in the last `window`, plus `headroom`, less what boot memory
+//! can hold. Page cache counts only if it is mapped. Measuring it clears the pages' referenced
+//! bits, which can cost `[tier]` one round's samples, and the kernel's lists some of their order.
+//!
+//! Demoting also evicts some of the slow node's pages. Where `[tier]` leaves promotion to the
+//! kernel, that may refill memory that is about to leave.
 
 mod ivshmem;
 mod observe;

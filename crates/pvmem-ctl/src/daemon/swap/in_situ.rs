@@ -1,5 +1,9 @@
 //! In-situ paging: moves the cold pages of groups with a bound to the lent node, where they stay
 //! mapped.
+//!
+//! It acts while the machine pages and under an eighth of DRAM is available, and takes the tightest
+//! bound first. A heap page is cold if it was unused in 8 samples over 4 windows. A page on the
+//! node still counts against its cgroup's `memory.max`.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

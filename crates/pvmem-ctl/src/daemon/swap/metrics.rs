@@ -1,4 +1,4 @@
-//! The swap zone's metrics. `docs/operate/swap.md` lists them.
+//! The swap zone's metrics. `packaging/daemon.toml` lists them.
 
 use super::control::Control;
 use crate::daemon::Metrics;

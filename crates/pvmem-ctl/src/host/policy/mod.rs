@@ -2,6 +2,9 @@
 //!
 //! A guest's *target* is its fair share. Its *request* is what its device is set to, which follows
 //! the target down as the guest demotes, and up only as far as memory is really free.
+//!
+//! Memory that nobody demands stays where it is. A guest that is still above its target after
+//! `timeout` is shrunk anyway, and its kernel moves whichever pages are in the way.
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,15 @@
 //! NVSwap's latency control: once a window, the depth of the disk's queue and where each group's
 //! pages go.
+//!
+//! 1. Reads go ahead of writes, but wait for those that the disk already has. So the queue's depth
+//!    S becomes (1 − γ) S + γ S × goal / observed, for the tightest bound that the disk can serve.
+//!    The goal is 70% of that bound, and observed is the disk's reads at its percentile.
+//! 2. A new group, and one that would need a queue below `min_queue`, has the route `nvm`. Any
+//!    other gets the route `disk` once the disk has met its bound for 3 windows in a row.
+//! 3. A group that missed its bound returns to `nvm`, and its pages are prefetched from the disk.
+//!    Each return doubles the windows that it must wait, up to 300.
+//! 4. A page-out waits while the buffer has no room, and the buffer drains through the queue, so
+//!    the kernel reclaims at the queue's pace. The daemon's own page-outs have a budget.
 
 pub mod cold;
 pub mod shares;

@@ -1,4 +1,8 @@
 //! How swap's NVM is split between the paging buffer and the NV-zone.
+//!
+//! The NV-zone's part is the page-ins' share of all paging, averaged over the last few seconds. The
+//! buffer keeps at least a quarter, and room for the pages that it holds for groups on the route
+//! `nvm`. The NV-zone shrinks only as its pages leave. With nothing lent, it is all buffer.
 
 use std::time::Duration;
 

@@ -2,6 +2,17 @@
 //!
 //! Nothing outside the kernel can reorder its lists. So this keeps a little DRAM free ahead of
 //! kswapd, which then has no need to choose. If it falls behind, the kernel reclaims as ever.
+//!
+//! 1. It watches the 32 largest processes that have pages in swap. A page that comes back twice
+//!    within two periods is left alone for the next 18.
+//! 2. DAMON samples their memory 16 times a period, in up to 1,000 regions of 2 MiB or more. A
+//!    region that was in use in more than one sample is kept, and so is memory too new to have been
+//!    sampled.
+//! 3. The rest is paged out, the least reused first, within the controller's budget. Best-effort
+//!    work, which is all that has no bound, goes first. Groups with a bound follow, the loosest
+//!    first, and lose only what has shown no use for 10 periods.
+//!
+//! Without DAMON it skips step 2, and pages out only best-effort work.
 
 mod evictor;
 mod policy;
