@@ -1,4 +1,11 @@
 //! Builds `pvmem.ko`, and `retranslate.ko`, which keeps an emulated kernel from failing.
+//!
+//! QEMU 7.2 and 10.0 can go on running an old translation of code that another processor has
+//! patched. Linux patches itself whenever a static key flips, and then panics or hangs. So the
+//! guest boots on one processor, and starts the others after loading `retranslate.ko`. One thread
+//! for all processors also avoids the fault, but the module's race tests need processors that run
+//! at once. The other tests do use one thread, except in the full run, because that costs a busy
+//! host less.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

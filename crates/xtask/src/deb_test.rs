@@ -18,6 +18,10 @@ const SCRIPTS: &str = "tests/guest/packages";
 /// It installs them, formats a pool, writes a store, upgrades to the newest kernel, reboots, finds
 /// the store and the daemon, and removes the packages, which must leave the store whole. It needs
 /// root, to make the guest's file system.
+///
+/// It also links a C program to the libraries, and checks that headers for which the module does
+/// not build fail their installation. The first run makes the guest's root in target/debian-root
+/// with mmdebstrap, from the host's mirror. Delete that directory to get later kernels.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -16,6 +16,8 @@ const WINDING_UP: Duration = Duration::from_secs(900);
 ///
 /// The guest's kernel checks its heap, and stops at a warning. The run fails on a wrong byte, a
 /// killed process or a leaked page, and if one of the four was never at work.
+///
+/// The counts are printed once a minute. The workloads are in tests/guest/soak/soak.bash.
 #[derive(clap::Args)]
 pub struct Args {
     /// Which of Debian's kernels to boot [default: each in turn]

@@ -15,16 +15,24 @@ use crate::{install, needs, test};
 ///
 /// The guest sees this computer's files and programs, but changes none outside --share. It has no
 /// network. The exit status is the command's, or 1 if the guest's kernel warned.
+///
+/// A command gets no standard input. Programs run at fixed addresses, since QEMU translates their
+/// code again for each new address. Write 2 to /proc/sys/kernel/randomize_va_space to undo that.
 #[derive(clap::Args)]
 pub struct Args {
     /// Which of Debian's kernels to boot
+    ///
+    /// Each takes 250 to 320 MB in ~/.cache/pvmem/kernels. 6.12 comes from bookworm-security, which
+    /// a root made by debootstrap must add to apt's sources. `newest` is the kernel in the
+    /// backports to Debian's stable release. It comes from the host's mirror, with the compiler
+    /// that builds its modules, and changes nothing in apt's configuration.
     #[arg(long, value_name = "V", default_value = "6.12", value_parser = Kernel::VERSIONS)]
     kernel: String,
     /// What to make of the NVDIMM; `nvdimm STATE` in the guest changes it
     #[arg(long, value_name = "STATE", default_value = "pvmem")]
     #[arg(value_parser = ["pvmem", "module", "ext4", "xfs", "devdax", "block", "none"])]
     nvdimm: String,
-    /// Keep the NVDIMM in this file. If it exists, its contents are used as they are
+    /// Keep the NVDIMM in this file. If it exists, it must be in the state that --nvdimm names
     #[arg(long, value_name = "FILE")]
     image: Option<PathBuf>,
     /// The size of a new NVDIMM, a multiple of 128

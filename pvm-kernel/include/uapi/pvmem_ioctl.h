@@ -30,6 +30,18 @@
  * A page whose frame has gone bad is lost: a touch raises SIGBUS, and a read is EIO,
  * until the whole page is punched out or cut off.
  *
+ * O_DIRECT and shared futexes work on a mapping. Punching a hole needs no space, and
+ * a reservation that cannot fit takes nothing.
+ *
+ * A gUID stands for an application. It belongs to the user and the group that made it,
+ * has a mode like a file's, and outlives its last region. Mapping its regions needs
+ * read permission, and writing or creating one needs write permission as well. Every
+ * page is charged to a user, and to no cgroup, until it is free again.
+ *
+ * /sys/class/misc/pvmemN/pool has a file for each field of struct pvmem_status, and
+ * for each of its zones' settings. There the state is a word: ready, blank, damaged,
+ * too-new, wrong-size or bad-media.
+ *
  * Sizes are in bytes. Unknown flags are EINVAL, as is a reserved field that is
  * described as "zero" and is not. One that is "set to zero" is only an output. No
  * struct has implicit padding. Errors that any call can return:

@@ -31,8 +31,10 @@ const DEFAULT_FILE: &str = "/etc/pvmem/daemon.toml";
 /// while blocks are lent. After SIGKILL, the next daemon with that section restores them from notes
 /// in /run/pvmem.
 ///
-/// DAMON cannot be used if the kernel lacks it, if tracefs is not mounted, or while another program
-/// has kdamonds, since adding one would destroy those. `[tier]` looks again every 10 seconds.
+/// While it has kdamonds, it turns off the kernel's damon_stat, which would keep them from running.
+/// DAMON cannot be used while damon_reclaim or damon_lru_sort is on. Nor can it be used if the
+/// kernel lacks it, if tracefs is not mounted, or while another program has kdamonds, since adding
+/// one would destroy those. `[tier]` looks again every 10 seconds.
 ///
 /// When it stops, `[swap]` sends every bounded group's pages to NVM again, and restores the
 /// buffer's size and a disk queue of 32. A daemon that is killed leaves these as they are.

@@ -17,6 +17,9 @@ use crate::device::{self, DeviceArgs};
 /// One below what is in use stops growth, and takes nothing away. With no limit, a user other than
 /// root has a share: of volatile memory as much as it leaves free, and of storage 15 times that.
 ///
+/// Alone in a pool, those shares come to a half and to 15/16. A user can also take only 15/16 of
+/// the pool's applications and regions, unless the limit is `none`.
+///
 /// A pool keeps up to 120 limits, the default among them. As with disk quotas, each subordinate
 /// user ID counts as a user. Needs root.
 #[derive(clap::Args)]

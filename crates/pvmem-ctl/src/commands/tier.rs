@@ -14,6 +14,13 @@ use crate::system::process::page_size;
 use crate::text::{columns, print, size, time};
 
 /// See how the daemon places cgroups' pages in fast and slow memory
+///
+/// No page goes to a node outside its process's cpuset. With several fast nodes, pages go to the
+/// one with the most room, which may not be the nearest. The groups' processes are listed every 2
+/// seconds, or less often if that is slow, so one that has just left may still have pages moved.
+///
+/// The daemon also counts cache misses where the processor can. That is untested, since only real
+/// hardware has those counters.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]

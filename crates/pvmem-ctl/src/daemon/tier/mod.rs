@@ -1,4 +1,21 @@
 //! HeteroMem in one machine: keeps the pages that chosen cgroups use in fast memory.
+//!
+//! When fast memory runs short, the kernel is asked to demote the groups' inactive pages, 4 MiB at
+//! a time. `memory.reclaim` cannot be told to demote only, so that may also evict from the slow
+//! node. Tracking starts if that is not enough, or once some heap is in slow memory, and stops when
+//! all the heap is back.
+//!
+//! Tracking covers private anonymous memory, cut into equal cells. In a round, DAMON clears the
+//! accessed bit of one random page in each of a quarter of the cells, waits, and reads it. The wait
+//! adapts between 2 and 200 ms, so that hot pages look different from lukewarm ones. The interval
+//! shortens when cache misses or sampled accesses to slow memory rise, or hot cells fall silent
+//! while slow ones do not. Once every cell has had 16 samples with no such change, a round takes
+//! only an eighth of the cells, and the interval lengthens.
+//!
+//! A cell remembers its last 16 samples. One that 4 of them found in use is promoted into free
+//! room. To displace another it must be more than twice as hot, and hotter than chance makes the
+//! cells in slow memory. A cell that has moved stays for 8 samples. A working set well beyond fast
+//! memory shortens the wait until its cells look unequal by chance.
 
 mod heaps;
 mod manager;
