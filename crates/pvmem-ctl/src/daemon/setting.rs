@@ -72,10 +72,13 @@ impl Drop for Setting {
         if self.lock.try_lock().is_err() {
             return;
         }
-        if let Err(error) = fs::write(&self.file, &self.old) {
-            super::log(format_args!("warning: cannot restore {}: {error}", self.file.display()));
+        match fs::write(&self.file, &self.old) {
+            Ok(()) => _ = fs::remove_file(&self.note),
+            // The note stays, so that the next to change the setting restores it.
+            Err(error) => {
+                super::log(format_args!("warning: cannot restore {}: {error}", self.file.display()))
+            }
         }
-        _ = fs::remove_file(&self.note);
     }
 }
 
@@ -92,6 +95,18 @@ mod tests {
         drop(first.unwrap());
         assert_eq!(fs::read_to_string(&file).unwrap(), "true");
         drop(second.unwrap());
+        assert_eq!(fs::read_to_string(&file).unwrap(), "false");
+    }
+
+    #[test]
+    fn a_setting_that_could_not_be_restored_is_by_its_next_user() {
+        let dir = tempfile::tempdir().unwrap();
+        let [file, note] = ["setting", "note"].map(|name| dir.path().join(name));
+        fs::write(&file, "false").unwrap();
+        let mut refused = Setting::change_with(&file, note.clone(), "true").unwrap();
+        refused.file = dir.path().into();
+        drop(refused);
+        drop(Setting::change_with(&file, note, "true").unwrap());
         assert_eq!(fs::read_to_string(&file).unwrap(), "false");
     }
 }

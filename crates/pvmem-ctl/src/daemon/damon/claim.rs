@@ -14,7 +14,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags, openat};
 
 use crate::daemon::log;
@@ -94,10 +94,7 @@ impl Claim {
     }
 
     fn make() -> Result<Self> {
-        let all = match File::open(KDAMONDS) {
-            Err(error) if error.kind() == ErrorKind::NotFound => bail!("this kernel has no DAMON"),
-            all => Directory(all.context("cannot open DAMON")?),
-        };
+        let all = Directory(File::open(KDAMONDS).context("cannot open DAMON")?);
         let mut claim = Self::lock()?;
         ensure!(all.read("nr_kdamonds")?.trim() == "0", "another program is using DAMON");
         for module in ["damon_reclaim", "damon_lru_sort"] {
@@ -135,6 +132,11 @@ impl Drop for Claim {
             log(format_args!("warning: cannot remove the daemon's kdamonds: {error}"));
         }
     }
+}
+
+pub fn check_present() -> Result<()> {
+    ensure!(fs::exists(KDAMONDS).context("cannot open DAMON")?, "this kernel has no DAMON");
+    Ok(())
 }
 
 /// Stops and removes the kdamonds of a killed daemon. Call it before any duty starts.

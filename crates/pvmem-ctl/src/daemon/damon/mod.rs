@@ -54,8 +54,10 @@ struct List {
 impl Sampler {
     /// The error says why DAMON cannot be had, such as "this kernel has no DAMON".
     pub fn open(lists: usize) -> Result<Self> {
-        let lists = (0..lists).map(|_| List::new()).collect::<Result<_>>()?;
-        Ok(Self { lists, events: Events::open()? })
+        claim::check_present()?;
+        // First, since taking kdamonds in vain would restart the kernel's statistics at each try.
+        let events = Events::open()?;
+        Ok(Self { lists: (0..lists).map(|_| List::new()).collect::<Result<_>>()?, events })
     }
 
     /// Sets a list, of at most 4,000 regions. They are in order of process and address, and do not
