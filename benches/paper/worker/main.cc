@@ -118,7 +118,8 @@ static std::string Race(const Workload &workload, const std::vector<Way> &ways, 
             agreed = digest;
             costs[index] << (round ? "," : "") << "{\"seconds\":" << cost.seconds
                          << ",\"kernel_seconds\":" << cost.kernel_seconds
-                         << ",\"faults\":" << cost.faults << ",\"footprint\":" << cost.footprint << '}';
+                         << ",\"faults\":" << cost.faults << ",\"footprint\":" << cost.footprint
+                         << '}';
         }
     }
 
