@@ -69,7 +69,7 @@ mkfifo "$TMPDIR/pipe"
 pvmem put $pool:copy slow <"$TMPDIR/pipe" &
 exec 3>"$TMPDIR/pipe"
 head -c 4M /dev/zero >&3
-refused "is being written by process $!" pvmem rm $pool:copy cat --wait 0
+refused "is in use by process $!" pvmem rm $pool:copy cat --wait 0
 refused "is in use" pvmemctl delete $pool:copy
 refused "is in use" pvmemctl format --force $pool
 exec 3>&-

@@ -291,7 +291,7 @@ TEST(shared_handles_write_in_turn_and_refuse_working_copies) {
     FAILS(pvmem_open(path, &options, &one), PVMEM_EINUSE, "in use");
     OK(pvmem_open(other_path, &options, &one) || pvmem_open(other_path, &options, &other));
     OK(pvmem_set_write_timeout(other, 1) || pvmem_begin(one, 0, &tx));
-    FAILS(pvmem_begin(other, 0, &second), PVMEM_EINUSE, "is being written");
+    FAILS(pvmem_begin(other, 0, &second), PVMEM_EINUSE, "turn to write has not come");
     OK(pvmem_put(tx, "log", "a", 1) || pvmem_commit(tx));
     OK(pvmem_append_now(other, 0, "log", "bc", 2) || pvmem_begin(one, PVMEM_READ_ONLY, &tx));
     {
