@@ -1,5 +1,6 @@
 //! The store's bytes at one moment: those at home, under an overlay of those that differ.
 
+mod entries;
 mod joined;
 mod overlay;
 mod piece;

@@ -5,12 +5,10 @@
 
 use std::sync::Arc;
 
+use super::entries::Entries;
 use super::piece::{Moment, Piece};
 use crate::format::record::Op;
 use crate::format::{Offset, Span};
-
-/// The most pieces or children of a node.
-const FANOUT: usize = if cfg!(test) { 4 } else { 16 };
 
 /// Pieces that do not overlap.
 #[derive(Clone, Default)]
@@ -18,23 +16,25 @@ pub(crate) struct Overlay(Option<Arc<Node>>);
 
 /// No node is empty.
 #[derive(Clone)]
+#[cfg_attr(not(test), expect(clippy::large_enum_variant, reason = "most nodes are leaves"))]
 enum Node {
-    Leaf(Vec<Piece>),
-    Branch(Vec<Child>),
+    Leaf(Entries<Piece>),
+    /// A child's start is that of its first piece.
+    Branch(Entries<Child>),
 }
 
 #[derive(Clone)]
 struct Child {
-    /// That of its first piece.
-    start: Offset,
     /// No piece in it is older.
     oldest: Moment,
     node: Arc<Node>,
 }
 
 impl Child {
-    fn of(node: Arc<Node>) -> Self {
-        Self { start: node.start(), oldest: node.oldest(), node }
+    /// Adds `node` to the `children` of a branch, as [`Entries::insert`] does.
+    fn add(children: &mut Entries<Self>, node: Arc<Node>) -> Option<Arc<Node>> {
+        let upper = children.insert(node.start(), Self { oldest: node.oldest(), node });
+        upper.map(|upper| Arc::new(Node::Branch(*upper)))
     }
 }
 
@@ -61,12 +61,11 @@ impl Overlay {
         loop {
             match node {
                 Node::Leaf(pieces) => {
-                    let last = pieces.iter_mut().rfind(|piece| piece.span.at < span.end());
+                    let last = pieces.last_before_mut(span.end());
                     return last.filter(|last| last.span.end() > span.at);
                 }
                 Node::Branch(children) => {
-                    let child = children.iter_mut().rfind(|child| child.start < span.end())?;
-                    node = Arc::make_mut(&mut child.node);
+                    node = Arc::make_mut(&mut children.last_before_mut(span.end())?.node);
                 }
             }
         }
@@ -107,10 +106,11 @@ impl Overlay {
 
     /// Adds `piece`, which overlaps no other.
     pub(crate) fn insert(&mut self, piece: Piece) {
-        let root = self.0.get_or_insert_with(|| Arc::new(Node::Leaf(Vec::with_capacity(4))));
-        Arc::make_mut(root).insert(piece);
-        if let Some(upper) = Node::split(root) {
-            *root = Arc::new(Node::Branch(vec![Child::of(root.clone()), upper]));
+        let root = self.0.get_or_insert_with(|| Arc::new(Node::Leaf(Entries::new())));
+        if let Some(upper) = Arc::make_mut(root).insert(piece) {
+            let mut children = Entries::new();
+            [root.clone(), upper].into_iter().for_each(|half| _ = Child::add(&mut children, half));
+            *root = Arc::new(Node::Branch(children));
         }
     }
 
@@ -140,7 +140,7 @@ impl Overlay {
         loop {
             self.0 = match self.0.as_deref() {
                 Some(Node::Branch(children)) if children.len() == 1 => {
-                    Some(children[0].node.clone())
+                    children.iter().next().map(|only| only.node.clone())
                 }
                 Some(root) if root.len() == 0 => None,
                 _ => return,
@@ -164,8 +164,8 @@ impl Node {
 
     fn start(&self) -> Offset {
         match self {
-            Self::Leaf(pieces) => pieces[0].span.at,
-            Self::Branch(children) => children[0].start,
+            Self::Leaf(pieces) => pieces.start(),
+            Self::Branch(children) => children.start(),
         }
     }
 
@@ -180,58 +180,38 @@ impl Node {
     fn last_before(mut self: &Self, end: Offset) -> Option<&Piece> {
         loop {
             match self {
-                Self::Leaf(pieces) => {
-                    return pieces[..pieces.partition_point(|piece| piece.span.at < end)].last();
-                }
-                Self::Branch(children) => {
-                    self = &children[..children.partition_point(|it| it.start < end)].last()?.node
-                }
+                Self::Leaf(pieces) => return pieces.last_before(end),
+                Self::Branch(children) => self = &children.last_before(end)?.node,
             }
         }
     }
 
-    fn child_for(children: &[Child], at: Offset) -> usize {
-        children.partition_point(|child| child.start <= at).saturating_sub(1)
-    }
-
-    fn insert(&mut self, piece: Piece) {
+    /// Returns its upper half, if it had to split.
+    fn insert(&mut self, piece: Piece) -> Option<Arc<Self>> {
         let at = piece.span.at;
         match self {
             Self::Leaf(pieces) => {
-                pieces.insert(pieces.partition_point(|it| it.span.at < at), piece)
+                pieces.insert(at, piece).map(|upper| Arc::new(Self::Leaf(*upper)))
             }
             Self::Branch(children) => {
-                let place = Self::child_for(children, at);
-                let child = &mut children[place];
-                (child.start, child.oldest) = (child.start.min(at), child.oldest.min(piece.moment));
-                Arc::make_mut(&mut child.node).insert(piece);
-                if let Some(upper) = Self::split(&mut child.node) {
-                    children.insert(place + 1, upper);
-                }
+                let (start, child) = children.get_mut(children.count_before(at).saturating_sub(1));
+                (*start, child.oldest) = (at.min(*start), child.oldest.min(piece.moment));
+                let upper = Arc::make_mut(&mut child.node).insert(piece)?;
+                Child::add(children, upper)
             }
         }
-    }
-
-    /// Takes the upper half out of a node that is too full.
-    fn split(node: &mut Arc<Self>) -> Option<Child> {
-        (node.len() > FANOUT).then(|| {
-            Child::of(Arc::new(match Arc::make_mut(node) {
-                Self::Leaf(pieces) => Self::Leaf(pieces.split_off(FANOUT / 2)),
-                Self::Branch(children) => Self::Branch(children.split_off(FANOUT / 2)),
-            }))
-        })
     }
 
     fn remove(&mut self, at: Offset) -> Piece {
         match self {
-            Self::Leaf(pieces) => pieces.remove(pieces.partition_point(|it| it.span.at < at)),
+            Self::Leaf(pieces) => pieces.remove(pieces.count_before(at)),
             Self::Branch(children) => {
-                let place = Self::child_for(children, at);
-                let child = &mut children[place];
+                let place = children.count_before(at + 1) - 1;
+                let (start, child) = children.get_mut(place);
                 let piece = Arc::make_mut(&mut child.node).remove(at);
                 match child.node.len() {
                     0 => drop(children.remove(place)),
-                    _ => child.start = child.node.start(),
+                    _ => *start = child.node.start(),
                 }
                 piece
             }
@@ -241,20 +221,18 @@ impl Node {
     fn take_through(&mut self, horizon: Moment, take: &mut impl FnMut(&Piece) -> bool) -> bool {
         let mut goes_on = true;
         match self {
-            Self::Leaf(pieces) => pieces.retain(|piece| {
+            Self::Leaf(pieces) => pieces.retain(|start, piece| {
                 let is_due = goes_on && piece.moment <= horizon;
                 goes_on &= !is_due || take(piece);
-                !(is_due && goes_on)
+                (!(is_due && goes_on)).then_some(start)
             }),
-            Self::Branch(children) => children.retain_mut(|child| {
+            Self::Branch(children) => children.retain(|start, child| {
                 if !goes_on || child.oldest > horizon {
-                    return true;
+                    return Some(start);
                 }
                 goes_on = Arc::make_mut(&mut child.node).take_through(horizon, take);
-                if child.node.len() > 0 {
-                    (child.start, child.oldest) = (child.node.start(), child.node.oldest());
-                }
-                child.node.len() > 0
+                child.oldest = child.node.oldest();
+                (child.node.len() > 0).then(|| child.node.start())
             }),
         }
         goes_on
