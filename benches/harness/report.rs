@@ -20,6 +20,8 @@ pub struct Report {
     curves: Vec<Value>,
     /// It stands before the other tables, and in the README.
     pub headline: Option<Table>,
+    /// The page that it is published in, if that is not the suite's own.
+    pub page: Option<&'static str>,
 }
 
 impl Report {
@@ -56,7 +58,7 @@ impl Report {
     }
 
     /// Draws `NAME.svg`, and keeps its points for the JSON.
-    pub fn curves(&mut self, name: &str, curves: &Curves) -> Result<()> {
+    pub fn curves(&mut self, name: &str, curves: &Curves<'_>) -> Result<()> {
         self.charts.push((format!("{name}.svg"), curves.title.into(), chart::lines(curves)?));
         self.curves.push(serde_json::to_value(curves)?);
         Ok(())
@@ -116,8 +118,9 @@ impl Report {
     /// Rewrites the marked parts of `docs/results/SUITE.md` and the README, and the files beside the
     /// first. Our targets are of no use to a reader there.
     pub(super) fn publish(&self, root: &Path, suite: &str) -> Result<()> {
-        let dir = root.join("docs/results").join(suite);
-        let results = self.markdown_with(Some(&format!("{suite}/")), |table| format!("{table:#}"));
+        let page = self.page.unwrap_or(suite);
+        let dir = root.join("docs/results").join(page);
+        let results = self.markdown_with(Some(&format!("{page}/")), |table| format!("{table:#}"));
         replace(&dir.with_extension("md"), suite, &results)?;
         if let Some(headline) = &self.headline {
             replace(&root.join("README.md"), suite, &headline.to_string())?;

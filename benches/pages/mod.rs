@@ -3,7 +3,6 @@
 pub mod touch;
 
 use anyhow::Result;
-use pvmem_guest::quote;
 
 use self::touch::Side;
 use crate::harness::programs::Programs;
@@ -39,16 +38,16 @@ pub fn run(bench: &Bench, _: &NoArgs, report: &mut Report) -> Result<()> {
     );
     let mut charts =
         ["4 KiB", "2 MiB"].map(|it| Table::new(&format!("First touch of a {it} page (emulated)")));
-    let (table, this) =
-        (report.table("First touch of a page (emulated)"), quote(std::env::current_exe()?));
+    let table = report.table("First touch of a page (emulated)");
     for (state, sides) in turns(0..bench.rounds(3), STATES) {
         let runs = || sizes.iter().flat_map(|&(size, pages)| sides.map(|side| (side, size, pages)));
-        let json = serde_json::to_string(&Vec::from_iter(runs().map(|it| (it.0.0, it.1, it.2))))?;
-        let said = guest.run(&format!("nvdimm {state}; {this} --touch-pages {}", quote(json)))?;
-        for (((_, side), size, pages), time) in runs().zip(said.lines()) {
+        guest.run(&format!("nvdimm {state}"))?;
+        let times =
+            touch::in_guest(&mut guest, &Vec::from_iter(runs().map(|it| (it.0.0, it.1, it.2))))?;
+        for (((_, side), size, pages), time) in runs().zip(times) {
             let row = &format!("{pages} pages of {}", Unit::Bytes.show(size as f64));
-            table.add(row, side, Unit::Nanoseconds.of(time.parse()?));
-            charts[usize::from(size == HUGE)].add(row, side, Unit::Nanoseconds.of(time.parse()?));
+            table.add(row, side, Unit::Nanoseconds.of(time));
+            charts[usize::from(size == HUGE)].add(row, side, Unit::Nanoseconds.of(time));
         }
     }
     for (row, index) in table.rows.clone().iter().flat_map(|row| [(row, 0), (row, 1)]) {

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
+use pvmem_guest::{Guest, quote};
 use pvmem_media::{RegionOptions, nvmunlink};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
@@ -20,12 +21,23 @@ pub enum Side {
     Ext4Sync,
     /// Without it, nothing need be durable, as with `NoPersist`.
     Ext4,
+    /// It records each page in its fault, and knows no `MAP_SYNC`.
+    Pmfs,
+    /// The paper's peer for `NoPersist`. A page gets a block, and then a copy in DRAM.
+    PmfsPrivate,
 }
 
 /// The side, the size of a page, and how many there are.
 pub type Run = (Side, usize, usize);
 
-/// Takes runs as JSON, and prints the nanoseconds that a page took in each.
+/// The nanoseconds that a page takes in each run, by the clock of `guest`.
+pub fn in_guest(guest: &mut Guest, runs: &[Run]) -> Result<Vec<f64>> {
+    let (this, json) = (quote(std::env::current_exe()?), quote(serde_json::to_string(runs)?));
+    let said = guest.run(&format!("{this} --touch-pages {json}"))?;
+    Ok(said.lines().map(str::parse).collect::<Result<_, _>>()?)
+}
+
+/// The guest's part of that.
 pub fn run(words: &[OsString]) -> Result<()> {
     let [runs] = words else { bail!("it takes one argument") };
     for run in serde_json::from_slice::<Vec<Run>>(runs.as_encoded_bytes())? {
@@ -42,14 +54,15 @@ fn touch(run @ (side, page_size, pages): Run) -> Result<f64> {
     let file = match side {
         Side::Persist => RegionOptions::persist(1).create_new(true).open(APP, len)?,
         Side::NoPersist => RegionOptions::nopersist().open("/dev/pvmem0", len)?,
-        Side::Ext4Sync | Side::Ext4 => {
+        _ => {
             let file = File::create_new(FILE)?;
             file.set_len(len as u64).and_then(|()| file.sync_all()).map(|()| file)?
         }
     };
     let flags = match side {
         Side::Persist | Side::Ext4Sync => MapFlags::SHARED_VALIDATE | MapFlags::SYNC,
-        Side::NoPersist | Side::Ext4 => MapFlags::SHARED,
+        Side::NoPersist | Side::Ext4 | Side::Pmfs => MapFlags::SHARED,
+        Side::PmfsPrivate => MapFlags::PRIVATE,
     };
     let advice =
         if page_size == super::HUGE { Advice::LinuxHugepage } else { Advice::LinuxNoHugepage };
@@ -73,7 +86,9 @@ fn touch(run @ (side, page_size, pages): Run) -> Result<f64> {
     };
     // The slack is for this program's own pages, and for the blocks of ext4's extent tree.
     let held = file.metadata()?.blocks() as usize * 512;
-    ensure!((pages..pages + pages / 50 + 6).contains(&faults), "{run:?} took {faults} faults");
+    // PMFS may map a page for reading first, and leave the store to a second fault.
+    let most = if matches!(side, Side::Pmfs | Side::PmfsPrivate) { 2 * pages } else { pages };
+    ensure!((pages..most + pages / 50 + 6).contains(&faults), "{run:?} took {faults} faults");
     ensure!((len..=len + len / 50 + 8192).contains(&held), "{run:?} holds {held} bytes");
 
     drop(file);
@@ -81,7 +96,7 @@ fn touch(run @ (side, page_size, pages): Run) -> Result<f64> {
         Side::Persist => nvmunlink(APP, 1)?,
         Side::NoPersist => {}
         // Its blocks are free, and its journal is idle, before the next run.
-        Side::Ext4Sync | Side::Ext4 => std::fs::remove_file(FILE).map(|()| rustix::fs::sync())?,
+        _ => std::fs::remove_file(FILE).map(|()| rustix::fs::sync())?,
     }
     Ok(elapsed.as_nanos() as f64 / pages as f64)
 }

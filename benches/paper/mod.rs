@@ -4,18 +4,23 @@
 //! The measuring is done by `pvmem-paper`, a static program in `worker/` that also runs on old
 //! kernels, and so has rounds of its own. This builds it, runs it, and presents its reports.
 
+mod pmfs;
 mod present;
 mod run;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pvmem_guest::quote;
+use pvmem_guest::{Guest, Machine, quote};
+use tempfile::TempDir;
 use xshell::cmd;
 
 use self::run::Run;
 use crate::harness::programs::{Programs, shell};
 use crate::harness::{Bench, Report};
+
+const ON_MOUNT: &str = "--dir /mnt/nvdimm";
+const ON_MODULE: &str = "--module /dev/pvmem0";
 
 /// With no place given, it runs both on this machine and in a guest.
 #[derive(clap::Args)]
@@ -29,6 +34,13 @@ pub struct Args {
     /// Run in a guest, on ext4 and xfs with DAX and on the module, at a sixteenth of the size
     #[arg(long)]
     guest: bool,
+    /// Run in a guest on this build of PMFS, and then on our module with the same NVDIMM
+    #[arg(long, value_name = "PMFS.ko", requires = "pmfs_kernel")]
+    #[arg(conflicts_with_all = ["module", "host", "guest", "merge", "dir"])]
+    pmfs: Option<PathBuf>,
+    /// The kernel that PMFS was built for: a directory with boot/vmlinuz-RELEASE and lib/modules/RELEASE
+    #[arg(long, value_name = "DIR", requires = "pmfs")]
+    pmfs_kernel: Option<PathBuf>,
     /// Present these reports, from other runs or other boots
     #[arg(long, value_name = "REPORT.json", num_args = 1..)]
     merge: Vec<PathBuf>,
@@ -56,11 +68,14 @@ pub fn run(bench: &Bench, args: &Args, report: &mut Report) -> Result<()> {
     if args.build {
         return build().map(|program| println!("{}", program.display()));
     }
+    if let Some((module, kernel)) = args.pmfs.as_deref().zip(args.pmfs_kernel.as_deref()) {
+        return pmfs::compare(bench, args, (module, kernel), report);
+    }
     let mut runs = args.merge.iter().map(|path| Run::load(path)).collect::<Result<Vec<_>>>()?;
     let measures = args.host || args.guest || args.module.is_some() || !bench.dir.is_empty();
     let everywhere = !measures && runs.is_empty();
     if measures || everywhere {
-        let worker = Worker { bench, args, program: build()?, tree: bench.tree()? };
+        let worker = Worker::build(bench, args)?;
         let dirs = bench.dir.iter().map(|dir| ("--dir", dir));
         for (kind, place) in dirs.chain(args.module.iter().map(|device| ("--module", device))) {
             runs.push(worker.here(kind, place, "")?);
@@ -96,7 +111,11 @@ struct Worker<'a> {
     tree: PathBuf,
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
+    fn build(bench: &'a Bench, args: &'a Args) -> Result<Self> {
+        Ok(Self { bench, args, program: build()?, tree: bench.tree()? })
+    }
+
     /// The user's `--only` overrides `only`.
     fn arguments(&self, divisor: u32, only: &str) -> Vec<String> {
         let (Self { bench, args, .. }, divisor) = (self, self.bench.size(divisor, 200));
@@ -123,30 +142,45 @@ impl Worker<'_> {
         self.keep(&cmd!(sh, "{program} {kind} {place} --tree {tree} {arguments...}").read()?)
     }
 
-    fn in_guest(&self, report: &mut Report) -> Result<Vec<Run>> {
+    /// Packs the files that a guest needs, which would take minutes to walk the host's tree.
+    fn stage(&self) -> Result<TempDir> {
         let (Self { program, tree, .. }, sh) = (self, shell()?);
-        // A guest would take minutes to walk the host's tree, so it is given the sample as a tar.
         let staging = tempfile::tempdir_in(pvmem_guest::target_dir()?)?;
         let (tar, arguments) = (staging.path().join("tree.tar"), self.arguments(16, ""));
         let names = cmd!(sh, "{program} --list --tree {tree}").arg(&arguments[0]).read()?;
         cmd!(sh, "tar -C {tree} --null --hard-dereference -T - -cf {tar}").stdin(names).run()?;
-        Programs::of_working_tree()?.cargo(&["pvmem-ctl"])?;
+        Programs::of_working_tree()?.cargo(&["pvmem-ctl"]).map(|()| staging)
+    }
 
-        let mib = u64::from(self.args.mib / 2).max(1024).next_multiple_of(128);
-        let machine = self.bench.machine(report, 1024, mib)?;
-        let (mut guest, [program, tar]) = (machine.boot()?, [program, &tar].map(quote));
+    fn nvdimm_mib(&self) -> u64 {
+        u64::from(self.args.mib / 2).max(1024).next_multiple_of(128)
+    }
+
+    fn boot(&self, machine: &Machine, staging: &TempDir) -> Result<Guest> {
+        let (program, tar) = (quote(&self.program), quote(staging.path().join("tree.tar")));
+        let mut guest = machine.boot()?;
         // The host pays for the first touch of the NVDIMM's image, which no way should be charged.
         guest.run(&format!(
             "nvdimm block; dd if=/dev/zero of=/dev/pmem0 bs=1M count={} oflag=direct
              mkdir /dev/shm/tree; tar -C /dev/shm/tree -xf {tar}; cp {program} /dev/shm/",
-            mib - 32
+            self.nvdimm_mib() - 32
         ))?;
-        let (arguments, mut runs) =
-            (Vec::from_iter(arguments.iter().map(quote)).join(" "), Vec::new());
-        for state in ["ext4", "xfs", "pvmem"] {
-            let place = if state == "pvmem" { "--module /dev/pvmem0" } else { "--dir /mnt/nvdimm" };
-            let run = format!("/dev/shm/pvmem-paper {place} --tree /dev/shm/tree {arguments}");
-            runs.push(self.keep(&guest.run(&format!("nvdimm {state}; {run}"))?)?);
+        Ok(guest)
+    }
+
+    /// Runs the program in such a guest, with `more` arguments, and returns its report.
+    fn inside(&self, guest: &mut Guest, more: &str) -> Result<String> {
+        let arguments = Vec::from_iter(self.arguments(16, "").iter().map(quote)).join(" ");
+        guest.run(&format!("/dev/shm/pvmem-paper --tree /dev/shm/tree {arguments} {more}"))
+    }
+
+    fn in_guest(&self, report: &mut Report) -> Result<Vec<Run>> {
+        let (staging, machine) =
+            (self.stage()?, self.bench.machine(report, 1024, self.nvdimm_mib())?);
+        let (mut guest, mut runs) = (self.boot(&machine, &staging)?, Vec::new());
+        for (state, place) in [("ext4", ON_MOUNT), ("xfs", ON_MOUNT), ("pvmem", ON_MODULE)] {
+            guest.run(&format!("nvdimm {state}"))?;
+            runs.push(self.keep(&self.inside(&mut guest, place)?)?);
         }
         guest.power_off().map(|()| runs)
     }

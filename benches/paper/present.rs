@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::run::Run;
-use crate::harness::{Report, Table, Target, Unit};
+use crate::harness::{Figure, Report, Table, Target, Unit};
 
 /// Each way's name in a report, and in a table.
 const WAYS: [(&str, &str); 4] = [
@@ -93,7 +93,12 @@ fn fill(run: &Run, table: &mut Table, [speeds, kernel]: &mut [Table; 2]) {
             let [fast, spare] = targets(run, name, key);
             table.add(row, "Throughput", Unit::BytesPerSecond.each(rates));
             table.add(row, "Speed", speed.clone().map(|it| it.aiming(fast)));
+            let counts = find("block").and_then(|it| it.instructions.as_ref());
+            let counts = counts.zip(way.instructions.as_ref());
+            table.add(row, "By instructions", counts.map(|(block, own)| block.over(own)));
             table.text(row, "Paper", paper(name, key).map(|it| it.to_string()).unwrap_or_default());
+            let millions = |count: &Figure| count.over(&Unit::Count.of(1e6));
+            table.add(row, "Instructions, millions", way.instructions.as_ref().map(millions));
             table.add(row, "In the kernel", way.kernel_time());
             let saving = saving.filter(|it| it.median().is_finite());
             table.add(row, "Times less", saving.map(|it| it.aiming(spare)));

@@ -35,12 +35,16 @@ pub struct Workload {
 pub struct Way {
     pub way: String,
     pub system_calls: Option<u64>,
+    #[serde(skip)]
+    pub instructions: Option<Figure>,
     rounds: Vec<Round>,
 }
 
 #[derive(Clone, Deserialize)]
 struct Round {
     seconds: f64,
+    #[serde(default)]
+    processor_seconds: f64,
     kernel_seconds: f64,
     faults: f64,
     /// The bytes of its blocks after the last write, or 0 if they were not counted.
@@ -92,6 +96,17 @@ impl Run {
     /// Whether the module's run belongs beside this one. They may be from different kernels.
     pub fn pairs_with(&self, module: &Self) -> bool {
         self.direct && (&self.processor, self.cores) == (&module.processor, module.cores)
+    }
+
+    /// Adds the counts of the same run in a guest whose clock counts instructions, one a nanosecond.
+    pub fn counted_by(mut self, counted: &Self) -> Self {
+        let ways = self.workloads.iter_mut().flat_map(|workload| &mut workload.ways);
+        for (way, twin) in ways.zip(counted.workloads.iter().flat_map(|workload| &workload.ways)) {
+            let each = twin.rounds.iter().map(|round| 1e9 * round.processor_seconds);
+            (way.instructions, way.system_calls) =
+                (Some(Unit::Count.each(each)), twin.system_calls);
+        }
+        self
     }
 
     /// Adds the module's way to each workload that both ran.

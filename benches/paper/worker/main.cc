@@ -117,6 +117,7 @@ static std::string Race(const Workload &workload, const std::vector<Way> &ways, 
                                          " gave another result");
             agreed = digest;
             costs[index] << (round ? "," : "") << "{\"seconds\":" << cost.seconds
+                         << ",\"processor_seconds\":" << cost.processor_seconds
                          << ",\"kernel_seconds\":" << cost.kernel_seconds
                          << ",\"faults\":" << cost.faults << ",\"footprint\":" << cost.footprint
                          << '}';

@@ -10,6 +10,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <ctime>
 
 static pid_t Start(const std::function<void()> &step) {
     const pid_t child = fork();
@@ -43,7 +44,8 @@ static Cost SoFar() {
     rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
-    return {now.count(), usage.ru_stime.tv_sec + usage.ru_stime.tv_usec / 1e6,
+    return {now.count(), static_cast<double>(std::clock()) / CLOCKS_PER_SEC,
+            usage.ru_stime.tv_sec + usage.ru_stime.tv_usec / 1e6,
             static_cast<uint64_t>(usage.ru_minflt + usage.ru_majflt), 0, 0};
 }
 
@@ -56,6 +58,7 @@ Cost Measure(const std::function<uint64_t()> &step) {
         const uint64_t result = step();
         const Cost after = SoFar();
         *static_cast<Cost *>(shared) = {after.seconds - before.seconds,
+                                        after.processor_seconds - before.processor_seconds,
                                         after.kernel_seconds - before.kernel_seconds,
                                         after.faults - before.faults, noted_footprint, result};
     });

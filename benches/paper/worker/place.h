@@ -21,8 +21,7 @@ struct Place {
     static Place Directory(const std::string &dir) {
         Place place;
         place.FindMount(std::filesystem::canonical(dir));
-        // These two have no MAP_SYNC, and the store accepts this on no other.
-        if (place.file_system == "tmpfs" || place.file_system == "pmfs")
+        if (place.file_system == "tmpfs")
             setenv("PVMEM_FORCE_PMEM", "1", 1);
         else
             unsetenv("PVMEM_FORCE_PMEM");

@@ -87,7 +87,7 @@ Workload WordCount(const std::string &tree, const std::vector<File> &files);
 // ---- measure.cc
 
 struct Cost {
-    double seconds, kernel_seconds;
+    double seconds, processor_seconds, kernel_seconds;
     uint64_t faults, footprint, result;
 };
 

@@ -24,7 +24,9 @@ pub(crate) fn write(kernel: &Kernel, settings: &[(&str, &Path)], to: &Path) -> R
     let busybox = root.join("bin/busybox");
     sh.copy_file(&busybox, sh.create_dir("bin")?)?;
     sh.copy_file(crate::workspace().join("crates/pvmem-guest/inside/init"), "init")?;
-    sh.copy_file(kernel.retranslate()?, "retranslate.ko")?;
+    if !kernel.is_supplied {
+        sh.copy_file(kernel.retranslate()?, "retranslate.ko")?;
+    }
 
     let query = ["--config=/dev/null", "--show-depends", "--all"];
     let steps = cmd!(sh, "/sbin/modprobe -d {root} -S {release} {query...} {DRIVERS...}").read()?;

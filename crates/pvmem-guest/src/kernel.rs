@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use xshell::{Shell, cmd};
 
 use crate::apt::Apt;
@@ -17,6 +17,8 @@ pub struct Kernel {
     version: String,
     release: String,
     pub(crate) dir: PathBuf,
+    /// It is the user's own, and has no headers.
+    pub(crate) is_supplied: bool,
 }
 
 impl Kernel {
@@ -73,7 +75,43 @@ impl Kernel {
             }
             sh.write_file(&stamp, release)?;
         }
-        Ok(Kernel { version: version.into(), release: sh.read_file(stamp)?, dir })
+        Ok(Kernel {
+            version: version.into(),
+            release: sh.read_file(stamp)?,
+            dir,
+            is_supplied: false,
+        })
+    }
+
+    /// The user's own kernel, from a directory with `boot/vmlinuz-RELEASE` and `lib/modules/RELEASE`.
+    /// Its guest has one processor, and no `pvmem.ko`.
+    pub fn supplied(tree: &Path) -> Result<Kernel> {
+        let (sh, tree) = (Shell::new()?, std::path::absolute(tree)?);
+        let files = sh.read_dir(tree.join("boot")).unwrap_or_default();
+        let names = files.iter().filter_map(|file| file.file_name()?.to_str());
+        let releases = Vec::from_iter(names.filter_map(|name| name.strip_prefix("vmlinuz-")));
+        let [release] = releases[..] else {
+            bail!(
+                "{} has {} files named boot/vmlinuz-RELEASE, and needs one\n\
+                 help: `dpkg-deb -x linux-image-RELEASE.deb DIR` makes such a directory",
+                tree.display(),
+                releases.len()
+            )
+        };
+        let modules = tree.join("lib/modules").join(release);
+        ensure!(modules.is_dir(), "{} is not a directory of modules", modules.display());
+
+        let dir = crate::target_dir()?.join("kernel").join(release);
+        let _lock = crate::lock(&dir)?;
+        sh.remove_path(&dir)?;
+        sh.change_dir(sh.create_dir(&dir)?);
+        Apt::host(&sh).download(&["busybox-static".into()])?;
+        extract_all(&sh)?;
+        let to = sh.create_dir("lib/modules")?;
+        cmd!(sh, "cp -RsH {modules} {to}").quiet().run()?;
+        cmd!(sh, "/sbin/depmod -b {dir} {release}").quiet().ignore_stderr().run()?;
+        sh.copy_file(tree.join(format!("boot/vmlinuz-{release}")), "vmlinux")?;
+        Ok(Kernel { version: release.into(), release: release.into(), dir, is_supplied: true })
     }
 
     /// As given to [`fetch`](Self::fetch).
@@ -129,7 +167,8 @@ fn download(sh: &Shell, version: &str, boots: bool) -> Result<String> {
     Ok(release.into())
 }
 
-fn unpack(sh: &Shell, release: &str) -> Result<()> {
+/// Replaces the packages in the current directory with their contents.
+fn extract_all(sh: &Shell) -> Result<()> {
     let drivers = Kernel::UNUSED.split(' ').map(|dir| format!("--exclude=kernel/{dir}"));
     let tools = toolchain::UNUSED.split(' ').map(|name| format!("--exclude={name}"));
     let excludes: Vec<_> = drivers.chain(tools).collect();
@@ -139,7 +178,11 @@ fn unpack(sh: &Shell, release: &str) -> Result<()> {
         cmd!(sh, "bash -o pipefail -c {extract} {package} {excludes...}").quiet().run()?;
         sh.remove_path(package)?;
     }
+    Ok(())
+}
 
+fn unpack(sh: &Shell, release: &str) -> Result<()> {
+    extract_all(sh)?;
     // The package expects to be installed under /usr/src.
     let makefile = format!("usr/src/linux-headers-{release}/Makefile");
     let moved = format!("{}/usr/src/", sh.current_dir().display());

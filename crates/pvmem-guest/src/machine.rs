@@ -55,8 +55,11 @@ enum System {
 impl Machine {
     /// The default machine for `kernel`. Builds the module.
     pub fn new(kernel: &Kernel) -> Result<Machine> {
-        kernel.build_module()?;
-        Self::with(System::Host(kernel.clone()))
+        let machine = Self::with(System::Host(kernel.clone()))?;
+        if kernel.is_supplied {
+            return Ok(Machine { cpus: 1, ..machine });
+        }
+        kernel.build_module().map(|()| machine)
     }
 
     /// The default machine for a Debian with systemd, whose root is the image `disk`. It sees none

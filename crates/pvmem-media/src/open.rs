@@ -39,7 +39,7 @@ pub struct Config {
     pub access: Access,
     /// Write in turn with other handles.
     pub shared: bool,
-    /// Use the direct medium without `MAP_SYNC`. Only tmpfs and PMFS allow it.
+    /// Use the direct medium without `MAP_SYNC`. Only tmpfs allows it.
     pub force_direct: bool,
     /// Write to a DAX device even if it is not persistent.
     pub force_device: bool,
@@ -263,15 +263,19 @@ fn identify(file: &File, config: &Config) -> Result<(Kind, Option<DaxDevice>)> {
         kind if kind.is_block_device() => return Err(Error::NotAFile("a block device")),
         _ => return Err(Error::NotAFile("a pipe or a socket")),
     }
-    if supports_map_sync(file) {
-        return Ok((Kind::Direct, None));
+    match supports_map_sync(file) {
+        true => Ok((Kind::Direct, None)),
+        false => Ok((kind_without_map_sync(file_system(file)?, config.force_direct)?, None)),
     }
-    if !config.force_direct {
-        return Ok((Kind::File, None));
-    }
-    match file_system(file)? {
-        TMPFS | PMFS => Ok((Kind::Direct, None)),
-        _ => Err(Error::ForceRefused),
+}
+
+/// PMFS is older than `MAP_SYNC` and always does as it asks: it maps the medium itself, and a page's
+/// blocks are durable when its fault returns.
+fn kind_without_map_sync(file_system: i64, force_direct: bool) -> Result<Kind> {
+    match (file_system, force_direct) {
+        (PMFS, _) | (TMPFS, true) => Ok(Kind::Direct),
+        (_, false) => Ok(Kind::File),
+        (_, true) => Err(Error::ForceRefused),
     }
 }
 
@@ -299,4 +303,17 @@ fn map(
     let roomy = len.max(config.expected_len).saturating_mul(4);
     let wanted = config.address_space.unwrap_or_else(|| roomy.max(rank.share()));
     View::reserve(file, len..wanted.min(1 << 46), flags)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pmfs_is_direct_without_map_sync_or_being_told() {
+        let kinds = |system| [false, true].map(|force| kind_without_map_sync(system, force).ok());
+        assert_eq!(kinds(PMFS), [Some(Kind::Direct); 2]);
+        assert_eq!(kinds(TMPFS), [Some(Kind::File), Some(Kind::Direct)]);
+        assert_eq!(kinds(EXT4), [Some(Kind::File), None]);
+    }
 }
