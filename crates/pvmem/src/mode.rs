@@ -12,6 +12,9 @@ pub enum Durability {
     Buffered,
     /// Any crash once its [epoch](crate::Options::epoch) has closed, which [`sync`](crate::Store::sync) and a durable
     /// commit do at once. An earlier crash, even of the process alone, leaves a prefix of the commits.
+    ///
+    /// On a direct medium a durable commit is the faster one. So this is the same as `Durable` there,
+    /// except at the [energy levels](crate::energy::Level) that relax commits.
     Relaxed,
 }
 

@@ -20,6 +20,9 @@ pub(crate) struct Tuning {
     pub alone_after: u64,
     /// A barrier is a system call that waits for a disk.
     pub syncs_are_dear: bool,
+    /// A commit that asks to be relaxed joins an epoch at every energy level. On a direct medium that
+    /// saves writes, but takes longer than a record.
+    pub relaxes_at_every_level: bool,
     /// The log starts at `min_log`, and grows with the store up to `max_log`.
     pub min_log: u64,
     pub max_log: u64,
@@ -69,6 +72,7 @@ impl Tuning {
         lock_bits: 16,
         alone_after: 256,
         syncs_are_dear: false,
+        relaxes_at_every_level: false,
         lazy_zeros: 0,
         min_log: 256 << 10,
         max_log: 8 << 20,
@@ -98,6 +102,7 @@ impl Tuning {
             Kind::Direct => self,
             Kind::File => Self {
                 syncs_are_dear: true,
+                relaxes_at_every_level: true,
                 lazy_zeros: (256 << 20) + 1,
                 redone_bytes: u64::MAX,
                 in_place_from: usize::MAX,
@@ -129,6 +134,7 @@ impl Tuning {
             lock_bits: 8,
             alone_after: if seed % 3 == 2 { 256 } else { 2 },
             syncs_are_dear: false,
+            relaxes_at_every_level: true,
             lazy_zeros: 0,
             min_log: 16 << 10,
             max_log: 64 << 10,

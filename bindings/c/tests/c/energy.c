@@ -45,7 +45,10 @@ TEST(relaxed_commits_share_a_barrier_and_a_sync_closes_their_epoch) {
     pvmem_ref object = new_object(64);
     pvmem_energy_policy policy = PVMEM_ENERGY_POLICY_INIT;
     policy.meter = PVMEM_METER_MODEL;
+    policy.allow_relaxed = 1;
     OK(open_with(PVMEM_RELAXED, HOUR_MS, &policy));
+    /* A direct medium has epochs only at such a level. */
+    OK(pvmem_set_energy_level(store, PVMEM_LEVEL_ACI_RD_LARGE));
     CHECK(commits_are_durable(object, PVMEM_DURABLE));
     CHECK(!commits_are_durable(object, 0));
     uint64_t before = energy().barriers;
@@ -53,7 +56,10 @@ TEST(relaxed_commits_share_a_barrier_and_a_sync_closes_their_epoch) {
     CHECK(energy().barriers > before);
 
     OK(pvmem_set_defaults(store, PVMEM_DURABLE));
-    CHECK(commits_are_durable(object, 0) && !commits_are_durable(object, PVMEM_RELAXED));
+    OK(pvmem_set_energy_level(store, PVMEM_LEVEL_ACID));
+    CHECK(commits_are_durable(object, 0));
+    OK(pvmem_set_energy_level(store, PVMEM_LEVEL_ACI_RD_LARGE));
+    CHECK(!commits_are_durable(object, PVMEM_RELAXED));
     set_word(object, 77, PVMEM_RELAXED);
     CHECK(energy().epochs == 0);
     reopen();

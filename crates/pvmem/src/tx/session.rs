@@ -39,6 +39,11 @@ impl Mode {
             Some(most) if self.may_relax && (len > most || engine.timer.is_armed()) => {
                 Durability::Relaxed
             }
+            None if self.durability == Durability::Relaxed
+                && !engine.tuning.relaxes_at_every_level =>
+            {
+                Durability::Durable
+            }
             _ => self.durability,
         }
     }

@@ -171,7 +171,8 @@ fn a_timer_closes_an_idle_epoch() {
 #[test]
 fn a_relaxed_commit_beside_an_open_undo_transaction_neither_waits_nor_loses_anything() {
     let (scratch, options) = (Scratch::new(), full_size(Medium::Direct));
-    let store = options.durability(Durability::Relaxed).open(&scratch.path).unwrap();
+    let store = options.open(&scratch.path).unwrap();
+    store.set_savings(false, Some(0));
     let [one, other] = [(); 2].map(|()| store.write(|tx| tx.alloc(8)).unwrap());
     store.sync().unwrap();
     let in_place = TxOptions::new().logging(Logging::Undo).durability(Durability::Durable);

@@ -11,7 +11,13 @@ use crate::victim::{Orders, report};
 
 /// Reports before it opens, so that some kills land in recovery, and then after each commit.
 fn write_forever(orders: &Orders) {
-    let open = || orders.options().open(&orders.path).unwrap();
+    // Each commit chooses its durability, but a direct medium has epochs only at a level that relaxes.
+    let relax_over = Some(u64::MAX);
+    let open = || {
+        let store = orders.options().open(&orders.path).unwrap();
+        store.set_savings(false, relax_over);
+        store
+    };
     report(0);
     let mut store = open();
     for step in Plan::new(orders.seed, State::of(&store).unwrap()) {
@@ -22,7 +28,7 @@ fn write_forever(orders: &Orders) {
             Step::Checkpoint => store.checkpoint().unwrap(),
             Step::ToggleReader | Step::ToggleSnapshot(_) | Step::ToggleSnapshotMidway(_) => {}
             Step::HandOver => unreachable!("no plan has one"),
-            Step::WriteLess(on) => store.set_savings(on, None),
+            Step::WriteLess(on) => store.set_savings(on, relax_over),
             Step::Reopen => store = store.close().map(|()| open()).unwrap(),
         }
     }

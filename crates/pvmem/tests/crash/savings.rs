@@ -18,7 +18,7 @@ fn edit(store: &Store, object: RawRef, at: usize, len: usize) {
 fn an_epoch_writes_nothing_until_it_closes_and_then_each_changed_byte_once() {
     counted(Medium::Direct, |store, counters, object| {
         store.checkpoint().unwrap();
-        store.set_durability(Durability::Relaxed);
+        store.set_savings(false, Some(0));
         counters.take();
         for beside_a_snapshot in [false, true] {
             let _snapshot = beside_a_snapshot.then(|| store.snapshot().unwrap());
@@ -27,6 +27,21 @@ fn an_epoch_writes_nothing_until_it_closes_and_then_each_changed_byte_once() {
             store.sync().unwrap();
             let counts = counters.take();
             assert_eq!((counts.fences, counts.bytes_written), (1, 64 + 256));
+        }
+    });
+}
+
+#[test]
+fn a_relaxed_commit_on_a_direct_medium_is_logged_at_once_unless_the_level_relaxes() {
+    counted(Medium::Direct, |store, counters, object| {
+        store.set_durability(Durability::Relaxed);
+        for (write_less, relax_over, fences) in
+            [(false, None, 1), (true, None, 1), (true, Some(1024), 0)]
+        {
+            store.set_savings(write_less, relax_over);
+            counters.take();
+            edit(store, object, 0, 64);
+            assert_eq!(counters.take().fences, fences, "{write_less}, {relax_over:?}");
         }
     });
 }
@@ -133,7 +148,7 @@ fn an_epoch_closes_before_its_versions_outgrow_their_bound() {
         let objects =
             store.write(|tx| (0..5000).map(|_| tx.alloc(8192)).collect::<Result<Vec<_>, _>>());
         store.checkpoint().unwrap();
-        store.set_durability(Durability::Relaxed);
+        store.set_savings(false, Some(0));
         counters.take();
         let closed_after = objects.unwrap().into_iter().position(|object| {
             edit(store, object, 0, 1);
@@ -155,8 +170,8 @@ fn only_a_relaxed_commit_starts_a_thread_and_closing_ends_it() {
     };
     let threads = || std::fs::read_dir("/proc/self/task").unwrap().count() as u64;
     let (before, store) = (threads(), orders.options().open(&orders.path).unwrap());
-    for durability in [Durability::Durable, Durability::Relaxed] {
-        store.set_durability(durability);
+    for relax_over in [None, Some(0)] {
+        store.set_savings(false, relax_over);
         store.write(|tx| tx.put("name", "bytes")).unwrap();
         report(threads() - before);
     }

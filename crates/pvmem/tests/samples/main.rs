@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
-use pvmem::{Durability, ErrorKind, FORMAT_VERSION, Logging, Options, Result, Store, TxOptions};
+use pvmem::{ErrorKind, FORMAT_VERSION, Logging, Options, Result, Store, TxOptions};
 use tempfile::TempDir;
 
 const RELEASED: [u32; 1] = [1];
@@ -159,7 +159,8 @@ fn write_samples() -> Result<()> {
                 keep(&path, name)?;
             }
             "crashed-epoch" => {
-                spoil(TxOptions::new().durability(Durability::Relaxed))?.commit()?;
+                store.set_savings(false, Some(0));
+                spoil(TxOptions::new())?.commit()?;
                 keep(&path, name)?;
             }
             _ => keep(&path, name)?,
