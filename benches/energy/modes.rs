@@ -38,7 +38,7 @@ pub fn run(
 ) -> Result<()> {
     let mut charts =
         MEASURES.map(|measure| Table::new(&format!("{measure}, as a share of ACID's")));
-    let mut add = |name: &str, of, paper: &str, target, work: &dyn Fn() -> Result<Work>| {
+    let mut add = |name: &str, of, paper: &str, is_skewed, work: &dyn Fn() -> Result<Work>| {
         if !bench.wants(&format!("modes-{name}")) {
             return Ok(());
         }
@@ -47,9 +47,9 @@ pub fn run(
         let [_, acid, _, eap] = &usages;
         if !acid.is_empty() && !eap.is_empty() {
             let table = report.table("Full EAP, as a share of ACID");
-            for ((measure, share), target) in
-                shares(eap, acid).into_iter().zip([None, None, target])
-            {
+            let targets = if is_skewed { [0.7, 1.0 / 3.0, 1.0] } else { [1.0; 3] };
+            for ((measure, share), most) in shares(eap, acid).into_iter().zip(targets) {
+                let target = Target::AtMost(most);
                 table.add(name, measure, share.aiming(target));
             }
             table.text(name, "The paper's CPU, NVM", paper);
@@ -72,17 +72,15 @@ pub fn run(
     for keys in Keys::BOTH {
         let work = || Ok(Work::ops(setting, keys, bench.size(500_000, 2_000)));
         for (name, structure, paper) in STRUCTURES {
-            let has_target = keys == Keys::Zipfian && structure != Structure::BinaryTree;
-            let (of, target) =
-                ((structure, Medium::Direct), has_target.then_some(Target::AtMost(0.5)));
-            add(&format!("{name}-{keys:?}"), of, paper, target, &work)?;
+            let of = (structure, Medium::Direct);
+            add(&format!("{name}-{keys:?}"), of, paper, keys == Keys::Zipfian, &work)?;
         }
     }
-    add("Snappy", (Structure::HashTable, Medium::Direct), "", None, &|| Work::files(bench))?;
+    add("Snappy", (Structure::HashTable, Medium::Direct), "", false, &|| Work::files(bench))?;
     // Each durable commit waits for the disk, so there are fewer.
     let few = || Ok(Work::ops(setting, Keys::Zipfian, bench.size(10_000, 50)));
     for (name, structure, _) in &STRUCTURES[..2] {
-        add(&format!("file-{name}-Zipfian"), (*structure, Medium::File), "", None, &few)?;
+        add(&format!("file-{name}-Zipfian"), (*structure, Medium::File), "", false, &few)?;
     }
     let mut drawn = ["cpu", "nvm", "energy"].iter().zip(&charts).filter(|it| !it.1.rows.is_empty());
     drawn.try_for_each(|(file, chart)| report.bars(file, chart))

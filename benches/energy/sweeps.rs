@@ -6,74 +6,113 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use pvmem::energy::{Level, Meter};
+use pvmem::Medium;
+use pvmem::energy::{Level, Meter, Status, Usage};
 
+use super::map::Structure;
 use super::script::{Keys, Script};
 use super::side::{Side, Stored};
 use super::{MEASURES, Setting, measures, shares};
 use crate::harness::{Curves, Report, Unit};
 
-/// Operations a second. The paper has 10,000 to 50,000 in an epoch.
-const RATE: u64 = 50_000;
-/// The length of each run.
-const MILLISECONDS: u64 = 4_000;
+/// Operations a second. The paper has 10,000 to 50,000 in an epoch, which no disk can sync.
+const RATES: [(Medium, u64); 2] = [(Medium::Direct, 50_000), (Medium::File, 2_000)];
+/// The length of each run, in which the governor can try both relaxed levels.
+const MILLISECONDS: u64 = 6_000;
 
-/// Each as a percentage above ACI-RD's power, with the paper's CPU and NVM cost there.
-const BUDGETS: [(u64, &str); 6] =
-    [(0, "44%, 64%"), (20, ""), (45, "60%, 69%"), (65, ""), (90, "100%, 100%"), (150, "")];
-const EPOCHS: [(u64, &str); 6] =
-    [(10, ""), (100, ""), (400, "41%, 60%"), (700, ""), (1000, ""), (2000, "")];
+/// Each as a share of ACID's power, so that all but the last bind.
+const BUDGETS: [f64; 3] = [0.25, 0.75, 1.5];
+const EPOCH_MILLISECONDS: [u64; 4] = [10, 100, 400, 2000];
 
-pub fn run(setting: &Setting<'_>, report: &mut Report) -> Result<()> {
-    let span = setting.milliseconds(MILLISECONDS).as_secs_f64();
-    let script = Script::new(Keys::Zipfian, Keys::count(setting), (RATE as f64 * span) as usize);
-    let run = |epoch: Duration, level: Option<Level>, budget| {
-        let mut side = Stored::loaded(setting, &script.load, Meter::Model, epoch)?;
+struct Load<'a> {
+    setting: &'a Setting<'a>,
+    medium: Medium,
+    rate: u64,
+    script: Script,
+}
+
+/// A row's name, its place on the chart, and what its run used.
+type Point = (String, f64, (Usage, Status));
+
+impl Load<'_> {
+    fn run(
+        &self,
+        epoch: Duration,
+        level: Option<Level>,
+        budget: Option<f64>,
+    ) -> Result<(Usage, Status)> {
+        let of = (Structure::BTree, self.medium);
+        let mut side = Stored::new(self.setting, of, Meter::Model, epoch)?;
+        side.load(&self.script.load)?;
         // The governor must not judge the loading.
         std::thread::sleep(if level.is_none() { epoch } else { Duration::ZERO });
         side.store.set_energy_level(level)?;
         side.store.set_energy_budget(budget)?;
         let before = side.usage()?;
-        side.run_paced(&script.ops, RATE)?;
+        side.run_paced(&self.script.ops, self.rate)?;
         side.settle()?;
         let status = side.store.energy()?;
-        anyhow::Ok(([status.usage - before], status))
-    };
-    let held_at = |level| run(setting.epoch(), Some(level), None).map(|point| point.0);
-    let (acid, least) = (held_at(Level::Acid)?, held_at(Level::AciRd)?);
-    let [acid_watts, least_watts] = [acid, least].map(|it| measures(&it)[2].median() / span);
-    let power = report.table("Modelled power of the B-tree, under a steady load");
-    for (level, watts) in [("ACID", acid_watts), ("ACI-RD", least_watts)] {
-        power.add(&format!("{RATE} operations a second"), level, Unit::Watts.of(watts));
+        Ok((status.usage - before, status))
     }
+}
 
-    for (file, title, x, points) in [
-        ("budget", "Budget, as a share of ACID", ("above ACI-RD's power", Unit::Share), BUDGETS),
-        (
-            "epoch",
-            "Epoch length, as a share of ACID",
-            ("held at ACI-RD", Unit::Nanoseconds),
-            EPOCHS,
-        ),
-    ] {
-        let (table, mut lines) = (report.table(title), MEASURES.map(|it| (it.into(), vec![])));
-        for (number, paper) in points {
-            let at = number as f64 * if file == "budget" { 0.01 } else { 1e6 };
-            let epoch = setting.milliseconds(number).max(Duration::from_millis(1));
-            let (usage, status) = match file {
-                "budget" => run(setting.epoch(), None, Some(least_watts * (1.0 + at)))?,
-                _ => run(epoch, Some(Level::AciRd), None)?,
-            };
-            let row = &format!("{}, {}", x.1.show(at), x.0);
-            for (line, (measure, share)) in lines.iter_mut().zip(shares(&usage, &acid)) {
-                line.1.push((at, share.median()));
-                table.add(row, measure, share);
-            }
-            table.text(row, "The paper's CPU, NVM", paper);
-            table.text(row, "Last level", status.level);
-            table.add(row, "Switches", Unit::Count.of(status.switches as f64));
+pub fn run(setting: &Setting<'_>, report: &mut Report) -> Result<()> {
+    let span = setting.milliseconds(MILLISECONDS).as_secs_f64();
+    for (medium, rate) in RATES {
+        let script =
+            Script::new(Keys::Zipfian, Keys::count(setting), (rate as f64 * span) as usize);
+        let load = Load { setting, medium, rate, script };
+        let acid = load.run(setting.epoch(), Some(Level::Acid), None)?.0;
+        let watts = measures(&[acid])[2].median() / span;
+        let note = format!(
+            "At {rate} operations a second ACID draws a modelled {}.",
+            Unit::Watts.show(watts)
+        );
+
+        let within = |share: f64| {
+            let run = load.run(setting.epoch(), None, Some(share * watts))?;
+            Ok((format!("{:.0}% of ACID's power", 100.0 * share), share, run))
+        };
+        let title = format!("Budget on the {medium} medium, as a share of ACID");
+        let points = BUDGETS.into_iter().map(within).collect::<Result<_>>()?;
+        present(
+            report,
+            (&format!("budget-{medium}"), &title),
+            ("budget", Unit::Share),
+            acid,
+            points,
+        )?;
+        report.table(&title).note = note;
+
+        let lasting = |milliseconds: u64| {
+            let epoch = setting.milliseconds(milliseconds).max(Duration::from_millis(1));
+            let run = load.run(epoch, Some(Level::AciRd), None)?;
+            Ok((format!("{milliseconds} ms"), 1e6 * milliseconds as f64, run))
+        };
+        if medium == Medium::Direct {
+            let points = EPOCH_MILLISECONDS.into_iter().map(lasting).collect::<Result<_>>()?;
+            let names = ("epoch", "Epoch length at ACI-RD, as a share of ACID");
+            present(report, names, ("epoch", Unit::Nanoseconds), acid, points)?;
         }
-        report.curves(file, &Curves { title, x, y: ("", Unit::Share), lines: lines.into() })?;
     }
     Ok(())
+}
+
+fn present(
+    report: &mut Report,
+    (file, title): (&str, &str),
+    x: (&str, Unit),
+    acid: Usage,
+    points: Vec<Point>,
+) -> Result<()> {
+    let (table, mut lines) = (report.table(title), MEASURES.map(|it| (it.into(), vec![])));
+    for (row, at, (usage, status)) in &points {
+        for (line, (measure, share)) in lines.iter_mut().zip(shares(&[*usage], &[acid])) {
+            line.1.push((*at, share.median()));
+            table.add(row, measure, share);
+        }
+        table.text(row, "Last level", status.level);
+        table.add(row, "Switches", Unit::Count.of(status.switches as f64));
+    }
+    report.curves(file, &Curves { title, x, y: ("", Unit::Share), lines: lines.into() })
 }

@@ -83,14 +83,14 @@ pub fn bars(table: &Table) -> Result<String> {
 
 /// Named lines over shared axes, each of which has a name and a unit.
 #[derive(Serialize)]
-pub struct Curves {
-    pub title: &'static str,
-    pub x: (&'static str, Unit),
-    pub y: (&'static str, Unit),
+pub struct Curves<'a> {
+    pub title: &'a str,
+    pub x: (&'a str, Unit),
+    pub y: (&'a str, Unit),
     pub lines: Vec<(String, Vec<(f64, f64)>)>,
 }
 
-pub fn lines(Curves { title, x, y, lines }: &Curves) -> Result<String> {
+pub fn lines(Curves { title, x, y, lines }: &Curves<'_>) -> Result<String> {
     let points = || lines.iter().flat_map(|line| &line.1);
     let end = |of: fn(&(f64, f64)) -> f64| points().map(of).fold(1e-9, f64::max);
     svg((900, 440), lines.iter().map(|line| &line.0), |area| {

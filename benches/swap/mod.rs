@@ -37,12 +37,12 @@ pub fn run(bench: &Bench, plan: &Plan, report: &mut Report) -> Result<()> {
     if sides.iter().any(|side| side.0.starts_with("pvm")) {
         Programs::of_working_tree()?.cargo(&["pvmem-ctl"])?;
     }
-    for (_, name, set_up) in turns(0..bench.rounds(1), sides) {
+    for (_, name, set_up) in turns(0..bench.rounds(3), sides) {
         eprintln!("{name}");
         measure(bench, plan, name, set_up, report).context(name)?;
     }
     let (times, rates) = (report.table(TIMES).clone(), report.table(RATES).clone());
-    judge(plan, &times, &rates, report.table("Targets"));
+    judge(plan, &times, &rates, report.table("Comparisons (emulated)"));
     report.bars("tail", &times.only(&[P99, "Request, 99%"]))
 }
 

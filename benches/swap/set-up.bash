@@ -18,7 +18,9 @@ dmsetup create slow --noudevsync --table \
     "0 $(blockdev --getsz /dev/vda) delay $path $DELAY_MS $path $DELAY_MS $path 50"
 disk=/dev/dm-0
 
+# Every peer has this, with the protection that an operator would give the service.
 side_disk() {
+    echo max >$groups/service/memory.low
     mkswap -q $disk
     swapon --priority 1 $disk
 }

@@ -67,7 +67,7 @@ fn a_filter_runs_one_row_of_one_side() {
 #[test]
 fn every_part_of_energy_runs() {
     let results = bench("energy --tiny --no-crates").unwrap();
-    results.has(5, &["cpu", "nvm", "energy", "budget", "epoch", "restart"]);
+    results.has(40, &["cpu", "nvm", "energy", "budget-direct", "budget-file", "epoch", "restart"]);
     assert!(results.printed.contains("**modelled**"));
     for structure in ["B-tree", "hash-table", "binary-tree"] {
         let count = |mode, column| results.median(&format!("{structure}-Zipfian, {mode}"), column);
@@ -101,6 +101,9 @@ fn bad_arguments_are_refused_by_name() {
         ("relink --against nonsense", "there is no commit nonsense"),
         ("relink --seconds 0", "--seconds needs a number above 0"),
         ("--publish --tiny", "cannot be used with"),
+        ("paper --pmfs main.rs", "--pmfs-kernel <DIR>"),
+        ("paper --pmfs missing.ko --pmfs-kernel .", "missing.ko is not a file"),
+        ("paper --pmfs main.rs --pmfs-kernel .", "has 0 files named boot/vmlinuz-RELEASE"),
         ("energy modes-Snappy --tree ../.ci", "has no file of 10 KB"),
     ] {
         let error = bench(words).map(drop).unwrap_err();
@@ -111,7 +114,7 @@ fn bad_arguments_are_refused_by_name() {
 #[test]
 #[ignore = "it builds LMDB, redb and fjall"]
 fn full_size_every_peer_agrees_with_us() {
-    bench("--tiny").unwrap().has(167, &[]);
+    bench("--tiny").unwrap().has(169, &[]);
     bench("energy puts --tiny").unwrap().has(2, &[]);
 }
 
@@ -131,5 +134,5 @@ fn full_size_every_suite_in_a_guest_runs() {
     bench("pages --tiny").unwrap().has(4, &["4kib", "2mib"]);
     bench("paper --guest --tiny").unwrap().has(0, &["ext4-guest-speed", "xfs-guest-kernel"]);
     bench("swap --tiny").unwrap().has(7, &["tail"]);
-    bench("tier --tiny").unwrap().has(12, &["shift"]);
+    bench("tier --tiny").unwrap().has(17, &["shift"]);
 }

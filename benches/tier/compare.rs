@@ -103,7 +103,13 @@ pub fn run(lab: &mut Lab, report: &mut Report) -> Result<()> {
         // Nothing changes with time, so a short run gives the same share.
         let still = measure(lab, ratio, Side::NoMigration, [1.0; 2])?;
         let ours = measure(lab, ratio, Side::Ours, [PHASE, PHASE + STEADY])?;
-        for (side, it) in [("no migration", &still), ("the kernel", &kernel), ("pVM", &ours)] {
+        let finest = measure(lab, ratio, Side::OursFinest, [PHASE, PHASE + STEADY])?;
+        for (side, it) in [
+            ("no migration", &still),
+            ("the kernel", &kernel),
+            ("pVM", &ours),
+            ("pVM, most cells", &finest),
+        ] {
             let row = &format!("1/{ratio} ({} MiB), {side}", fast_mib(ratio));
             for (column, figure, target) in [
                 (
@@ -111,7 +117,7 @@ pub fn run(lab: &mut Lab, report: &mut Report) -> Result<()> {
                     Unit::Share.of(it.fast_accesses),
                     Some(Target::Above(kernel.fast_accesses)),
                 ),
-                ("Once settled", Unit::Share.of(it.settled), None),
+                ("Once settled", Unit::Share.of(it.settled), Some(Target::AtLeast(kernel.settled))),
                 ("Pages moved", Unit::Count.of(it.moved), Some(Target::Below(kernel.moved))),
                 ("Of a core, at the end", Unit::Share.of(it.cpu), Some(Target::Below(MOST_CPU))),
             ] {

@@ -28,6 +28,8 @@ pub enum Side {
     NoMigration,
     Kernel(Knobs),
     Ours,
+    /// With as many cells as the daemon allows.
+    OursFinest,
 }
 
 pub struct Run<'a> {
@@ -97,6 +99,9 @@ impl Lab {
                 (format!("kernel_tiering_on {knobs}"), "kernel_tiering_off", extra)
             }
             Side::Ours => ("start_tier; logs 'with DAMON'".into(), "stop_daemon", 0),
+            Side::OursFinest => {
+                ("start_tier 'cells = 12000'; logs 'with DAMON'".into(), "stop_daemon", 0)
+            }
         };
         let (fast, range) = (fast_mib(run.ratio), run.range_kib);
         let (dram, hot) = (fast + OVERHEAD_MIB + extra, fast / 2);

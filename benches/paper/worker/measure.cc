@@ -44,9 +44,12 @@ static Cost SoFar() {
     rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
-    return {now.count(), static_cast<double>(std::clock()) / CLOCKS_PER_SEC,
+    return {now.count(),
+            static_cast<double>(std::clock()) / CLOCKS_PER_SEC,
             usage.ru_stime.tv_sec + usage.ru_stime.tv_usec / 1e6,
-            static_cast<uint64_t>(usage.ru_minflt + usage.ru_majflt), 0, 0};
+            static_cast<uint64_t>(usage.ru_minflt + usage.ru_majflt),
+            0,
+            0};
 }
 
 Cost Measure(const std::function<uint64_t()> &step) {
@@ -60,7 +63,9 @@ Cost Measure(const std::function<uint64_t()> &step) {
         *static_cast<Cost *>(shared) = {after.seconds - before.seconds,
                                         after.processor_seconds - before.processor_seconds,
                                         after.kernel_seconds - before.kernel_seconds,
-                                        after.faults - before.faults, noted_footprint, result};
+                                        after.faults - before.faults,
+                                        noted_footprint,
+                                        result};
     });
     return *static_cast<Cost *>(shared);
 }
