@@ -111,7 +111,7 @@ const char *pvmem_errname(int code);
 /* For pvmem_options only. */
 #define PVMEM_NO_CREATE  0x100u /* PVMEM_ENOTFOUND if there is no store */
 #define PVMEM_CREATE_NEW 0x200u /* PVMEM_EEXIST if there is one */
-#define PVMEM_FORCE_PMEM 0x400u /* as PVMEM_FORCE_PMEM=1: tmpfs, PMFS or any DAX is NVM */
+#define PVMEM_FORCE_PMEM 0x400u /* as PVMEM_FORCE_PMEM=1: tmpfs or any DAX device is NVM */
 #define PVMEM_SHARED     0x800u /* write in turn with other handles that give this flag */
 
 /* ---- Stores ---- */

@@ -39,8 +39,8 @@ committed. If the reader of its output goes away, the command ends by SIGPIPE wi
 size limit (ulimit -f) is reported as a full store. Progress bars and summaries appear only when \
 standard error is a terminal.
 
-PVMEM_FORCE_PMEM=1 treats a store on tmpfs, on PMFS or on any DAX device as persistent memory. It is \
-refused on other file systems.";
+PVMEM_FORCE_PMEM=1 treats a store on tmpfs or on any DAX device as persistent memory. It is \
+refused on a disk's file system.";
 
 /// Runs the process's command line.
 pub fn main() -> ExitCode {

@@ -215,10 +215,9 @@ impl From<pvmem_media::Error> for Error {
                 (ErrorKind::InUse, Some("give every writer the same PVMEM_FORCE_PMEM"))
             }
             Media::CannotShare => (ErrorKind::Unsupported, None),
-            Media::ForceRefused => (
-                ErrorKind::Unsupported,
-                Some("unset PVMEM_FORCE_PMEM, which is for tmpfs and PMFS"),
-            ),
+            Media::ForceRefused => {
+                (ErrorKind::Unsupported, Some("unset PVMEM_FORCE_PMEM, which is for tmpfs"))
+            }
             Media::NotPersistent(_) => (
                 ErrorKind::Unsupported,
                 Some(

@@ -61,17 +61,6 @@
 //! That needs room for a second copy, in the store and in the transaction's memory. The targets of
 //! `Ref`s stay where they are.
 //!
-//! These are the sizes of a `BTreeMap<u64, Vec<u8>>` of a million keys, of which 90% were deleted
-//! at random, before and after those two calls. The live bytes are
-//! [`Stat::unnamed_bytes`](crate::Stat::unnamed_bytes). The file is sparse, so it is longer than
-//! the space that it takes. `cargo test -p pvmem --test typed full_size -- --ignored --nocapture`
-//! measures them.
-//!
-//! | Bytes in a value | On disk before | On disk after | Live bytes | File's length after |
-//! |---|---|---|---|---|
-//! | 16 | 94.3 MiB | 11.5 MiB | 6.2 MiB | 20.9 MiB |
-//! | 96 | 170.9 MiB | 21.0 MiB | 13.9 MiB | 31.1 MiB |
-//!
 //! # Damage
 //!
 //! A collection is made of unnamed objects, each with its checksums. A call that needs a damaged

@@ -138,7 +138,7 @@ impl Options {
         Self { config: Config { wait, ..self.config }, ..self }
     }
 
-    /// Whether to use the direct medium on tmpfs or PMFS, which lack `MAP_SYNC`. Other file systems
+    /// Whether to use the direct medium on tmpfs, as an emulation. Other file systems without DAX
     /// refuse it. It also allows writing to a DAX device that is not persistent. The default is
     /// whether `PVMEM_FORCE_PMEM` is `1`.
     pub fn force_pmem(self, force_pmem: bool) -> Self {

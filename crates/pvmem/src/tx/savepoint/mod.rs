@@ -52,6 +52,20 @@ impl Tx<'_> {
     }
 
     /// As [`atomic`](Tx::atomic), with an error type of the caller's.
+    ///
+    /// ```
+    /// # let store = pvmem::Store::in_memory()?;
+    /// store.write(|tx| {
+    ///     let failed = tx.atomic_with(|tx| -> Result<(), Box<dyn std::error::Error>> {
+    ///         tx.put("count", "many")?;
+    ///         Ok("many".parse::<u32>().map(drop)?)
+    ///     });
+    ///     assert!(failed.unwrap_err().is::<std::num::ParseIntError>());
+    ///     assert_eq!(tx.get("count")?, None);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), pvmem::Error>(())
+    /// ```
     pub fn atomic_with<T, E: From<Error>>(
         &mut self,
         steps: impl FnOnce(&mut Self) -> Result<T, E>,
