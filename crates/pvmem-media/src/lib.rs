@@ -83,8 +83,8 @@ pub fn cpu_time() -> std::time::Duration {
     std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// A number that changes at each tick of the kernel's clock, every 1 to 10 ms, and for all processes at
-/// once. Reading it takes a few nanoseconds.
+/// A number that rises at each tick of the kernel's clock, every 1 to 10 ms, by at least the nanoseconds
+/// that have passed, and for all processes at once. Reading it takes a few nanoseconds.
 #[inline]
 pub fn tick() -> u64 {
     let time = time_of(libc::CLOCK_MONOTONIC_COARSE);

@@ -6,7 +6,7 @@
 //! whether that is still at work.
 //!
 //! Those that wait stand in a queue, by the time at which they came. A writer looks at the queue once
-//! in each [`tick`], and joins its end unless it is empty.
+//! in each [`tick`], and joins its end unless it is empty. One that has waited first has its [`SLICE`].
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -21,6 +21,10 @@ use crate::{Error, Kind, Medium, Process, Result, Uncancellable, tick};
 /// over. So a stopped one holds nobody up for long.
 const PLACE_LASTS: u64 = 1_000_000;
 
+/// For about so many nanoseconds a writer that has left the queue does not look at it. Catching up with
+/// the others can take a whole tick, and must be shared among many commits.
+const SLICE: u64 = 10_000_000;
+
 /// The word has the writer's number above this many bits, which count the beginnings and the ends of
 /// its turns. So it is odd during a turn.
 const COUNT_BITS: u32 = 40;
@@ -32,7 +36,7 @@ pub struct Turns {
     /// The word as this handle has left it.
     own: AtomicU64,
     is_locked: AtomicBool,
-    /// The tick in which it last found the queue empty, or left it.
+    /// The last tick in which it need not look at the queue.
     looked: AtomicU64,
     process: Process,
 }
@@ -66,7 +70,7 @@ impl Turns {
     #[inline]
     pub fn is_wanted(&self, medium: &Medium) -> bool {
         let tick = tick();
-        tick != self.looked.load(Relaxed) && self.look(medium, tick)
+        tick > self.looked.load(Relaxed) && self.look(medium, tick)
     }
 
     #[cold]
@@ -134,7 +138,7 @@ impl Turns {
         };
         let outcome = wait();
         release(file, QUEUE..2 * QUEUE);
-        outcome.map(|()| self.looked.store(tick(), Relaxed))
+        outcome.map(|()| self.looked.store(tick() + SLICE, Relaxed))
     }
 
     /// A writer between two transactions is idle for a moment too. So its turn is only taken if the

@@ -11,8 +11,9 @@ use crate::format::{Offset, PAGE, SLAB};
 use crate::home::SharedBits;
 use crate::sync::Mutex;
 
-/// How many unread slabs are tried before a new one is made.
-const TRIES: usize = 64;
+/// Before a new slab is made, so many more tables are read, and after each so many unread slabs.
+const TABLES: usize = 4;
+const TRIES: usize = 16;
 
 const CACHES: usize = 16;
 
@@ -86,8 +87,11 @@ impl Slots {
         let (home, mut ledger) = (&self.pages.home, self.pages.ledger());
         let heap = ledger.heap();
         heap.slabs.take(bin, self.batch(bin.class), slots);
-        if slots.is_empty() {
-            heap.read_more(home, 4)?;
+        for _ in 0..TABLES {
+            if !slots.is_empty() {
+                break;
+            }
+            heap.read_more(home, 1)?;
             let random = heap.random();
             heap.slabs.find_room(home, bin, TRIES, random);
             heap.slabs.take(bin, self.batch(bin.class), slots);
