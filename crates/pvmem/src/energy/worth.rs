@@ -9,6 +9,8 @@ use super::Level;
 const TRIAL: u32 = 3;
 /// A level is worth its risk if a commit then takes no more than this share of the energy.
 const SAVING: f64 = 0.95;
+/// Epochs whose commits differ in number by more than this factor did different work.
+const ALIKE: f64 = 2.0;
 /// For so many epochs a level that has failed is not tried again.
 const BARRED: u32 = 1024;
 
@@ -33,8 +35,10 @@ impl Spent {
 
 #[derive(Debug, Default)]
 pub(super) struct Worth {
-    /// With every commit durable. Later epochs weigh more.
+    /// With every commit durable, since the work last changed. Later epochs weigh more.
     durable: Spent,
+    /// The commits in the last of those epochs.
+    last_commits: f64,
     /// Commits were relaxed, and there was nothing to compare them with.
     needs_durable: bool,
     /// The level of the last epoch, what has been spent there, and in how many epochs.
@@ -55,8 +59,9 @@ impl Worth {
             _ if spent.commits == 0.0 => {}
             Level::Acid | Level::EapAcid if spent.joules.is_nan() => {}
             Level::Acid | Level::EapAcid => {
-                self.durable.add(0.5, spent);
-                self.needs_durable = false;
+                let is_alike = (1.0 / ALIKE..=ALIKE).contains(&(spent.commits / self.last_commits));
+                self.durable.add(if is_alike { 0.5 } else { 0.0 }, spent);
+                (self.last_commits, self.needs_durable) = (spent.commits, false);
             }
             _ if self.durable.commits == 0.0 => self.needs_durable = true,
             _ if *epochs < TRIAL => {
@@ -109,6 +114,16 @@ mod tests {
         assert_eq!(some, [&[Level::AciRd; 3][..], &[Level::AciRdLarge; 97]].concat());
         let none = levels(Level::Acid, [1.0, 1.0, 1.0, 6.0], 2000);
         assert_eq!(none.iter().filter(|&&level| level > Level::EapAcid).count(), 2 * 6);
+    }
+
+    #[test]
+    fn an_earlier_burst_of_cheap_commits_does_not_hide_a_saving() {
+        let mut worth = Worth::default();
+        worth.observe(Level::Acid, Spent { joules: 2.0, commits: 100_000.0 });
+        worth.observe(Level::EapAcid, Spent { joules: 0.3, commits: 700.0 });
+        (0..TRIAL)
+            .for_each(|_| worth.observe(Level::AciRd, Spent { joules: 0.07, commits: 700.0 }));
+        assert_eq!(worth.allow(Level::AciRd), Level::AciRd);
     }
 
     #[test]
