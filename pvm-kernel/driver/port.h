@@ -127,49 +127,20 @@ struct pvm_spin {
 #define pvm_spin_unlock(lock) spin_unlock(&(lock)->inner)
 
 /*
- * An ordered map of numbers. A search is safe beside a change. Unlike an xarray's, its
- * size does not depend on how far apart the keys are, which users choose.
+ * An ordered map of numbers below 2^63. One thread at a time changes it, and a search is safe
+ * beside any change but clearing, though it may miss an entry that is added meanwhile. Unlike an
+ * xarray's, its size has a small bound for each key, however far apart users choose them.
  */
 struct pvm_map {
 	struct maple_tree tree;
 };
 
-/*
- * Nothing searches for gaps. But without that flag an inner node with 15 children keeps its count
- * in the last slot, and mt_free_walk() follows that as a pointer when it frees a tall tree.
- */
-static inline void pvm_map_init(struct pvm_map *map)
-{
-	mt_init_flags(&map->tree, MT_FLAGS_USE_RCU | MT_FLAGS_ALLOC_RANGE);
-}
-
-static inline void pvm_map_clear(struct pvm_map *map)
-{
-	mtree_destroy(&map->tree);
-}
-
+void pvm_map_init(struct pvm_map *map);
+void pvm_map_clear(struct pvm_map *map);
 /* It cannot fail, because freeing part of an extent must not. */
-static inline void pvm_map_set(struct pvm_map *map, u64 key, u64 value)
-{
-	mtree_store(&map->tree, key, xa_mk_value(value), GFP_KERNEL | __GFP_NOFAIL);
-}
-
-static inline void pvm_map_remove(struct pvm_map *map, u64 key)
-{
-	mtree_store(&map->tree, key, NULL, GFP_KERNEL | __GFP_NOFAIL);
-}
-
+void pvm_map_set(struct pvm_map *map, u64 key, u64 value);
+void pvm_map_remove(struct pvm_map *map, u64 key);
 /* Finds the first entry at or after *@key. */
-static inline bool pvm_map_from(struct pvm_map *map, u64 *key, u64 *value)
-{
-	unsigned long index = *key;
-	void *entry = mt_find(&map->tree, &index, ULONG_MAX);
-
-	if (!entry)
-		return false;
-	*key = index - 1; /* The search leaves it just past the entry. */
-	*value = xa_to_value(entry);
-	return true;
-}
+bool pvm_map_from(struct pvm_map *map, u64 *key, u64 *value);
 
 #endif

@@ -13,6 +13,7 @@
 #include "../driver/hotplug.c"
 #include "../driver/inode.c"
 #include "../driver/lend.c"
+#include "../driver/map.c"
 #include "../driver/pages.c"
 #include "../driver/patience.c"
 #include "../driver/poison.c"
