@@ -134,5 +134,5 @@ fn full_size_every_suite_in_a_guest_runs() {
     bench("pages --tiny").unwrap().has(4, &["4kib", "2mib"]);
     bench("paper --guest --tiny").unwrap().has(0, &["ext4-guest-speed", "xfs-guest-kernel"]);
     bench("swap --tiny").unwrap().has(7, &["tail"]);
-    bench("tier --tiny").unwrap().has(17, &["shift"]);
+    bench("tier --tiny").unwrap().has(19, &["shift"]);
 }
