@@ -33,7 +33,9 @@ pub struct Args {
 /// Becomes the benchmark, in the caller's directory so that relative paths keep their meaning.
 pub fn run(sh: &Shell, Args { args }: &Args) -> Result<()> {
     let suite = args.first().and_then(|first| first.to_str()).unwrap_or_default();
-    needs::packages(sh, needs(suite).iter().copied().flatten())?;
+    if !args.iter().any(|arg| ["-h", "--help", "--list"].map(OsString::from).contains(arg)) {
+        needs::packages(sh, needs(suite).iter().copied().flatten())?;
+    }
     let mut bench = Command::from(match suite {
         "micro" => cmd!(sh, "cargo bench -p pvmem-bench --features micro --bench micro --")
             .args(&args[1..]),

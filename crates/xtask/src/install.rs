@@ -1,11 +1,14 @@
 //! `cargo xtask install`.
 
+use std::cell::RefCell;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
+
+use crate::needs::{self, Package};
 
 /// Build and install the commands, the C library and its ports, their manuals, and the module's sources
 #[derive(clap::Args)]
@@ -33,6 +36,7 @@ pub struct Install<'a> {
     pub built: PathBuf,
     target: PathBuf,
     profile: &'a str,
+    left_out: RefCell<Vec<String>>,
 }
 
 impl Install<'_> {
@@ -40,6 +44,16 @@ impl Install<'_> {
     pub fn cargo(&self, subcommand: &str) -> Cmd<'_> {
         let Self { sh, profile, target, .. } = self;
         cmd!(sh, "cargo {subcommand} --locked --profile {profile} --target-dir {target}")
+    }
+
+    /// Whether this machine has the `packages` for a `part` that the store can do without. If not, the
+    /// summary will say so.
+    pub fn can_build(&self, part: &str, packages: &[Package]) -> bool {
+        let missing = needs::missing(self.sh, packages).join(" ");
+        if !missing.is_empty() {
+            self.left_out.borrow_mut().push(format!("{part}, for want of {missing}"));
+        }
+        missing.is_empty()
     }
 
     /// Installs the file `from`, relative to the workspace, as `to`, relative to the prefix.
@@ -55,9 +69,7 @@ impl Install<'_> {
         self.sh.write_file(&fresh, contents)?;
         fs::set_permissions(&fresh, Permissions::from_mode(mode))
             .and_then(|()| fs::rename(&fresh, &to))
-            .with_context(|| format!("cannot install {}", to.display()))?;
-        eprintln!("installed {}", to.display());
-        Ok(())
+            .with_context(|| format!("cannot install {}", to.display()))
     }
 }
 
@@ -70,16 +82,32 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
     let this = std::env::current_exe()?;
     let target = this.ancestors().nth(2).context("cannot find Cargo's target directory")?;
     let built = target.join(if args.profile == "dev" { "debug" } else { &args.profile });
-    let install =
-        Install { sh, prefix, destination, built, target: target.into(), profile: &args.profile };
+    let (target, profile, left_out) = (target.into(), &args.profile, RefCell::default());
+    let install = Install { sh, prefix, destination, built, target, profile, left_out };
     commands(&install)?;
-    let reader = build_pool_reader(sh, &install.built)?;
-    install.copy(reader, "lib/pvmem/pvmem-read-pool", 0o755)?;
-    module(&install)?;
     crate::install_c::library(&install)?;
+    if install.can_build("the module's sources and `pvmemctl rescue`", needs::MAKE) {
+        let reader = build_pool_reader(sh, &install.built)?;
+        install.copy(reader, "lib/pvmem/pvmem-read-pool", 0o755)?;
+        module(&install)?;
+    }
     crate::install_capacity::run(&install)?;
     crate::install_ports::ports(&install)?;
+    summarize(&install);
     Ok(())
+}
+
+fn summarize(install: &Install<'_>) {
+    eprintln!("installed pVM in {}", install.destination.display());
+    for part in install.left_out.borrow().iter() {
+        eprintln!("left out {part}");
+    }
+    let prefix = install.prefix.display();
+    if !["/usr", "/usr/local"].map(Path::new).contains(&&*install.prefix) {
+        eprintln!(
+            "to use it, have {prefix}/bin in PATH and {prefix}/lib/pkgconfig in PKG_CONFIG_PATH"
+        );
+    }
 }
 
 /// `pvmem` and `pvmemctl`, with their man pages and completions.

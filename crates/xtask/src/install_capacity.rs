@@ -18,12 +18,7 @@ pub fn run(install: &Install<'_>) -> Result<()> {
         install.copy(packaging.join(settings), format!("share/pvmem/{settings}"), 0o644)?;
     }
 
-    let missing = needs::missing(sh, needs::CAPACITY);
-    if !missing.is_empty() {
-        eprintln!(
-            "left out npmalloc and the preloaded allocator, which need {}",
-            missing.join(" and ")
-        );
+    if !install.can_build("npmalloc and the preloaded allocator", needs::CAPACITY) {
         return Ok(());
     }
     install.cargo("build").args(["-p", "pvmem-capacity-c", "-p", "pvmem-preload"]).run()?;

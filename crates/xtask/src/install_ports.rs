@@ -24,9 +24,7 @@ const PORTS: &[Port] = &[
 pub fn ports(install: &Install<'_>) -> Result<()> {
     let Install { sh, built, .. } = install;
     for Port { name, description, needs } in PORTS {
-        let missing = needs::missing(sh, *needs).join(" ");
-        if !missing.is_empty() {
-            eprintln!("left out pvmem-{name}, which needs {missing}");
+        if !install.can_build(&format!("the port pvmem-{name}"), needs) {
             continue;
         }
         // Make cannot take a path with a space, which one relative to the workspace seldom has.

@@ -21,6 +21,9 @@ pub const BENCH: &[Package] = &[
     Package("pkg-config", Sign::Program("pkg-config")),
 ];
 
+/// What builds the reader of pools, and lays out the module's sources.
+pub const MAKE: &[Package] = &[Package("make", Sign::Program("make"))];
+
 /// What `npmalloc` and the preloaded allocator build against.
 pub const CAPACITY: &[Package] = &[
     Package("libjemalloc-dev", Sign::Header("jemalloc/jemalloc.h")),
