@@ -28,8 +28,7 @@ void pvm_map_clear(struct pvm_map *map)
 	struct pvm_map_group *group;
 	unsigned long number = 0;
 
-	mt_for_each(&map->tree, group, number, ULONG_MAX)
-	{
+	mt_for_each(&map->tree, group, number, ULONG_MAX) {
 		kfree(group);
 		cond_resched();
 	}
