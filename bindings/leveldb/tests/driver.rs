@@ -70,8 +70,10 @@ fn import_and_export_move_a_database_in_and_out() {
 #[test]
 fn every_reader_of_a_crashed_store_finds_every_synced_put() {
     let program = build("crash", "-std=c++17");
-    let sample = workspace().join("tests/samples/format-1/crashed-leveldb.pvm.gz");
-    for crash in [r#""$1" write s.pvm"#, r#"gunzip <"$2" >s.pvm"#] {
+    let samples = workspace().join("tests/samples");
+    let unpack =
+        |version| format!(r#"gunzip <"$2/format-{version}/crashed-leveldb.pvm.gz" >s.pvm"#);
+    for crash in [r#""$1" write s.pvm"#.into(), unpack(1), unpack(2)] {
         let dir = Medium::Direct.directory();
         let script = format!(
             r#"export PVMEM_FORCE_PMEM=1; {crash}
@@ -80,7 +82,7 @@ fn every_reader_of_a_crashed_store_finds_every_synced_put() {
             "$1" count out/db
             for store in s b c; do "$1" count db $store.pvm; done"#
         );
-        let output = run(shell(&script).arg(&program).arg(&sample).current_dir(&dir));
+        let output = run(shell(&script).arg(&program).arg(&samples).current_dir(&dir));
         assert_eq!([text(&output.stdout), text(&output.stderr)], ["1000\n".repeat(4), "".into()]);
     }
 }

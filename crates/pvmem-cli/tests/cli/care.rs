@@ -71,18 +71,6 @@ fn an_export_goes_on_past_a_damaged_node_and_names_the_range_that_it_hid() {
     assert!((300..400).contains(&exported.len()) && exported.contains_key(name(399).as_bytes()));
 }
 
-#[test]
-fn a_store_of_format_1_says_what_has_no_checksum_until_it_is_upgraded() {
-    let sandbox = Sandbox::new(Medium::File);
-    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/samples/format-1/closed.pvm.gz");
-    sandbox.ok(&format!("zcat '{sample}' >S"));
-    for said in ["pvmem stat S 2>&1", "pvmem check S 2>&1"].map(|line| sandbox.ok(line)) {
-        assert!(said.contains("checksum"), "{said}");
-    }
-    let said = sandbox.ok("pvmem upgrade S; pvmem stat S 2>&1; pvmem check S 2>&1");
-    assert!(!said.contains("checksum"), "{said}");
-}
-
 fn compaction_shortens_the_file(sandbox: &Sandbox) {
     let object = |n: u64| (format!("{n:02}").into_bytes(), noise(n, MIB));
     sandbox.fill(&(0..30).map(object).collect());

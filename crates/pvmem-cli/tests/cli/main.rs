@@ -31,6 +31,7 @@ mod manual;
 mod objects;
 mod pipes;
 mod roots;
+mod samples;
 mod scale;
 mod sharing;
 mod support;

@@ -29,7 +29,12 @@ fn stores_open_on_plain_files(sample: &str) {
     let photos = [("large", &large[..]), ("small", b"small\n")];
     for (app, objects) in apps.iter().zip([&[("note", &b"other\n"[..])][..], &photos]) {
         let (name, region) = (app["name"].as_str().unwrap(), &app["regions"][0]);
-        assert_eq!(lab.succeeds(&format!("copy pool {name} {name}")).err, "");
+        let said = lab.succeeds(&format!("copy pool {name} {name}")).err;
+        // Format 1 does not record how it was stopped.
+        match sample {
+            "pool-2-crashed" => assert!(said.contains("was not stopped cleanly"), "{said}"),
+            _ => assert_eq!(said, ""),
+        }
         let about = lab.path(name).metadata().unwrap();
         assert_eq!(region["length"], about.len());
         assert!(about.blocks() * 512 <= region["allocated"].as_u64().unwrap() + 8192);
@@ -60,6 +65,7 @@ fn a_crashed_pool_of_release_1_gives_its_stores_and_not_the_deleted_one() {
 }
 
 #[test]
-fn a_pool_of_format_2_gives_its_stores() {
+fn a_closed_or_crashed_pool_of_format_2_gives_its_stores() {
     stores_open_on_plain_files("pool-2");
+    stores_open_on_plain_files("pool-2-crashed");
 }

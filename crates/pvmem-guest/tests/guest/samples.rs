@@ -13,7 +13,7 @@ pub fn every_pool_opens_whole(kernel: &Kernel) -> Result<()> {
     let (mut guest, image) = (machine.boot()?, &machine.nvdimm);
     let mut samples = sh.read_dir(workspace().join("tests/samples"))?;
     samples.retain(|file| file.to_string_lossy().ends_with(".img.gz"));
-    ensure!(samples.len() >= 3, "samples are missing: {samples:?}");
+    ensure!(samples.len() >= 4, "samples are missing: {samples:?}");
     for sample in samples {
         // The host unpacks it into the NVDIMM, in a small part of the time that the guest would take.
         guest.run("nvdimm --keep module")?;

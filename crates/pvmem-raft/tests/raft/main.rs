@@ -3,6 +3,7 @@
 #[path = "../../examples/cluster/cluster.rs"]
 mod cluster;
 mod failover;
+mod samples;
 mod storage;
 #[path = "../../examples/cluster/wire.rs"]
 mod wire;

@@ -14,33 +14,36 @@ use pvmem::{Medium, RawTable, Store, Table, Tx};
 use pvmem_raft::{Log, StateMachine};
 use tempfile::TempDir;
 
-openraft::declare_raft_types!(Types: D = String, R = u64);
+openraft::declare_raft_types!(pub Types: D = String, R = u64);
 
-const COUNTS: Table<str, u64> = Table::new("counts");
+pub const COUNTS: Table<str, u64> = Table::new("counts");
 
-fn count(tx: &mut Tx<'_>, entry: &EntryOf<Types>) -> pvmem::Result<u64> {
+pub fn count(tx: &mut Tx<'_>, entry: &EntryOf<Types>) -> pvmem::Result<u64> {
     let EntryPayload::Normal(word) = &entry.payload else { return Ok(0) };
     let count = COUNTS.get(tx, word)?.unwrap_or(0) + 1;
     COUNTS.insert(tx, word, count).map(|()| count)
 }
 
-fn id(term: u64, index: u64) -> LogIdOf<Types> {
+pub fn id(term: u64, index: u64) -> LogIdOf<Types> {
     openraft::testing::log_id::<Types>(term, 0, index)
 }
 
-fn entry(term: u64, index: u64, word: &str) -> EntryOf<Types> {
+pub fn entry(term: u64, index: u64, word: &str) -> EntryOf<Types> {
     RaftEntry::new_normal(id(term, index), word.into())
 }
 
-async fn apply(machine: &mut StateMachine<Types>, entries: Vec<EntryOf<Types>>) -> io::Result<()> {
+pub async fn apply(
+    machine: &mut StateMachine<Types>,
+    entries: Vec<EntryOf<Types>>,
+) -> io::Result<()> {
     machine.apply(futures_util::stream::iter(entries.into_iter().map(|it| Ok((it, None))))).await
 }
 
 /// Makes stores on one medium. They are all in memory, where the suites' many syncs cost nothing.
-struct On(Medium);
+pub struct On(pub Medium);
 
 impl On {
-    fn store(&self) -> (TempDir, Arc<Store>) {
+    pub fn store(&self) -> (TempDir, Arc<Store>) {
         let dir = tempfile::tempdir_in("/dev/shm").unwrap();
         let options = pvmem::Options::new().force_pmem(self.0 == Medium::Direct);
         let store = options.open(dir.path().join("node.pvm")).unwrap();

@@ -1,10 +1,12 @@
-//! What every sample holds: one of each thing that the format can store.
+//! What every sample holds: one of each thing that format 1 can store.
 //!
 //! The committed samples were filled by this code, so what it expects must never change. New content
 //! belongs to new samples, with functions of their own.
 
 use pvmem::collections::{BTreeMap, HashMap, String, Vec};
-use pvmem::{Logging, Persist, RawRef, ReadTx, Ref, Result, Store, Tx, TxOptions};
+use pvmem::{Logging, Names, Persist, RawRef, ReadTx, Ref, Result, Store, Tx, TxOptions};
+
+use crate::added_in_2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Persist)]
 #[repr(u32)]
@@ -42,11 +44,11 @@ const TITLE: &str = "größe 大小";
 const C_TYPE: u64 = 0xC0FFEE;
 const ODD_NAME: &[u8] = b"\xff\xfe/not UTF-8";
 
-fn bytes(seed: usize, len: usize) -> std::vec::Vec<u8> {
+pub fn bytes(seed: usize, len: usize) -> std::vec::Vec<u8> {
     (0..len).map(|at| (at + at / 4093 + seed * 31) as u8).collect()
 }
 
-fn word(n: u32) -> std::string::String {
+pub fn word(n: u32) -> std::string::String {
     format!("word {n}{}", "!".repeat(n as usize % 40))
 }
 
@@ -74,7 +76,6 @@ fn add_half(tx: &mut Tx<'_>, first: u32) -> Result<()> {
     (first..NAMES).step_by(2).try_for_each(|n| tx.put(name(n), word(n)))
 }
 
-/// What comes before the checkpoint, and so lies at home in a crashed sample.
 fn fill_home(tx: &mut Tx<'_>) -> Result<()> {
     add_half(tx, 0)?;
     for len in SIZES {
@@ -116,15 +117,23 @@ fn fill_unnamed(tx: &mut Tx<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Leaves the second half in the log, from several threads and under both kinds of logging.
-pub fn fill(store: &Store) -> Result<()> {
-    store.write(fill_home)?;
-    store.checkpoint()?;
+/// What comes before a checkpoint, and so lies at home in a crashed sample.
+pub fn fill_first(store: &Store) -> Result<()> {
+    store.write(fill_home)
+}
+
+/// What stays in the log, from several threads and under both kinds of logging.
+pub fn fill_rest(store: &Store) -> Result<()> {
     store.write(|tx| add_half(tx, 1))?;
     std::thread::scope(|scope| scope.spawn(|| store.write(fill_typed)).join().unwrap())?;
     store.write_with(TxOptions::new().logging(Logging::Undo), fill_unnamed)?;
     store.write(fill_named)?;
     (2..5).try_for_each(|n| store.write(|tx| tx.put("history", format!("version {n}"))))
+}
+
+/// Leaves out the names that later formats add.
+fn ours(names: Names<'_>) -> Result<std::vec::Vec<&[u8]>> {
+    names.filter(|name| !name.as_ref().is_ok_and(|it| it.starts_with(added_in_2::PREFIX))).collect()
 }
 
 fn verify_named(tx: &ReadTx<'_>) -> Result<()> {
@@ -137,8 +146,7 @@ fn verify_named(tx: &ReadTx<'_>) -> Result<()> {
     .into();
     expected.extend(SIZES.map(|len| (format!("named {len}").into(), bytes(len, len))));
     expected.extend((0..NAMES).map(|n| (name(n).into(), word(n).into())));
-    let names = tx.list("").collect::<Result<std::vec::Vec<_>>>()?;
-    assert!(names.iter().eq(expected.keys()));
+    assert!(ours(tx.list(""))?.iter().eq(expected.keys()));
     for (name, bytes) in &expected {
         assert!(tx.get(name)? == Some(bytes), "{}", name.escape_ascii());
     }
@@ -182,7 +190,7 @@ fn verify_typed(tx: &ReadTx<'_>) -> Result<()> {
 pub fn verify(tx: &ReadTx<'_>) -> Result<()> {
     verify_named(tx)?;
     verify_typed(tx)?;
-    assert_eq!(tx.list_roots("").count(), SIZES.len() + 1);
+    assert_eq!(ours(tx.list_roots(""))?.len(), SIZES.len() + 1);
     for len in SIZES {
         let mut expected = bytes(len, len.min(9000));
         expected.resize(len.max(1), 0);

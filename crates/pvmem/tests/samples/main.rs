@@ -1,19 +1,30 @@
 //! Stores that a release wrote open, whole, in this one. `tests/samples/README.md` describes them.
 
+mod added_in_2;
 mod content;
 mod upgrade;
+mod write;
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::read::{GzDecoder, GzEncoder};
-use pvmem::{ErrorKind, FORMAT_VERSION, Logging, Options, Result, Store, TxOptions};
+use flate2::read::GzDecoder;
+use pvmem::{ErrorKind, FORMAT_VERSION, Options, Result, Store};
 use tempfile::TempDir;
 
-const RELEASED: [u32; 1] = [1];
-const NAMES: [&str; 4] = ["closed", "crashed-file", "crashed-undo", "crashed-epoch"];
+/// The samples of `version` that hold one of each thing that it can store.
+fn names(version: u32) -> &'static [&'static str] {
+    const ALL: [&str; 6] = [
+        "closed",
+        "crashed-file",
+        "crashed-undo",
+        "crashed-epoch",
+        "crashed-shared",
+        "crashed-shared-file",
+    ];
+    if version == 1 { &ALL[..4] } else { &ALL }
+}
 
 fn sample(version: u32, name: &str) -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
@@ -33,29 +44,31 @@ fn unpack(version: u32, name: &str) -> io::Result<(TempDir, PathBuf)> {
     Ok((dir, path))
 }
 
-fn is_whole(store: &Store) -> Result<()> {
+/// The store has all that a sample of `version` was filled with.
+fn is_whole(store: &Store, version: u32) -> Result<()> {
     let problems = store.check()?.problems;
     assert!(problems.is_empty(), "{problems:?}");
-    store.read(content::verify)
+    store.read(content::verify)?;
+    if version >= 2 { store.read(added_in_2::verify) } else { Ok(()) }
 }
 
 #[test]
 fn every_sample_opens_whole_on_each_medium_and_can_be_written() -> Result<()> {
-    for version in RELEASED {
-        for (name, direct) in NAMES.into_iter().flat_map(|name| [(name, false), (name, true)]) {
+    for version in 1..=FORMAT_VERSION {
+        for (name, direct) in names(version).iter().flat_map(|name| [(name, false), (name, true)]) {
             println!("format {version}, {name}, direct: {direct}");
             let (_dir, path) = unpack(version, name)?;
             let options = Options::new().create(false).force_pmem(direct);
-            is_whole(&options.clone().read_only(true).open(&path)?)?;
+            is_whole(&options.clone().read_only(true).open(&path)?, version)?;
 
             let store = options.open(&path)?;
-            is_whole(&store)?;
+            is_whole(&store, version)?;
             let stat = store.stat()?;
             assert_eq!((stat.format_version, stat.dropped_records), (FORMAT_VERSION, 0));
             store.write(|tx| tx.put("new", [1; 100_000]))?;
             store.write(|tx| tx.delete("new"))?;
             store.close()?;
-            is_whole(&options.open(&path)?)?;
+            is_whole(&options.open(&path)?, version)?;
         }
     }
     Ok(())
@@ -125,46 +138,6 @@ fn a_tail_whose_label_is_damaged_is_reported_as_dropped() -> Result<()> {
         fs::write(&path, bytes)?;
         let store = Options::new().read_only(true).open(&path)?;
         assert_eq!((puts_in(&store, LOG)?, store.dropped_at_open()), (32, 1));
-    }
-    Ok(())
-}
-
-/// A copy of an idle store that is still open is what a crash would leave.
-fn keep(path: &Path, name: &str) -> Result<()> {
-    let to = sample(FORMAT_VERSION, name);
-    fs::create_dir_all(to.parent().unwrap())?;
-    let mut packed = GzEncoder::new(File::open(path)?, Compression::best());
-    io::copy(&mut packed, &mut File::create_new(to)?)?;
-    Ok(())
-}
-
-#[test]
-#[ignore = "it adds the samples of a new format"]
-fn write_samples() -> Result<()> {
-    for name in NAMES {
-        let (_dir, path) = scratch()?;
-        let options = Options::new().force_pmem(name != "crashed-file");
-        let store = options.epoch(std::time::Duration::from_secs(3600)).open(&path)?;
-        content::fill(&store)?;
-        let spoil = |options| -> Result<_> {
-            let mut tx = store.begin(options)?;
-            tx.edit(content::unnamed(&tx, 2000)?, ..)?.fill(0xEE);
-            Ok(tx)
-        };
-        // Two leave an edit at home, which recovery must take back.
-        match name {
-            "closed" => store.close().and_then(|()| keep(&path, name))?,
-            "crashed-undo" => {
-                let _open = spoil(TxOptions::new().logging(Logging::Undo))?;
-                keep(&path, name)?;
-            }
-            "crashed-epoch" => {
-                store.set_savings(false, Some(0));
-                spoil(TxOptions::new())?.commit()?;
-                keep(&path, name)?;
-            }
-            _ => keep(&path, name)?,
-        }
     }
     Ok(())
 }

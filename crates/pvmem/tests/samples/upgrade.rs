@@ -6,10 +6,10 @@ use std::sync::Arc;
 use pvmem::{ErrorKind, Options, RawRef, Result, Store};
 use pvmem_sim::Recorder;
 
-use crate::{NAMES, content, is_whole, unpack};
+use crate::{content, is_whole, names, unpack};
 
 /// Each step sums little.
-fn slowly(direct: bool) -> Options {
+pub fn slowly(direct: bool) -> Options {
     Options::new().create(false).force_pmem(direct).miniature(1)
 }
 
@@ -21,7 +21,7 @@ fn unsummed(store: &Store) -> Result<u64> {
 
 #[test]
 fn a_reader_writes_nothing_and_says_how_much_has_no_sum() -> Result<()> {
-    for name in NAMES {
+    for name in names(1) {
         let (_dir, path) = unpack(1, name)?;
         let (before, store) = (fs::read(&path)?, Options::new().read_only(true).open(&path)?);
         assert_eq!(unsummed(&store)?, store.stat()?.unnamed_bytes);
@@ -31,14 +31,14 @@ fn a_reader_writes_nothing_and_says_how_much_has_no_sum() -> Result<()> {
         store.close()?;
         assert!(fs::read(&path)? == before);
         let copy = Options::new().read_only(true).open(&copy)?;
-        assert_eq!(is_whole(&copy).and_then(|()| unsummed(&copy))?, 0);
+        assert_eq!(is_whole(&copy, 1).and_then(|()| unsummed(&copy))?, 0);
     }
     Ok(())
 }
 
 #[test]
 fn each_open_and_commit_goes_on_from_the_last_and_then_damage_is_found() -> Result<()> {
-    for (name, reopens) in NAMES.into_iter().zip([true, false, true, false]) {
+    for (name, reopens) in names(1).iter().zip([true, false, true, false]) {
         let (_dir, path) = unpack(1, name)?;
         let (mut store, mut left) = (slowly(!reopens).open(&path)?, vec![u64::MAX]);
         while left.last() != Some(&0) {
@@ -53,7 +53,7 @@ fn each_open_and_commit_goes_on_from_the_last_and_then_damage_is_found() -> Resu
         }
         assert!(left.len() > 5, "{left:?}");
         store.upgrade()?;
-        is_whole(&store)?;
+        is_whole(&store, 1)?;
         let objects = [300, 8000, 200_000].map(|len| store.read(|tx| content::unnamed(tx, len)));
         let named = store.read(|tx| Ok(tx.get("named 200000")?.unwrap()[..9000].to_vec()))?;
         store.close()?;
@@ -99,6 +99,17 @@ fn a_power_cut_at_any_point_of_the_upgrade_loses_nothing() -> Result<()> {
 }
 
 #[test]
+fn an_upgrade_that_format_2_left_half_done_is_finished() -> Result<()> {
+    let (_dir, path) = unpack(2, "crashed-upgrade")?;
+    let store = Options::new().read_only(true).open(&path)?;
+    is_whole(&store, 1)?;
+    assert!((1..store.stat()?.unnamed_bytes).contains(&unsummed(&store)?));
+    let store = Options::new().open(&path)?;
+    assert_eq!(is_whole(&store, 1).and_then(|()| unsummed(&store))?, 0);
+    Ok(())
+}
+
+#[test]
 fn a_full_store_stays_usable_and_says_what_it_needs() -> Result<()> {
     let (_dir, path) = unpack(1, "closed")?;
     let options = Options::new().create(false);
@@ -114,10 +125,10 @@ fn a_full_store_stays_usable_and_says_what_it_needs() -> Result<()> {
         store.write(|tx| tx.edit(object, ..).map(|bytes| bytes.fill(1)))?;
         store.write(|tx| tx.free(object))?;
     }
-    is_whole(&store)?;
+    is_whole(&store, 1)?;
     store.close()?;
     let store = options.max_size(None).open(&path)?;
-    assert_eq!(is_whole(&store).and_then(|()| unsummed(&store))?, 0);
+    assert_eq!(is_whole(&store, 1).and_then(|()| unsummed(&store))?, 0);
     Ok(())
 }
 
@@ -144,7 +155,7 @@ fn writers_change_objects_while_those_gain_their_sums() -> Result<()> {
     store.upgrade()?;
     store.close()?;
     let store = slowly(true).open(&path)?;
-    assert_eq!(is_whole(&store).and_then(|()| unsummed(&store))?, 0);
+    assert_eq!(is_whole(&store, 1).and_then(|()| unsummed(&store))?, 0);
     Ok(())
 }
 
