@@ -1,5 +1,5 @@
 /*
- * The photo store of the pVM paper: a named root that links to one unnamed object for each photo.
+ * The photo store of the pVM paper: a named object that links to an unnamed one for each photo.
  *
  *     cc photo_store.c $(pkg-config --cflags --libs pvmem) -o photo_store
  *     ./photo_store album.pvm add a.jpg b.jpg     adds all of them, or none
@@ -15,7 +15,7 @@
 
 #define TITLE_SIZE 256
 
-/* The root. Photos form a list, newest first. */
+/* The named object. Photos form a list, newest first. */
 struct album {
     pvmem_ref first;
 };

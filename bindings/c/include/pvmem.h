@@ -47,10 +47,10 @@ typedef uint64_t pvmem_ref;
 #define PVMEM_NAME_MAX 4096
 
 /* The version of this header, and of the library that is running. */
-#define PVMEM_VERSION       "0.1.0"
+#define PVMEM_VERSION       "0.1.1"
 #define PVMEM_VERSION_MAJOR 0
 #define PVMEM_VERSION_MINOR 1
-#define PVMEM_VERSION_PATCH 0
+#define PVMEM_VERSION_PATCH 1
 const char *pvmem_version(void);
 
 /* ---- Errors ---- */
@@ -376,8 +376,8 @@ int pvmem_atomic_leave(pvmem_tx *, uint64_t level, int result);
  * Tables have their own namespace. One that does not exist reads as empty, and its first put
  * creates it. A key is any 0 to PVMEM_KEY_MAX bytes, and a value may be as large as an object.
  *
- * A pointer to a key or a value has no alignment. It dies with its transaction, or when that next
- * changes any table, and may be an argument of the call that does. After PVMEM_EFULL or
+ * A pointer to a key or a value has no alignment. It dies with its transaction, or at that one's
+ * next call that can change any table, and may be an argument of that call. After PVMEM_EFULL or
  * PVMEM_EDAMAGED from a change, the transaction may only be able to abort.
  */
 
@@ -388,7 +388,7 @@ int pvmem_atomic_leave(pvmem_tx *, uint64_t level, int result);
 
 /* Points to the value of a key, with no copy, or returns PVMEM_ENOTFOUND. */
 int pvmem_table_get(pvmem_tx *, const char *table, const void *key, size_t key_len,
-                    const void **value, size_t *len);
+                    const void **value_or_null, size_t *len_or_null);
 
 /* Gives a key a value, in place of any that it had. */
 int pvmem_table_put(pvmem_tx *, const char *table, const void *key, size_t key_len,
@@ -424,8 +424,8 @@ int pvmem_table_drop(pvmem_tx *, const char *table);
  * A table records the types of its keys and values. Those of one that C creates are "bytes", and
  * Rust can make others, such as "str" or "(u32, str)". Any table can be read, but changing,
  * renaming or dropping one of other types is PVMEM_ETYPE until this call names them. It holds for
- * the rest of the transaction, also if that creates the table, and promises that what is put is
- * encoded as those types are.
+ * the rest of the transaction, also if that creates the table. A put that cannot be of those types
+ * is then PVMEM_EINVAL. An integer is big-endian in a key; pvmem(3) has the rest of the encoding.
  */
 int pvmem_table_use_types(pvmem_tx *, const char *table, const char *key_type,
                           const char *value_type);
@@ -516,8 +516,9 @@ typedef ptrdiff_t pvmem_read_fn(void *context, void *buffer, size_t len);
 
 /*
  * As pvmem_put(), from a stream, in memory for a thousandth of it. size_hint is the expected size,
- * or 0. Use PVMEM_EXCLUSIVE if the stream cannot be read twice. reader must not use the
- * transaction.
+ * or 0. The transaction first becomes as if PVMEM_EXCLUSIVE, so that the stream is read once; if
+ * another is so, it returns PVMEM_ECONFLICT with nothing read. reader must not use the transaction,
+ * nor wait for another that writes.
  */
 int pvmem_put_stream(pvmem_tx *, const char *name, pvmem_read_fn *reader, void *context,
                      uint64_t size_hint);
@@ -799,7 +800,10 @@ int nvmunlink(const char *path, uint64_t vmaid);
  * A jump would skip destructors, so C++ has pvmem.hpp in place of all this.
  */
 
-/* Returns 0 to commit. Any other number aborts. It must not end the transaction itself. */
+/*
+ * Returns 0 to commit. Any other number aborts; use positive ones for errors of your own. It must
+ * not end the transaction itself.
+ */
 typedef int pvmem_run_fn(pvmem_tx *, void *context);
 
 struct pvmem_escape_ {

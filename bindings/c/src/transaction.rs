@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::marker::PhantomPinned;
 use std::ops::Range;
 
+use pvmem::__shared::concat;
 use pvmem::table::RawTable;
 use pvmem::{RawRef, Tx, TxOptions};
 
@@ -88,10 +89,21 @@ impl Transaction {
         Ok(Some(cover(&mut self.borrowed, bytes)))
     }
 
-    /// What it keeps for tables, and the engine's transaction to change them in.
+    /// What it keeps for tables, and the engine's transaction.
     #[inline]
     pub fn tables(&mut self) -> (&mut Tables, &mut Tx<'static>) {
         (self.tables.get_or_insert_default(), &mut self.engine)
+    }
+
+    /// Runs `change`, which ends the pointers to keys and values if it succeeds.
+    #[inline]
+    pub fn change_tables(
+        &mut self,
+        change: impl FnOnce(&mut Tables, &mut Tx<'static>) -> Result<()>,
+    ) -> Result<()> {
+        change(self.tables.get_or_insert_default(), &mut self.engine)?;
+        self.guards.iter_mut().for_each(|guards| guards.changed_a_table());
+        Ok(())
     }
 
     /// The value of `key` in the table `name`.
@@ -136,7 +148,7 @@ impl Transaction {
     #[inline]
     pub fn unalias<'a>(&self, data: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         let may_overlap = self.borrowed.contains(&data.as_ptr().addr());
-        Ok(if may_overlap { pvmem::__shared::concat(&[data])?.into() } else { data.into() })
+        Ok(if may_overlap { concat(&[data])?.into() } else { data.into() })
     }
 
     /// As [`Transaction::unalias`], for the whole new content of an object or a value.
@@ -176,9 +188,11 @@ impl Transaction {
         // SAFETY: the caller's promise, and each destination has `len` bytes.
         unsafe {
             if self.guards.is_some() {
+                // The edit spoils any earlier one that it overlaps, which may be the source.
+                let source = concat(&[std::slice::from_raw_parts(data, len)])?;
                 match self.edit(object, range.clone()) {
                     Ok(guarded) => {
-                        guarded.as_mut_ptr().copy_from(data, len);
+                        guarded.copy_from_slice(&source);
                         return Ok(());
                     }
                     // Then no guard has the old bytes, which an overwrite may not need.

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Once;
 
 pub use pvmem::__shared::quoted;
-use pvmem::{Error, ErrorKind, Report, Result};
+use pvmem::{Error, ErrorKind, RawTable, ReadTx, Report, Result};
 
 /// Writes one line to standard error. If that fails, there is nowhere left to say so.
 pub fn line(message: impl Display) {
@@ -92,10 +92,14 @@ pub fn excerpt(bytes: &[u8]) -> String {
 }
 
 /// The error for a name that `store` does not hold.
-pub fn no_such_object(store: &Path, name: &[u8]) -> Error {
-    let store = store.display();
+pub fn no_such_object(tx: &ReadTx<'_>, store: &Path, name: &[u8]) -> Error {
+    let (store, is_a_table) = (store.display(), RawTable::new(name).exists(tx).unwrap_or(false));
+    let help = match is_a_table {
+        true => "it has a table of that name, which `--table` reaches".into(),
+        false => format!("`pvmem ls {store}` lists its names"),
+    };
     Error::new(ErrorKind::NotFound, format!("{store} has no object named {}", quoted(name)))
-        .with_help(format!("`pvmem ls {store}` lists its names"))
+        .with_help(help)
 }
 
 /// Says what a failed system call was for.

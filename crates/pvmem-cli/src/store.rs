@@ -100,7 +100,7 @@ impl StoreArgs {
 
     /// Fails unless `tx` sees an object called `name`.
     pub fn require(&self, tx: &ReadTx<'_>, name: &[u8]) -> Result<()> {
-        tx.metadata(name)?.map(drop).ok_or_else(|| report::no_such_object(&self.path, name))
+        tx.metadata(name)?.map(drop).ok_or_else(|| report::no_such_object(tx, &self.path, name))
     }
 }
 

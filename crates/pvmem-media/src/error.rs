@@ -15,6 +15,8 @@ pub enum Error {
     Missing,
     /// The directory in which it would be created is not there.
     NoDirectory,
+    /// It would be created in `/dev`.
+    AmongDevices,
     /// A symbolic link makes the path stand for this one, and nothing is there.
     Dangling(PathBuf),
     /// The path names something that cannot hold a store.
@@ -62,6 +64,9 @@ impl fmt::Display for Error {
         match self {
             Self::Missing => f.write_str("does not exist"),
             Self::NoDirectory => f.write_str("cannot be created: its directory does not exist"),
+            Self::AmongDevices => {
+                f.write_str("does not exist, and a reboot erases any file in /dev")
+            }
             Self::Dangling(to) => {
                 write!(f, "leads through a symbolic link to {to:?}, which does not exist")
             }

@@ -57,7 +57,7 @@ pub use lock::reading::Since;
 pub use lock::roles::{FollowersExcluded, Role};
 pub use lock::turn::Turns;
 pub use medium::{Exclusive, Kind, Medium, PrivateCopy, Window, mode_for_any_group, sync_name};
-pub use open::{Access, Config};
+pub use open::{Access, Config, FileId};
 pub use per_thread::PerThread;
 pub use probe::{Op, Probe, Site};
 pub use process::Process;

@@ -1,6 +1,6 @@
 //! Opening a path: which medium it is, its lock and its mapping.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
@@ -57,6 +57,16 @@ pub struct Config {
 /// Which of its application's regions a store is.
 const STORE_VMAID: u64 = 0;
 
+/// Tells a file from every other that is open, whatever their paths.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FileId(u64, u64);
+
+impl FileId {
+    pub(crate) fn of(file: &Metadata) -> Self {
+        Self(file.dev(), file.ino())
+    }
+}
+
 /// A locked and mapped file or device.
 pub(crate) struct Opened {
     pub file: OwnFile,
@@ -68,6 +78,7 @@ pub(crate) struct Opened {
     pub kind: Kind,
     pub device: Option<DaxDevice>,
     pub len: u64,
+    pub id: FileId,
     pub created: bool,
     /// A file that was opened through /proc may have none.
     pub had_name: bool,
@@ -128,6 +139,7 @@ pub(crate) fn open(path: &Path, config: &Config, rank: &Rank) -> Result<Opened> 
             kind,
             device,
             len,
+            id: FileId::of(&metadata),
             created,
             had_name,
             in_pool,
@@ -144,7 +156,7 @@ fn open_again(path: &Path, access: Access, file: &File) -> Option<File> {
         Some(_) => open_region(path, access).ok()?,
         None => open_file(path, access).ok()?,
     };
-    let id = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let id = |file: &File| file.metadata().ok().as_ref().map(FileId::of);
     above_standard_streams(again).ok().filter(|again| id(again) == id(file))
 }
 
@@ -190,11 +202,17 @@ fn open_file(path: &Path, access: Access) -> Result<(File, bool)> {
     // Without O_NONBLOCK, opening a pipe would hang before it could be refused.
     options.read(true).write(access != Access::ReadOnly).custom_flags(libc::O_NONBLOCK);
     if access == Access::Create {
+        if is_among_devices(path) && !path.exists() {
+            return Err(Error::AmongDevices);
+        }
         match options.clone().create_new(true).mode(0o600).open(path) {
             Ok(file) => return Ok((file, true)),
             Err(e) if e.kind() == ErrorKind::AlreadyExists => {}
             Err(e) if e.kind() == ErrorKind::NotFound => {
                 return Err(dangling(path).unwrap_or(Error::NoDirectory));
+            }
+            Err(e) if e.kind() == ErrorKind::IsADirectory => {
+                return Err(Error::NotAFile("the name of a directory"));
             }
             Err(e) => return Err(Error::io_or_full("create its file", e)),
         }
@@ -205,6 +223,12 @@ fn open_file(path: &Path, access: Access) -> Result<(File, bool)> {
         Err(e) if e.kind() == ErrorKind::IsADirectory => Err(Error::NotAFile("a directory")),
         Err(e) => Err(Error::io("open", e)),
     }
+}
+
+/// A mistyped device would otherwise become a file there, and seem to work.
+fn is_among_devices(path: &Path) -> bool {
+    let directory = std::path::absolute(path).ok().and_then(|it| it.parent()?.canonicalize().ok());
+    directory.is_some_and(|directory| directory == Path::new("/dev"))
 }
 
 /// The error for a `path` that is, or passes through, a symbolic link to nothing.

@@ -31,6 +31,11 @@ impl Process {
         self.namespace != own && self.namespace != 0 && own != 0
     }
 
+    /// Whether it is the caller's.
+    pub fn is_this_one(self) -> bool {
+        self == Self::current()
+    }
+
     pub(crate) fn current() -> Self {
         let digest = |inode: u64| (inode % ((1 << NAMESPACE_BITS) - 1)) as u32 + 1;
         let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |ns| digest(ns.ino()));

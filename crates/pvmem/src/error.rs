@@ -200,6 +200,9 @@ impl From<pvmem_media::Error> for Error {
         let (kind, help) = match error {
             Media::Missing | Media::Dangling(_) => (ErrorKind::NotFound, None),
             Media::NoDirectory => (ErrorKind::Io, None),
+            Media::AmongDevices => {
+                (ErrorKind::NotFound, Some("a store in a pool has a path such as /dev/pvmem0:APP"))
+            }
             Media::NotAFile(_) => (ErrorKind::NotAStore, None),
             Media::WholePool => (ErrorKind::NotAStore, Some("name a store in it: STORE:APP")),
             Media::Pool(ref cause) => match cause.kind() {
@@ -209,6 +212,10 @@ impl From<pvmem_media::Error> for Error {
                 std::io::ErrorKind::Unsupported => (ErrorKind::NewerFormat, None),
                 _ => (ErrorKind::Io, None),
             },
+            Media::InUse(by) if by.is_this_one() => (
+                ErrorKind::InUse,
+                Some("use that handle, or drop it together with its snapshots and pins"),
+            ),
             Media::InUse(_) => (ErrorKind::InUse, Some("try again once it has closed the store")),
             Media::Busy(..) => (ErrorKind::InUse, Some("try again once its transaction has ended")),
             Media::OtherMedium(_) => {
@@ -230,6 +237,13 @@ impl From<pvmem_media::Error> for Error {
             Media::NoMemory(_) => (
                 ErrorKind::Full,
                 Some("close other stores, or raise the limits of `ulimit -d` and `ulimit -v`"),
+            ),
+            Media::Full { ref source, .. } if source.kind() == io::ErrorKind::QuotaExceeded => (
+                ErrorKind::Full,
+                Some(
+                    "delete objects, or have the quota raised; in a pool, `pvmemctl regions` shows \
+                     an application's quota, and `pvmemctl users` a user's limit",
+                ),
             ),
             Media::Full { .. } => {
                 (ErrorKind::Full, Some("delete objects, or make room on the file system or device"))

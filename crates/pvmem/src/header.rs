@@ -44,7 +44,10 @@ impl Copies {
         if let Some(best) = self.sealed() {
             return Ok(best);
         }
-        Err(if self.0.iter().all(|copy| copy.magic != MAGIC) {
+        Err(if self.0[0].magic == pvmem_media::pool::uapi::POOL_MAGIC {
+            Error::of_store(ErrorKind::NotAStore, "is not a pVM store, but the image of a pool")
+                .with_help("`pvmemctl rescue` copies its stores out")
+        } else if self.0.iter().all(|copy| copy.magic != MAGIC) {
             Error::of_store(ErrorKind::NotAStore, "is not a pVM store")
         } else if medium.size() < size_of::<Superblock>() as u64 {
             let holds = size(medium.size());

@@ -133,4 +133,5 @@ pub mod __shared {
     pub use crate::names::roots::{Root, get as get_root, put as put_root};
     #[cfg(feature = "crash-testing")]
     pub use crate::sites::SITES;
+    pub use crate::table::shape::Shape;
 }

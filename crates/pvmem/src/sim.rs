@@ -1,7 +1,7 @@
 //! Crash-test your own structures against simulated power cuts.
 //!
 //! A [`CrashTest`] runs a workload on a new store, once on each medium. At every barrier it works
-//! out files that a power cut could have left, recovers each, checks it for damage and leaks, and
+//! out files that a power cut could have left, recovers each, checks it for damage, and
 //! hands it to your own verification.
 //!
 //! ```
@@ -191,5 +191,5 @@ fn sound(store: Store) -> Result<Store> {
 fn panicked(panic: &(dyn Any + Send)) -> Error {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or(panic.downcast_ref::<&str>().copied());
-    Error::new(ErrorKind::Damaged, text.unwrap_or("verification panicked"))
+    Error::new(ErrorKind::Damaged, format!("the verification panicked: {}", text.unwrap_or("?")))
 }

@@ -1,4 +1,4 @@
-//! Frees the unnamed objects that no root leads to.
+//! Frees the unnamed objects that nothing leads to.
 
 use crate::error::quoted;
 use crate::inspect::reach::Reach;

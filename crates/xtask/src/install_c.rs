@@ -18,7 +18,8 @@ pub fn library(install: &Install<'_>) -> Result<()> {
     let calls = shared(install, &install.built.join("libpvmem.so"), "libpvmem")?;
     archive(install, &calls)?;
     descriptions(install)?;
-    man_page(install, "bindings/c/man", "pvmem", &calls)
+    let in_the_header = ["pvmem_run", "pvmem_atomic", "pvmem_try"].map(String::from);
+    man_page(install, "bindings/c/man", "pvmem", &[calls, in_the_header.into()].concat())
 }
 
 /// Installs the shared library `built` as `NAME.so` with its versioned names, and lists its calls.

@@ -127,18 +127,18 @@ unsafe extern "C" fn pvmem_cursor_set(cursor: CursorHandle, value: Data, len: us
     with_cursor(cursor, |tx, index| {
         // SAFETY: `len` came with `value`.
         let value = tx.unalias_content(unsafe { value.named("value", len)? })?;
-        let (tables, engine) = tx.tables();
-        tables.change_at(index, |table, key| table.insert(engine, key, &value))
+        tx.change_tables(|tables, engine| tables.set_at(engine, index, &value))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_cursor_remove(cursor: CursorHandle) -> c_int {
     with_cursor(cursor, |tx, index| {
-        let (tables, engine) = tx.tables();
-        match tables.change_at(index, |table, key| table.remove(engine, key))? {
-            true => Ok(()),
-            false => Err(Code::NotFound.because("the pair at the cursor was already removed")),
-        }
+        tx.change_tables(|tables, engine| {
+            match tables.change_at(index, |table, key| table.remove(engine, key))? {
+                true => Ok(()),
+                false => Err(Code::NotFound.because("the pair at the cursor was already removed")),
+            }
+        })
     })
 }

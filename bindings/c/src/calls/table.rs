@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use pvmem::__shared::concat;
+use pvmem::ReadTx;
 use pvmem::table::{RawTable, TableInfo};
 
 use crate::args::{Data, Extensible, Out, Text, Versioned};
@@ -45,8 +46,11 @@ fn no_table(name: &[u8]) -> Error {
     Code::NotFound.because(format!("there is no table named {}", quoted(name)))
 }
 
-fn no_key(name: &[u8]) -> Error {
-    Code::NotFound.because(format!("there is no such key in the table {}", quoted(name)))
+fn no_key(tx: &ReadTx<'_>, name: &[u8]) -> Error {
+    match RawTable::new(name).exists(tx) {
+        Ok(false) => no_table(name),
+        _ => Code::NotFound.because(format!("there is no such key in the table {}", quoted(name))),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -59,12 +63,11 @@ unsafe extern "C" fn pvmem_table_get(
     len: Out<usize>,
 ) -> c_int {
     with_tx(tx, |tx| {
-        let (name, value, len) = (table.get("table")?, value.get("value")?, len.get("len")?);
         // SAFETY: `key_len` came with `key`.
-        let key = unsafe { key.named("key", key_len)? };
-        let bytes = tx.table_get(name, key)?.ok_or_else(|| no_key(name))?;
-        value.set(bytes.as_ptr());
-        len.set(bytes.len());
+        let (name, key) = (table.get("table")?, unsafe { key.named("key", key_len)? });
+        let Some(bytes) = tx.table_get(name, key)? else { return Err(no_key(&tx.engine, name)) };
+        value.or_null().inspect(|value| value.set(bytes.as_ptr()));
+        len.or_null().inspect(|len| len.set(bytes.len()));
         Ok(())
     })
 }
@@ -83,8 +86,7 @@ unsafe extern "C" fn pvmem_table_put(
         let (key, value) = unsafe { (key.named("key", key_len)?, value.named("value", len)?) };
         let (name, key) = (tx.unalias(table.get("table")?)?, tx.unalias(key)?);
         let value = tx.unalias_content(value)?;
-        let (tables, engine) = tx.tables();
-        tables.change(&name, |table| table.insert(engine, &key, &value))
+        tx.change_tables(|tables, engine| tables.put(engine, &name, &key, &value))
     })
 }
 
@@ -99,20 +101,20 @@ unsafe extern "C" fn pvmem_table_remove(
         // SAFETY: `key_len` came with `key`.
         let key = tx.unalias(unsafe { key.named("key", key_len)? })?;
         let name = tx.unalias(table.get("table")?)?;
-        let (tables, engine) = tx.tables();
-        let was_there = tables.change(&name, |table| table.remove(engine, &key))?;
-        if was_there { Ok(()) } else { Err(no_key(&name)) }
+        tx.change_tables(|tables, engine| {
+            let was_there = tables.change(&name, |table| table.remove(engine, &key))?;
+            if was_there { Ok(()) } else { Err(no_key(engine, &name)) }
+        })
     })
 }
 
 fn remove_all(tx: &mut Transaction, table: Text, keys: Keys, count: Out<u64>) -> Result<()> {
     let name = tx.unalias(table.get("table")?)?;
-    let (tables, engine) = tx.tables();
-    let removed = tables.change(&name, |table| table.remove_range(engine, keys))?;
-    if let Some(count) = count.or_null() {
-        count.set(removed);
-    }
-    Ok(())
+    tx.change_tables(|tables, engine| {
+        let removed = tables.change(&name, |table| table.remove_range(engine, keys))?;
+        count.or_null().inspect(|count| count.set(removed));
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -153,8 +155,8 @@ extern "C" fn pvmem_table_len(tx: TxHandle, table: Text, out: Out<u64>) -> c_int
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_table_create(tx: TxHandle, table: Text) -> c_int {
     with_tx(tx, |tx| {
-        let (name, (tables, engine)) = (table.get("table")?.to_vec(), tx.tables());
-        tables.change(&name, |table| table.create(engine)).map(drop)
+        let name = table.get("table")?.to_vec();
+        tx.change_tables(|tables, engine| tables.change(&name, |it| it.create(engine)).map(drop))
     })
 }
 
@@ -162,17 +164,18 @@ extern "C" fn pvmem_table_create(tx: TxHandle, table: Text) -> c_int {
 extern "C" fn pvmem_table_rename(tx: TxHandle, from: Text, to: Text) -> c_int {
     with_tx(tx, |tx| {
         let (from, to) = (from.get("from")?.to_vec(), to.get("to")?.to_vec());
-        let (tables, engine) = tx.tables();
-        tables.rename(engine, &from, &to)
+        tx.change_tables(|tables, engine| tables.rename(engine, &from, &to))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvmem_table_drop(tx: TxHandle, table: Text) -> c_int {
     with_tx(tx, |tx| {
-        let (name, (tables, engine)) = (table.get("table")?.to_vec(), tx.tables());
-        let existed = tables.change(&name, |table| table.delete(engine))?;
-        if existed { Ok(()) } else { Err(no_table(&name)) }
+        let name = table.get("table")?.to_vec();
+        tx.change_tables(|tables, engine| {
+            let existed = tables.change(&name, |table| table.delete(engine))?;
+            if existed { Ok(()) } else { Err(no_table(&name)) }
+        })
     })
 }
 

@@ -22,6 +22,9 @@ pub enum Object {
     InTable(Vec<u8>),
 }
 
+/// What a pointer that has died leads to.
+const DEAD: u8 = 0xDD;
+
 /// What the program may do with the bytes between the guards.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rule {
@@ -84,9 +87,14 @@ impl Guarded {
         2 * self.buffer.len()
     }
 
-    /// Forbids any further store.
+    /// Forbids any further store, and spoils what a load would give.
     pub fn expire(&mut self, event: &'static str) {
         self.accept_edit();
+        let inner = self.inner();
+        // A stray store that has not been reported yet stays to be found.
+        for (is, was) in self.buffer[inner.clone()].iter_mut().zip(&mut self.expected[inner]) {
+            (*is, *was) = (DEAD ^ *is ^ *was, DEAD);
+        }
         self.rule = Rule::Dead(event);
     }
 

@@ -29,6 +29,8 @@ pub struct Guards {
     edits: BTreeMap<(u64, usize), Guarded>,
     /// Copies that must not change.
     frozen: Vec<Guarded>,
+    /// The places in `frozen` of the keys and values that are still live.
+    in_tables: Vec<usize>,
 }
 
 impl Guards {
@@ -39,7 +41,13 @@ impl Guards {
     /// A copy of a key or a value of the table `name`.
     pub fn get_in_table(&mut self, name: &[u8], bytes: &[u8]) -> Result<&[u8]> {
         let object = Object::InTable(name.into());
-        Ok(self.keep(Guarded::new(object, bytes.len(), 0, bytes, Rule::ReadOnly)?))
+        let copy = Guarded::new(object, bytes.len(), 0, bytes, Rule::ReadOnly)?;
+        self.in_tables.push(self.frozen.len());
+        Ok(self.keep(copy))
+    }
+
+    pub fn changed_a_table(&mut self) {
+        self.in_tables.drain(..).for_each(|at| self.frozen[at].expire("a table was changed"));
     }
 
     pub fn load(&mut self, tx: &mut Tx, object: RawRef, range: Range<usize>) -> Result<&[u8]> {

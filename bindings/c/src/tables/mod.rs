@@ -2,6 +2,7 @@
 //! that it has handed out.
 
 mod cursor;
+mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char};
@@ -13,6 +14,7 @@ use crate::error::{Code, Error, Result, c_string};
 use crate::handle::CursorHandle;
 use cursor::{Cursor, Pair};
 pub use cursor::{Keys, Step};
+use types::Types;
 
 #[derive(Default)]
 pub struct Tables {
@@ -37,12 +39,6 @@ struct Rename {
     cursors: Vec<CursorHandle>,
 }
 
-struct Types {
-    /// It has the hash of `_names`, and borrows them.
-    table: RawTable<'static>,
-    _names: [String; 2],
-}
-
 /// Where a cursor is among those of its transaction, until one is opened or closed.
 #[derive(Clone, Copy)]
 pub struct CursorIndex(usize);
@@ -50,13 +46,26 @@ pub struct CursorIndex(usize);
 impl Tables {
     /// Makes later changes to the table `name` expect these types. Fails if it has others.
     pub fn use_types(&mut self, tx: &ReadTx<'_>, name: &[u8], names: [String; 2]) -> Result<()> {
-        // SAFETY: a string's bytes stay where they are when it moves, and `table` is only used
-        // through a borrow of the struct that owns them.
-        let [key, value] = names.each_ref().map(|name| unsafe { &*std::ptr::from_ref(&**name) });
-        let table = RawTable::with_types(&[], key, value);
-        table.with_name(name).exists(tx).map_err(advise)?;
-        self.types.insert(name.into(), Types { table, _names: names });
+        let types = Types::new(names)?;
+        // The caller knows this call, or has made it through a C++ table.
+        types.table(name).exists(tx).map_err(|error| advise(error, "use its own types"))?;
+        self.types.insert(name.into(), types);
         Ok(())
+    }
+
+    #[inline]
+    pub fn put(&mut self, tx: &mut Tx<'_>, name: &[u8], key: &[u8], value: &[u8]) -> Result<()> {
+        self.types.get(name).map_or(Ok(()), |types| types.check(key, value))?;
+        self.change(name, |table| table.insert(tx, key, value))
+    }
+
+    /// Replaces the value at a cursor.
+    pub fn set_at(&mut self, tx: &mut Tx<'_>, index: CursorIndex, value: &[u8]) -> Result<()> {
+        let cursor = &self.cursors[index.0].1;
+        if let Some((types, key)) = self.types.get(&cursor.table).zip(cursor.pair_key()) {
+            types.check(key, value)?;
+        }
+        self.change_at(index, |table, key| table.insert(tx, key, value))
     }
 
     /// Changes the table `name`, which holds bytes unless other types have been named.
@@ -67,7 +76,7 @@ impl Tables {
         change: impl FnOnce(RawTable<'_>) -> pvmem::Result<T>,
     ) -> Result<T> {
         self.changes += 1;
-        change(for_change(&self.types, name)).map_err(advise)
+        change(for_change(&self.types, name)).map_err(|error| advise(error, NAME_THE_TYPES))
     }
 
     /// The table's types and cursors follow it.
@@ -170,23 +179,24 @@ impl Tables {
             .pair_key()
             .ok_or_else(|| Code::Invalid.because("the cursor has not moved to a pair"))?;
         self.changes += 1;
-        change(for_change(&self.types, &cursor.table), key).map_err(advise)
+        change(for_change(&self.types, &cursor.table), key)
+            .map_err(|error| advise(error, NAME_THE_TYPES))
     }
 }
 
 #[inline]
 fn for_change<'a>(types: &'a BTreeMap<Vec<u8>, Types>, name: &'a [u8]) -> RawTable<'a> {
     static BYTES: Table<[u8], [u8]> = Table::new("");
-    types.get(name).map_or(BYTES.raw(), |types| types.table).with_name(name)
+    types.get(name).map_or(BYTES.raw().with_name(name), |types| types.table(name))
 }
+
+const NAME_THE_TYPES: &str = "pass its own types to pvmem_table_use_types()";
 
 /// The engine's advice on types is for Rust.
 #[cold]
-fn advise(error: pvmem::Error) -> Error {
+fn advise(error: pvmem::Error, advice: &str) -> Error {
     match error.kind() {
-        ErrorKind::WrongType => {
-            Code::Type.because(format!("{error}; pass its own types to pvmem_table_use_types()"))
-        }
+        ErrorKind::WrongType => Code::Type.because(format!("{error}; {advice}")),
         _ => error.into(),
     }
 }

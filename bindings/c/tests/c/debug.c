@@ -34,6 +34,18 @@ TEST(a_store_through_an_edit_from_before_a_nested_transaction_fails_the_commit) 
     FAILS(pvmem_commit(tx), PVMEM_ESTRAY, "a nested transaction began");
 }
 
+TEST(a_value_reads_as_garbage_once_any_table_has_changed) {
+    const void *value;
+    pvmem_tx *tx = begin();
+    OK(pvmem_table_put(tx, "t", "k", 1, "v", 1) || pvmem_table_get(tx, "t", "k", 1, &value, NULL));
+    OK(pvmem_table_put(tx, "other", "k", 1, value, 1));
+    CHECK(*(const unsigned char *)value == 0xDD);
+    OK(pvmem_table_get(tx, "other", "k", 1, &value, NULL));
+    CHECK(*(const char *)value == 'v');
+    OK(pvmem_commit(tx));
+    CHECK(*(const unsigned char *)value == 0xDD);
+}
+
 TEST(a_store_past_a_new_object_is_reported_even_at_abort) {
     pvmem_ref object;
     void *data;

@@ -2,6 +2,7 @@
 
 #include "harness.h"
 
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -282,7 +283,14 @@ TEST(check_names_a_damaged_object_and_its_other_blocks_can_be_read) {
     free(bytes);
 }
 
+static void *time_out(void *handle) {
+    pvmem_tx *tx;
+    FAILS(pvmem_begin(handle, 0, &tx), PVMEM_EINUSE, "turn to write has not come");
+    return NULL;
+}
+
 TEST(shared_handles_write_in_turn_and_refuse_working_copies) {
+    pthread_t thread;
     pvmem_options options = PVMEM_OPTIONS_INIT;
     pvmem *one, *other;
     pvmem_tx *tx, *second;
@@ -291,7 +299,8 @@ TEST(shared_handles_write_in_turn_and_refuse_working_copies) {
     FAILS(pvmem_open(path, &options, &one), PVMEM_EINUSE, "in use");
     OK(pvmem_open(other_path, &options, &one) || pvmem_open(other_path, &options, &other));
     OK(pvmem_set_write_timeout(other, 1) || pvmem_begin(one, 0, &tx));
-    FAILS(pvmem_begin(other, 0, &second), PVMEM_EINUSE, "turn to write has not come");
+    FAILS(pvmem_begin(other, 0, &second), PVMEM_ENESTED, "through another handle");
+    CHECK(pthread_create(&thread, NULL, time_out, other) == 0 && pthread_join(thread, NULL) == 0);
     OK(pvmem_put(tx, "log", "a", 1) || pvmem_commit(tx));
     OK(pvmem_append_now(other, 0, "log", "bc", 2) || pvmem_begin(one, PVMEM_READ_ONLY, &tx));
     {

@@ -145,6 +145,22 @@ TEST(a_table_of_other_types_is_read_freely_and_changed_only_by_their_names) {
     OK(pvmem_commit(tx));
 }
 
+TEST(a_pair_that_cannot_be_of_its_tables_types_is_refused) {
+    pvmem_cursor *cursor;
+    pvmem_pair pair;
+    pvmem_tx *tx = begin();
+    FAILS(pvmem_table_use_types(tx, "t", "uint64_t", "str"), PVMEM_EINVAL, "\"uint64_t\"; use");
+    OK(pvmem_table_use_types(tx, "t", "(u16, str)", "u32"));
+    FAILS(PUT(tx, "t", "1", "1234"), PVMEM_EINVAL, "key, of 1 bytes, is not a valid (u16, str)");
+    FAILS(PUT(tx, "t", "12caf\xe9", "1234"), PVMEM_EINVAL, "is not a valid (u16, str)");
+    FAILS(PUT(tx, "t", "12k", "123"), PVMEM_EINVAL, "value, of 3 bytes, is not a valid u32");
+    OK(PUT(tx, "t", "12k", "1234") || pvmem_table_get(tx, "t", "12k", 3, NULL, NULL));
+    OK(pvmem_cursor_open(tx, "t", &cursor) || pvmem_cursor_first(cursor, &pair));
+    FAILS(pvmem_cursor_set(cursor, "12345", 5), PVMEM_EINVAL, "is not a valid u32");
+    CHECK(len_of(tx, "t") == 1 && has(tx, "t", "12k", 3, "1234", 4));
+    OK(pvmem_commit(tx));
+}
+
 TEST(a_bad_argument_to_a_table_is_named_and_changes_nothing) {
     pvmem_table_info info = PVMEM_TABLE_INFO_INIT;
     const void *value;
@@ -155,8 +171,8 @@ TEST(a_bad_argument_to_a_table_is_named_and_changes_nothing) {
     FAILS(pvmem_table_put(tx, "t", NULL, 1, "v", 1), PVMEM_EINVAL, "`key`");
     FAILS(pvmem_table_put(tx, "t", "k", 1, NULL, 1), PVMEM_EINVAL, "`value`");
     FAILS(pvmem_table_put(tx, "t", "k", 1, "v", SIZE_MAX), PVMEM_ETOOLARGE, "too large");
-    FAILS(pvmem_table_get(tx, "t", "k", 1, NULL, &len), PVMEM_EINVAL, "`value`");
-    FAILS(pvmem_table_get(tx, "t", "k", 1, &value, NULL), PVMEM_EINVAL, "`len`");
+    FAILS(pvmem_table_get(tx, "t", NULL, 1, &value, &len), PVMEM_EINVAL, "`key`");
+    FAILS(pvmem_table_get(tx, "t", "k", 1, NULL, NULL), PVMEM_ENOTFOUND, "no table named \"t\"");
     FAILS(pvmem_table_remove_range(tx, "t", NULL, 1, "", 0, NULL), PVMEM_EINVAL, "`from`");
     FAILS(pvmem_table_remove_range(tx, "t", "", 0, NULL, 1, NULL), PVMEM_EINVAL, "`to`");
     FAILS(pvmem_table_remove_prefix(tx, "t", NULL, 1, NULL), PVMEM_EINVAL, "`prefix`");

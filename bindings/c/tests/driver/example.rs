@@ -67,8 +67,15 @@ fn the_manuals_price_list_shows_its_fruit_in_order() {
 }
 
 #[test]
+fn the_manuals_order_is_listed_by_its_number() {
+    let (program, dir) = (from_manual(3, "orders"), tempfile::tempdir().unwrap());
+    let script = r#""$1"; pvmem ls shop.pvm -t orders"#;
+    assert_eq!(stdout(shell(script).arg(program).current_dir(&dir)), "256\n");
+}
+
+#[test]
 fn the_manuals_working_copy_keeps_its_volume() {
-    let program = from_manual(3, "radio");
+    let program = from_manual(4, "radio");
     let dir = tempfile::tempdir().unwrap();
     let turn_up = || stdout(command(&program).current_dir(&dir));
     assert_eq!([turn_up(), turn_up()], ["volume 1\n", "volume 2\n"]);

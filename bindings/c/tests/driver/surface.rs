@@ -41,7 +41,9 @@ fn the_man_page_has_every_function_and_constant() {
     let page = text(&output.stdout);
     let words: BTreeSet<_> = page.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
 
-    for call in declared() {
+    let inline = HEADER.lines().filter_map(|line| line.strip_prefix("static inline int "));
+    let inline = inline.filter_map(|line| line.split('(').next()).filter(|it| !it.ends_with('_'));
+    for call in declared().into_iter().chain(inline.map(String::from)) {
         assert!(words.contains(&*call), "{call}");
         assert!(pages.join(format!("{call}.3")).exists(), "{call}");
     }

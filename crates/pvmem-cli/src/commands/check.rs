@@ -10,7 +10,8 @@ use crate::{output, progress};
 /// Verify every structure and checksum, and account for all space
 ///
 /// Writes nothing to the store. Reports each problem, naming damaged objects and tables, and succeeds only if
-/// there is none. It also counts the unnamed objects that no root leads to, which is no problem.
+/// there is none. It also tells of two mistakes that a program may have made, which are no damage:
+/// unnamed objects that nothing leads to, and a root that holds a freed collection or has no object.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -48,6 +49,9 @@ pub fn run(args: &Args) -> Result<()> {
         if found.unreached_objects > 0 {
             summary += &unreached(&found);
         }
+        if let Some(root) = found.stale_root.as_deref().map(report::quoted) {
+            summary += &format!("the root {root}, or a collection under it, was freed or lost\n");
+        }
         return output::print(&args.store.path, &summary);
     }
     for problem in &found.problems {
@@ -62,9 +66,11 @@ fn unreached(found: &Report) -> String {
     let objects = count(found.unreached_objects, "unnamed object");
     let objects = format!("{objects} ({})", HumanBytes(found.unreached_bytes));
     match found.untyped_root.as_deref().map(report::quoted) {
-        None => format!("no root leads to {objects}, which `pvmem sweep` would free\n"),
+        None => format!("nothing leads to {objects}, which `pvmem sweep` would free\n"),
         Some(root) => {
-            format!("cannot tell if a root leads to {objects}: {root} has untyped data\n")
+            format!(
+                "nothing seems to lead to {objects}, but only its program can read the root {root}\n"
+            )
         }
     }
 }

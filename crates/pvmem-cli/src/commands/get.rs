@@ -17,8 +17,8 @@ use crate::{output, progress};
 /// Its checksum is verified first, so nothing of a damaged object is written. If standard output is
 /// a file, that is synced.
 ///
-/// A value of bytes or text is written as it is. A number is written in decimal, and any other type in
-/// hex, with a newline.
+/// A value of bytes or text is written as it is. A number is written in decimal, a tuple as in
+/// `pvmem help ls`, and a program's own type in hex, each with a newline.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -43,7 +43,7 @@ pub fn run(Args { store, name, version, pairs }: &Args) -> Result<()> {
             (Some(table), _) => value(tx, store, table, name)?,
             (None, Some(version)) => store.version(tx, name, version)?.into(),
             (None, None) => {
-                tx.get(name)?.ok_or_else(|| report::no_such_object(&store.path, name))?.into()
+                tx.get(name)?.ok_or_else(|| report::no_such_object(tx, &store.path, name))?.into()
             }
         };
         let size = Some(data.len() as u64);

@@ -80,7 +80,8 @@ pub fn run(args: &Args) -> Result<()> {
     if start.is_none() && !args.allow_empty {
         return Err(Error::new(ErrorKind::InvalidInput, format!("{label} holds no table"))
             .with_help(
-                "see whether the command that wrote it failed; `--allow-empty` accepts it",
+                "see whether the command that wrote it failed, or give mdb_dump no `-a` if LMDB has only \
+                 its main database; `--allow-empty` accepts it",
             ));
     }
     let was_absent = args.target.store.is_absent();

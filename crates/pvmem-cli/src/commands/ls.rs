@@ -20,6 +20,10 @@ const IN_MEMORY: usize = 32 << 20;
 /// On a terminal, a name that is not plain text is quoted and escaped. So is a key. Elsewhere, a key
 /// that holds the character which ends each one is an error.
 ///
+/// A tuple or an array is one flat JSON array of its parts, such as ["attic",7]. In it, bytes are a
+/// string in hex, and a number of 128 bits is a string too. A prefix is such an array of the first
+/// parts. An array of u8 alone is in hex.
+///
 /// --hex-keys lists any key. The store is closed before anything is printed.
 #[derive(clap::Args)]
 pub struct Args {

@@ -19,11 +19,10 @@ use crate::table::{self, Chosen, PairArgs};
 /// or not at all, and is durable when the command succeeds.
 ///
 /// A table that is absent is created, to hold bytes. In one of other types, a number is given in
-/// decimal, and a tuple, an array or a program's own type in hex. A value must fit in memory.
+/// decimal, a tuple as in `pvmem help ls`, and a program's own type in hex. A value must fit in memory.
 ///
 /// Text must be UTF-8, and a bool is `true` or `false`. A newline after a number or a bool is
-/// ignored. The bytes of a tuple, an array or a program's own type cannot be checked, and so need
-/// --unchecked.
+/// ignored. The bytes of a program's own type cannot be checked, and so need --unchecked.
 ///
 /// An object is streamed in bounded memory. The store is opened only once 4 MiB of the input, or
 /// all of it, has arrived, so a source that cannot be opened creates no store. An earlier stage of

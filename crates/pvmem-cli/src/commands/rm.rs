@@ -54,7 +54,7 @@ fn require(store: &StoreArgs, tx: &ReadTx<'_>, name: &[u8], is_recursive: bool) 
             let cause = format!("{store} has no object named {name}, which is a directory");
             Err(Error::new(ErrorKind::NotFound, cause).with_help("`pvmem rm -r` removes all of it"))
         }
-        (false, _) => Err(report::no_such_object(&store.path, name)),
+        (false, _) => Err(report::no_such_object(tx, &store.path, name)),
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
+use pvmem::__shared::Shape;
 use pvmem::{Error, ErrorKind, Result};
 
+use super::compound;
 use crate::report::{excerpt, plain};
 
 /// The name of the type that any bytes have.
@@ -17,13 +19,13 @@ pub enum Part {
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+pub(super) enum Kind {
     Bytes,
     Str,
     /// A number or the like, with its conversions from text and to it.
     Scalar(fn(&str) -> Option<Vec<u8>>, fn(&[u8]) -> Option<String>),
-    /// Only its program knows which bytes are valid.
-    Opaque,
+    /// A tuple, an array, or a program's own type.
+    Other,
 }
 
 /// A scalar that is stored as its bytes in memory.
@@ -47,7 +49,7 @@ macro_rules! ordered {
 }
 
 impl Kind {
-    fn of(part: Part, name: &str) -> Self {
+    pub(super) fn of(part: Part, name: &str) -> Self {
         macro_rules! integers {
             ($($ty:ty),*) => {$(
                 if name == stringify!($ty) {
@@ -69,29 +71,49 @@ impl Kind {
                 |text| text.is_empty().then(Vec::new),
                 |bytes| bytes.is_empty().then(String::new),
             ),
-            _ => Self::Opaque,
+            _ => Self::Other,
         }
     }
 }
 
 /// The keys, or the values, of one table.
 pub struct Form {
+    part: Part,
     noun: &'static str,
     type_name: String,
     kind: Kind,
+    /// Absent if only its program knows which bytes are valid.
+    shape: Option<Shape>,
     is_hex: bool,
 }
 
 impl Form {
     /// A type that has no other text is in hex, whatever `is_hex` says.
     pub fn new(part: Part, type_name: &str, is_hex: bool) -> Self {
-        let kind = Kind::of(part, type_name);
-        Self {
-            noun: if part == Part::Key { "key" } else { "value" },
-            type_name: plain(type_name.as_bytes()).into(),
-            kind,
-            is_hex: is_hex || matches!(kind, Kind::Opaque),
-        }
+        let (noun, shape) = match part {
+            Part::Key => ("key", Shape::of_keys(type_name)),
+            Part::Value => ("value", Shape::of_values(type_name)),
+        };
+        let is_hex = is_hex || shape.is_none() || type_name.starts_with("[u8;");
+        let (kind, type_name) = (Kind::of(part, type_name), plain(type_name.as_bytes()).into());
+        Self { part, noun, type_name, kind, shape, is_hex }
+    }
+
+    /// Its shape, if its text is an array of its parts.
+    fn compound(&self) -> Option<&Shape> {
+        self.shape.as_ref().filter(|_| !self.is_hex && matches!(self.kind, Kind::Other))
+    }
+
+    fn parse_parts(
+        &self,
+        shape: &Shape,
+        text: &[u8],
+        is_prefix: bool,
+    ) -> Result<Cow<'static, [u8]>> {
+        compound::parse(self.part, shape, text, is_prefix).map(Cow::Owned).ok_or_else(|| {
+            self.not_valid(text)
+                .with_help(r#"write its parts as a JSON array, such as '["attic",7]'"#)
+        })
     }
 
     /// Whether the text is the stored bytes themselves.
@@ -102,6 +124,9 @@ impl Form {
     /// The bytes that `text` stands for.
     pub fn parse<'a>(&self, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         let Self { noun, type_name, .. } = self;
+        if let Some(shape) = self.compound() {
+            return self.parse_parts(shape, text, false);
+        }
         match self.kind {
             _ if self.is_hex => {
                 let digits =
@@ -124,6 +149,9 @@ impl Form {
 
     /// The bytes that the keys whose text starts with `text` start with.
     pub fn parse_prefix<'a>(&self, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        if let Some(shape) = self.compound() {
+            return self.parse_parts(shape, text, true);
+        }
         if !self.is_hex && !self.is_verbatim() {
             return Err(invalid(format!("a {} {} has no prefix", self.type_name, self.noun))
                 .with_help("with `--hex-keys`, the prefix is one of the stored bytes"));
@@ -133,37 +161,30 @@ impl Form {
 
     /// The text of the stored `bytes`.
     pub fn show<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        match self.kind {
-            _ if self.is_hex => Ok(hex::encode(bytes).into_bytes().into()),
-            Kind::Scalar(_, show) => {
-                show(bytes).map(|text| text.into_bytes().into()).ok_or_else(|| {
-                    self.not_valid(bytes)
-                        .with_help(format!("`--hex-{}s` shows its bytes", self.noun))
-                })
-            }
-            _ => Ok(bytes.into()),
-        }
+        let text = match (self.kind, self.compound()) {
+            _ if self.is_hex => Some(hex::encode(bytes)),
+            (_, Some(shape)) => compound::show(self.part, shape, bytes),
+            (Kind::Scalar(_, show), _) => show(bytes),
+            _ => return Ok(bytes.into()),
+        };
+        text.map(|text| text.into_bytes().into()).ok_or_else(|| {
+            self.not_valid(bytes).with_help(format!("`--hex-{}s` shows its bytes", self.noun))
+        })
     }
 
     /// Fails if `bytes` are known not to be of this type.
     pub fn check(&self, bytes: &[u8]) -> Result<()> {
-        let is_valid = match self.kind {
-            Kind::Bytes | Kind::Opaque => true,
-            Kind::Str => str::from_utf8(bytes).is_ok(),
-            Kind::Scalar(_, show) => show(bytes).is_some(),
-        };
+        let is_valid = self.shape.as_ref().is_none_or(|shape| shape.split(bytes, |_| {}));
         if is_valid { Ok(()) } else { Err(self.not_valid(bytes).with_help(UNCHECKED)) }
     }
 
     /// Fails unless `bytes` are known to be of this type.
     pub fn prove(&self, bytes: &[u8]) -> Result<()> {
         let Self { noun, type_name, .. } = self;
-        match self.kind {
-            Kind::Opaque => {
-                Err(invalid(format!("cannot check that the {noun} is a valid {type_name}"))
-                    .with_help(UNCHECKED))
-            }
-            _ => self.check(bytes),
+        match self.shape {
+            Some(_) => self.check(bytes),
+            None => Err(invalid(format!("cannot check that the {noun} is a valid {type_name}"))
+                .with_help(UNCHECKED)),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The arguments that point a command at a table, and what the commands on tables share.
 
+mod compound;
 pub mod form;
 
 use std::ffi::OsString;
@@ -18,7 +19,7 @@ pub struct KeyArgs {
     /// Work on the keys of this table, and not on named objects
     #[arg(short, long)]
     table: Option<OsString>,
-    /// Keys are their stored bytes in hex, as those of tuples and arrays always are
+    /// Keys are their stored bytes in hex
     #[arg(short = 'x', long, requires = "table")]
     hex_keys: bool,
 }

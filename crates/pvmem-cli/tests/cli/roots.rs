@@ -113,14 +113,18 @@ fn leaks_are_counted_and_swept_only_if_they_are_certain(s: &Sandbox) {
         tx.alloc(100)?;
         tx.alloc(8).and_then(|object| tx.set_raw_root("raw", object, 0))
     });
-    let said =
-        "cannot tell if a root leads to 1 unnamed object (100 B): \"raw\" has untyped data\n";
+    let said = "nothing seems to lead to 1 unnamed object (100 B), but only its program can read the root \"raw\"\n";
     assert_eq!(s.ok("pvmem check S | sed 1d"), said);
     s.fails("pvmem sweep S", "the root \"raw\" leads to bytes that no description covers");
 
     write(s, |tx| tx.delete_root("raw"));
-    let said = "no root leads to 2 unnamed objects (108 B), which `pvmem sweep` would free\n";
+    let said = "nothing leads to 2 unnamed objects (108 B), which `pvmem sweep` would free\n";
     assert_eq!(s.ok("pvmem check S | sed 1d"), said);
     let said = "freed 2 unnamed objects\nS is sound: 0 named objects, 2 unnamed\n\"\"\n";
     assert_eq!(s.ok("pvmem sweep S; pvmem check S; pvmem show S kept"), said);
+
+    write(s, |tx| tx.root::<collections::String>("kept").and_then(|it| tx.free(it.raw())));
+    assert!(
+        s.ok("pvmem check S").ends_with("\"kept\", or a collection under it, was freed or lost\n")
+    );
 }

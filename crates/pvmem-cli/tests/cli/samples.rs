@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/samples");
+
 fn unpack(sample: &str) -> Sandbox {
     let sandbox = Sandbox::new(Medium::File);
-    let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/samples");
-    sandbox.ok(&format!("zcat '{samples}/{sample}.pvm.gz' >S"));
+    sandbox.ok(&format!("zcat '{SAMPLES}/{sample}.pvm.gz' >S"));
     sandbox
 }
 
@@ -36,6 +37,13 @@ fn a_root_of_format_2_is_shown_from_its_description() {
         "by_pair": [[[0, 5], null], [[1, -5], "大"]],
     });
     assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), expected);
+}
+
+#[test]
+fn the_image_of_a_pool_is_named_as_one() {
+    let s = Sandbox::new(Medium::File);
+    s.ok(&format!("zcat '{SAMPLES}/pool-2.img.gz' >S"));
+    assert!(s.fails("pvmem ls S", "the image of a pool").contains("pvmemctl rescue"));
 }
 
 /// `tests/samples/write-tree` made it.

@@ -8,6 +8,7 @@ use crate::support::{Sandbox, tables};
 on_both_media!(
     pairs_are_put_listed_and_removed,
     typed_pairs_are_what_the_program_sees,
+    every_part_of_a_tuple_is_listed_as_it_can_be_typed,
     what_a_type_cannot_decode_is_refused,
     tables_are_listed_renamed_and_dropped,
     a_refusal_changes_and_creates_nothing,
@@ -46,10 +47,11 @@ fn pairs_are_put_listed_and_removed(s: &Sandbox) {
 fn typed_pairs_are_what_the_program_sees(s: &Sandbox) {
     fill_typed(s);
     s.ok("echo 55 | pvmem put S -t stock äpfel; echo -1.25 | pvmem put S -t heat -7");
-    s.ok("printf second | pvmem put S -t jobs 0262 --unchecked");
+    s.ok(r#"printf second | pvmem put S -t jobs '[2, "b"]'"#);
     assert_eq!(s.ok("pvmem get S -t stock pear; pvmem get S -t heat -7"), "80\n-1.25\n");
     assert_eq!(s.ok("pvmem ls S -t heat -v"), "-7\t-1.25\n3\t0.5\n");
-    assert_eq!(s.ok("pvmem ls S -t jobs -v"), "0161\tfirst\n0262\tsecond\n");
+    assert_eq!(s.ok("pvmem ls S -t jobs -v"), "[1,\"a\"]\tfirst\n[2,\"b\"]\tsecond\n");
+    assert_eq!(s.ok("pvmem ls S -t jobs [2]; pvmem ls S -t jobs -x 01"), "[2,\"b\"]\n0161\n");
     s.ok("pvmem rm S -t heat 3");
     let look = |tx: &pvmem::ReadTx<'_>| {
         assert_eq!(STOCK.get(tx, "äpfel")?, Some(55));
@@ -60,15 +62,35 @@ fn typed_pairs_are_what_the_program_sees(s: &Sandbox) {
     s.open(Options::new()).read(look).unwrap();
 }
 
+fn every_part_of_a_tuple_is_listed_as_it_can_be_typed(s: &Sandbox) {
+    type Key = (&'static [u8], [i128; 1], &'static str);
+    const ODD: Table<Key, ([f64; 2], bool, &str)> = Table::new("odd");
+    let (key, value) =
+        ((&b"\0\xff"[..], [i128::MIN], "\"\n"), ([f64::INFINITY, 51.248178375505404], true, "é"));
+    s.open(Options::new()).write(|tx| ODD.insert(tx, key, value)).unwrap();
+    let listed = format!(
+        "[\"00ff\",\"{}\",\"\\\"\\n\"]\t[\"inf\",51.248178375505404,true,\"é\"]\n",
+        i128::MIN
+    );
+    assert_eq!(s.ok("pvmem ls S -t odd -v"), listed);
+    s.ok(r#"key=$(pvmem ls S -t odd); pvmem get S -t odd "$key" >value
+            pvmem rm S -t odd "$key"; pvmem put S -t odd "$key" value"#);
+    assert_eq!(s.ok("pvmem ls S -t odd -v"), listed);
+    assert!(s.refuses("pvmem get S odd", "no object named").contains("`--table`"));
+}
+
 fn what_a_type_cannot_decode_is_refused(s: &Sandbox) {
     fill_typed(s);
+    s.open(Options::new()).write(|tx| Table::<u8, Option<u8>>::new("maybe").create(tx)).unwrap();
     for (line, cause) in [
         ("echo -1 | pvmem put S -t stock a", "is not a valid u32"),
         ("echo 0102 | pvmem put S -t stock a -X", "is not a valid u32"),
         ("echo 1 | pvmem put S -t stock -x ff", "is not a valid str"),
         ("echo 1 | pvmem put S -t heat 32768", "is not a valid i16"),
-        ("echo a | pvmem put S -t jobs 0162", "cannot check that the key is a valid (u8, str)"),
-        ("pvmem get S -t jobs one", "is not in hex"),
+        ("echo a | pvmem put S -t jobs -x 01ff", "is not a valid (u8, str)"),
+        ("echo a | pvmem put S -t jobs [1]", "is not a valid (u8, str)"),
+        ("pvmem get S -t jobs '[256,\"a\"]'", "is not a valid (u8, str)"),
+        ("echo 00 | pvmem put S -t maybe 1", "cannot check that the value is a valid Option<u8>"),
         ("pvmem ls S -t heat 3", "has no prefix"),
     ] {
         s.refuses(line, cause);

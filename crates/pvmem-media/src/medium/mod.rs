@@ -14,7 +14,7 @@ mod space;
 mod window;
 mod write;
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ use crate::lock::roles::Member;
 use crate::open::{Opened, open};
 use crate::staging::Staging;
 use crate::view::View;
-use crate::{Config, Error, Op, Probe, Result, Role, Uncancellable};
+use crate::{Config, Error, FileId, Op, Probe, Result, Role, Uncancellable};
 
 static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
 
@@ -68,6 +68,7 @@ pub struct Medium {
     path: PathBuf,
     device: Option<DaxDevice>,
     created: bool,
+    id: FileId,
     had_name: bool,
     in_pool: bool,
     is_dax_file: bool,
@@ -100,6 +101,7 @@ impl Medium {
             device,
             len,
             created,
+            id,
             had_name,
             in_pool,
             is_dax_file,
@@ -125,6 +127,7 @@ impl Medium {
             path: path.to_owned(),
             device,
             created,
+            id,
             had_name,
             in_pool,
             is_dax_file,
@@ -249,10 +252,15 @@ impl Medium {
         self.in_pool
     }
 
+    /// The same for every handle on this store.
+    pub fn file_id(&self) -> FileId {
+        self.id
+    }
+
     /// Removes the file or the region, if this open created it and no other has taken its path.
     pub fn remove_if_new(&self) {
-        let id = |file: io::Result<Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
-        if self.created && (self.in_pool || id(self.path.metadata()) == id(self.file.metadata())) {
+        let is_at_path = || self.path.metadata().is_ok_and(|now| FileId::of(&now) == self.id);
+        if self.created && (self.in_pool || is_at_path()) {
             crate::open::remove(&self.path, self.in_pool);
         }
     }

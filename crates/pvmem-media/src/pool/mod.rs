@@ -47,9 +47,11 @@ impl Pool {
         OpenOptions::new().read(true).write(write).open(device).map(Self).map_err(|error| {
             let message = match error.kind() {
                 ErrorKind::NotFound => format!(
-                    "there is no {name}: pvmem.ko is not loaded, or `pvmemctl format` has made no pool"
+                    "there is no {name}: pvmem.ko is not loaded, or no pool has been formatted and bound to it"
                 ),
-                // The file's mode gives `EACCES`.
+                _ if Errno::from_io_error(&error) == Some(Errno::ACCESS) => {
+                    format!("cannot open {name}: {error}\nhelp: members of the group pvmem can")
+                }
                 _ if Errno::from_io_error(&error) == Some(Errno::PERM) => format!(
                     "cannot open {name}: {error}\nhelp: a service that limits its devices needs \
                      `DeviceAllow={name}`"

@@ -81,7 +81,7 @@ fn target(at: Offset) -> Target {
 
 #[cold]
 pub(crate) fn bad_node(at: Offset) -> Error {
-    Error::damaged(format_args!("the index node at {at} fails its checks"))
+    Error::damaged(format_args!("the page of keys at {at} fails its checks"))
 }
 
 /// Says that `damage` to a node hides the `keys` from `low` on, and below `high` if there is one.

@@ -20,21 +20,24 @@ pub struct Report {
     pub named_objects: u64,
     /// The unnamed objects that were found.
     pub unnamed_objects: u64,
-    /// Those of them that no root is known to lead to. Unless there is an
-    /// [`untyped_root`](Report::untyped_root), they have leaked, or the program keeps their references
-    /// elsewhere. They are no problem, and are counted only in a sound store.
+    /// Those of them that no root, named object or table leads to. They have leaked, unless the program
+    /// keeps their references outside the store, or in a form of its own. They are no problem, and are
+    /// counted only in a sound store.
     pub unreached_objects: u64,
     /// Their size.
     pub unreached_bytes: u64,
     /// The name of a root that may lead to them, since it or an object under it has no description.
     pub untyped_root: Option<Vec<u8>>,
+    /// The name of a root whose object was freed or lost, or that leads to a collection which was. Using
+    /// that is a [`BadRef`](ErrorKind::BadRef) error. It is no problem of the store's.
+    pub stale_root: Option<Vec<u8>>,
     /// The tables that were found.
     pub tables: u64,
     /// The pairs that were found in all of them.
     pub table_pairs: u64,
     /// As [`Stat::unsummed_bytes`](crate::Stat::unsummed_bytes). Damage to those goes unnoticed.
     pub unsummed_bytes: u64,
-    /// Everything that is damaged or leaked.
+    /// Everything that is damaged, and any space that the store itself has lost track of.
     pub problems: Vec<Problem>,
     /// As [`Stat::dropped_records`](crate::Stat::dropped_records). A crash alone can cause those, so
     /// they are no problem.
@@ -114,7 +117,7 @@ pub(crate) fn check(store: &Transactions, progress: &mut dyn FnMut(u64)) -> Resu
         census.report_leaks(&mut report);
         compare(&superblock.tally(), &census.tally, &mut report);
     }
-    if report.is_sound() && census.tally.total(Counter::UnnamedObjects) > 0 {
+    if report.is_sound() {
         unnamed::count_unreached(&tx, &mut report)?;
     }
     report.named_objects = census.tally.total(Counter::NamedObjects);

@@ -51,7 +51,7 @@ impl Census {
     pub(super) fn report_leaks(&self, report: &mut Report) {
         for (count, what) in [
             (self.entries, "entries"),
-            (self.nodes.len() as i64, "index nodes"),
+            (self.nodes.len() as i64, "pages of keys"),
             (self.bodies.len() as i64, "bodies of named objects"),
         ] {
             if count != 0 {

@@ -1,4 +1,4 @@
-//! Verifies the bytes of every unnamed object, and counts those that no root leads to.
+//! Verifies the bytes of every unnamed object, and counts those that nothing leads to.
 
 use super::Report;
 use crate::format::{Counter, Kind, Offset, Tally};
@@ -44,6 +44,7 @@ pub(super) fn count_unreached(tx: &ReadTx<'_>, report: &mut Report) -> Result<()
     }
     let root = reach.untyped_root.filter(|_| report.unreached_objects > 0);
     report.untyped_root = root.map(<[u8]>::to_vec);
+    report.stale_root = reach.stale_root.map(<[u8]>::to_vec);
     Ok(())
 }
 

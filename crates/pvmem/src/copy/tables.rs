@@ -67,8 +67,10 @@ impl Copier<'_, '_> {
     }
 
     fn is_damaged(&mut self, id: u64, what: &str) {
-        self.report
-            .add(None, format_args!("{}: {what}; its leaves were searched for", self.describe(id)));
+        self.report.add(
+            None,
+            format_args!("{}: {what}; the pairs in its other pages were copied", self.describe(id)),
+        );
         self.has_lost_nodes = true;
     }
 

@@ -221,7 +221,7 @@ fn assemble(
     let (log, knobs) = (Log::new(home.clone(), tuning.log_block), Arc::<Knobs>::default());
     let space = Space::new(Pages::new((home.clone(), header.clone()), (knobs.clone(), tuning))?)?;
     let locks = Locks::new(tuning.lock_bits, tuning.alone_after)?;
-    let versions = Versions::new(home.clone());
+    let (versions, file_id) = (Versions::new(home.clone()), home.medium.file_id());
     let engine = Arc::new_cyclic(|engine: &Weak<Engine>| {
         let timer = |period, job: fn(&Engine)| {
             let engine = engine.clone();
@@ -234,7 +234,8 @@ fn assemble(
             audience: Default::default(),
             follower: (role != Role::SoleWriter)
                 .then(|| Box::new(Follower::new(timer(LINGER, end_lingering)))),
-            lease: (role == Role::SharedWriter).then(|| Box::new(Lease::new(config.write_timeout))),
+            lease: (role == Role::SharedWriter)
+                .then(|| Box::new(Lease::new(file_id, config.write_timeout))),
         };
         // The medium keeps a failure, for the next commit to report.
         let (timer, layout) =

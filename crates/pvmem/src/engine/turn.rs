@@ -11,7 +11,7 @@ use crate::format::Span;
 use crate::header::Copies;
 use crate::log::bytes::rewrite;
 use crate::peers::{Follower, Lease, Next};
-use crate::{Result, sites};
+use crate::{Error, ErrorKind, Result, sites};
 
 /// Waits for the handle's turn, if it is shared. Each success needs a [`leave`].
 #[inline(always)]
@@ -21,10 +21,15 @@ pub(crate) fn enter(engine: &Engine) -> Result<()> {
 
 #[inline(never)]
 fn enter_shared(engine: &Engine, lease: &Lease) -> Result<()> {
-    match lease.enter(&engine.home.medium)? {
-        Next::Write => Ok(()),
-        Next::Take(timeout) => take(engine, lease, timeout),
+    if lease.writer.would_wait_for_itself() {
+        let message = "this thread is already writing to the store, through another handle";
+        return Err(Error::new(ErrorKind::Nested, message).with_help("end that transaction first"));
     }
+    if let Next::Take(timeout) = lease.enter(&engine.home.medium)? {
+        take(engine, lease, timeout)?;
+    }
+    lease.writer.enter();
+    Ok(())
 }
 
 #[inline(always)]
@@ -36,6 +41,7 @@ pub(crate) fn leave(engine: &Engine) {
 
 #[inline(never)]
 fn leave_shared(engine: &Engine, lease: &Lease) {
+    lease.writer.leave();
     if !engine.home.medium.is_inherited() {
         lease.leave(&engine.home.medium, || follower(engine).settle(engine.log.last()));
     }

@@ -1,7 +1,9 @@
 //! What roots lead to, found from their stored descriptions, without the program's types.
 
 mod events;
+mod objects;
 pub(crate) mod reach;
+mod search;
 
 pub use self::events::{Event, walk_root};
 use crate::names::roots;

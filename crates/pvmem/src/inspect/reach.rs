@@ -1,7 +1,12 @@
-//! Marks the unnamed objects that roots lead to.
+//! Finds the unnamed objects that nothing in the store leads to.
+//!
+//! It marks all that the roots lead to by their descriptions. If that leaves any, it
+//! [searches](super::search) the bytes that have no description for their references.
 
 use std::collections::{HashMap, HashSet};
 
+use super::objects::Objects;
+use super::search;
 use crate::collections::parts::Parts;
 use crate::format::{Kind as ObjectKind, Offset};
 use crate::names::roots;
@@ -13,10 +18,15 @@ use crate::{ErrorKind, RawRef, ReadTx, Result, memory};
 /// The objects that are reached in one snapshot.
 #[derive(Default)]
 pub(crate) struct Reach<'t> {
-    /// A bit for each 16 bytes of the store, by the KiB that they are in.
-    marks: HashMap<u64, u64>,
+    marked: Objects,
+    /// Those of them that have no description.
+    untyped: Vec<RawRef>,
+    unreached: Objects,
     /// The first root that may lead to more objects than could be found.
     pub untyped_root: Option<&'t [u8]>,
+    /// The first root whose object is gone, or that leads to a collection which is.
+    pub stale_root: Option<&'t [u8]>,
+    has_met_stale: bool,
 }
 
 /// The roots that have one description.
@@ -38,23 +48,26 @@ impl<'t> Reach<'t> {
             });
             let is_known = match family {
                 Some(family) => reach.follow(tx, family, root.object)?,
-                None => reach.mark(tx, root.object)?.is_none(),
+                None => reach.untyped(tx, root.object)?,
             };
             if !is_known {
                 reach.untyped_root.get_or_insert(name);
             }
+            if reach.has_met_stale || reach.mark(tx, root.object)?.is_none() {
+                reach.stale_root.get_or_insert(name);
+            }
         }
+        let marked = std::mem::take(&mut reach.marked);
+        let mut unmarked = unnamed_objects(tx).filter(|object| !marked.contains(object.at));
+        unmarked.try_for_each(|object| reach.unreached.insert(object.at))?;
+        search::strike_out(tx, std::mem::take(&mut reach.untyped), &mut reach.unreached)?;
         Ok(reach)
     }
 
-    /// The unnamed objects of the snapshot `tx` that are not marked.
+    /// The unnamed objects of the snapshot `tx` that nothing leads to.
     pub fn unreached(&self, tx: &ReadTx<'_>) -> impl Iterator<Item = Object> {
-        let map = tx.map().expect("it is a snapshot");
-        let unnamed = map.listed(Offset(0)).filter(|it| it.kind() == ObjectKind::User);
-        unnamed.flat_map(move |allocation| map.objects(allocation)).filter(|object| {
-            let (word, bit) = place_of(object);
-            self.marks.get(&word).is_none_or(|marks| marks & bit == 0)
-        })
+        let all = unnamed_objects(tx).take_while(|_| !self.unreached.is_empty());
+        all.filter(|object| self.unreached.contains(object.at))
     }
 
     /// Marks all that `root` leads to, and says whether it could look into all of that.
@@ -64,12 +77,17 @@ impl<'t> Reach<'t> {
         while let Some(link) = pending.pop() {
             is_known &= was_readable(match family.types[link.ty].kind {
                 Kind::Ref(ty) => self.object(tx, family, (link.target, ty), &mut pending),
-                // What a `RawRef` leads to may hold anything.
-                Kind::Scalar(_) => self.mark(tx, link.target).map(|size| size.is_none()),
+                Kind::Scalar(_) => self.untyped(tx, link.target),
                 _ => self.collection(tx, family, link, &mut pending),
             })?;
         }
         Ok(is_known)
+    }
+
+    /// Marks an object that may hold anything, and says whether it is absent.
+    fn untyped(&mut self, tx: &ReadTx<'_>, object: RawRef) -> Result<bool> {
+        let Some(_) = self.mark(tx, object)? else { return Ok(true) };
+        memory::push(&mut self.untyped, object).map(|()| false)
     }
 
     fn object(
@@ -80,11 +98,13 @@ impl<'t> Reach<'t> {
         pending: &mut Vec<Link>,
     ) -> Result<bool> {
         let Some(size) = self.mark(tx, object)? else { return Ok(true) };
-        let is_its_size = size == types[ty].form.size;
-        if is_its_size && has_links(types[ty].form) && memory::insert(visited, (object, ty))? {
+        if size != types[ty].form.size {
+            return self.untyped(tx, object);
+        }
+        if has_links(types[ty].form) && memory::insert(visited, (object, ty))? {
             add_links(types, (ty, tx.load(object, ..)?), pending)?;
         }
-        Ok(is_its_size)
+        Ok(true)
     }
 
     fn collection(
@@ -99,9 +119,9 @@ impl<'t> Reach<'t> {
             .map(|ty| ty.filter(|&ty| has_links(types[ty].form)));
         // Seeing a string or a vector of plain values again costs less than remembering each.
         let is_leaf = values.is_none() && !matches!(types[handle.ty].kind, Kind::Map(_));
-        if self.mark(tx, handle.target)?.is_none()
-            || !(is_leaf || memory::insert(visited, (handle.target, handle.ty))?)
-        {
+        let is_stale = self.mark(tx, handle.target)?.is_none();
+        self.has_met_stale |= is_stale;
+        if is_stale || !(is_leaf || memory::insert(visited, (handle.target, handle.ty))?) {
             return Ok(true);
         }
         while let Some(part) = parts.next(tx)? {
@@ -121,15 +141,14 @@ impl<'t> Reach<'t> {
             Err(error) if error.kind() == ErrorKind::BadRef => return Ok(None),
             object => object?,
         };
-        let (word, bit) = place_of(&object);
-        self.marks.try_reserve(1).map_err(|_| memory::exhausted(32 * self.marks.len()))?;
-        *self.marks.entry(word).or_default() |= bit;
-        Ok(Some(object.len as usize))
+        self.marked.insert(object.at).map(|()| Some(object.len as usize))
     }
 }
 
-fn place_of(object: &Object) -> (u64, u64) {
-    (object.at.0 >> 10, 1 << (object.at.0 >> 4 & 63))
+fn unnamed_objects(tx: &ReadTx<'_>) -> impl Iterator<Item = Object> {
+    let map = tx.map().expect("it is a snapshot");
+    let unnamed = map.listed(Offset(0)).filter(|it| it.kind() == ObjectKind::User);
+    unnamed.flat_map(move |allocation| map.objects(allocation))
 }
 
 fn has_links(form: Form) -> bool {

@@ -177,11 +177,28 @@ impl Locks {
     #[cold]
     fn begin_waiting(&self, held: &mut Held, exclusive: bool) {
         let rank = held.rank.get_or_insert_default();
-        rank.is_exclusive = exclusive || rank.is_starved_by_exclusives();
+        rank.is_exclusive = exclusive || rank.must_be_exclusive();
         if rank.is_exclusive {
             self.acquire(held, self.exclusive_stripe(), Request::Write)
                 .expect("an exclusive transaction never loses");
         }
+    }
+
+    /// Makes the open transaction exclusive. It may hold locks, so it cannot queue: if another one is
+    /// exclusive, it loses, and its next run is exclusive from the start.
+    pub(crate) fn make_exclusive(&self, held: &mut Held) -> Result<(), Conflict> {
+        if held.member.is_alone {
+            self.rejoin(held);
+        }
+        let rank = held.rank.get_or_insert_default();
+        let stripe = &self.stripes[self.exclusive_stripe() as usize];
+        if rank.is_exclusive || stripe.try_change(0, WRITER) {
+            rank.is_exclusive = true;
+            return Ok(());
+        }
+        rank.wants_exclusive = true;
+        (held.losing, held.losses) = (true, held.losses.max(PATIENCE));
+        Err(Conflict)
     }
 
     /// Locks `at` for reading. Returns [`WriteLock::newest`] if it is locked for writing already,

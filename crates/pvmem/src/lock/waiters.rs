@@ -24,13 +24,15 @@ pub(super) struct Rank {
     /// When it first slept. Less is older.
     age: Option<u64>,
     pub is_exclusive: bool,
+    /// It has failed to become so while it ran.
+    pub wants_exclusive: bool,
     /// How often it has lost in place of a younger exclusive transaction.
     yielded: u32,
 }
 
 impl Rank {
-    pub(super) fn is_starved_by_exclusives(&self) -> bool {
-        self.yielded >= 3
+    pub(super) fn must_be_exclusive(&self) -> bool {
+        self.wants_exclusive || self.yielded >= 3
     }
 }
 

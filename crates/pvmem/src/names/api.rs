@@ -180,8 +180,9 @@ impl Tx<'_> {
     /// Makes all that `reader` gives the bytes of the object `name`, and returns their number.
     /// They are written once, straight to their place, which `size_hint` lets the store choose well.
     ///
-    /// A stream cannot be read twice, so use this in an [exclusive](crate::Store::exclusive)
-    /// transaction.
+    /// A stream cannot be read twice, so the transaction first becomes [exclusive](crate::Store::exclusive).
+    /// If another one is, this is a conflict with nothing read, and the next run waits for its turn.
+    /// So `reader` must not wait for another transaction that writes to the store.
     pub fn put_stream(
         &mut self,
         name: impl AsRef<[u8]>,

@@ -254,6 +254,16 @@ pub(super) fn count_name(tx: &mut Tx<'_>, tree: Tree, before: Option<u64>, after
     }
 }
 
+/// The bytes of every named object and of its earlier versions, verified.
+pub(crate) fn all_contents<'t>(tx: &'t ReadTx<'_>) -> impl Iterator<Item = Result<&'t [u8]>> {
+    [Tree::Names, Tree::History].into_iter().flat_map(move |tree| {
+        super::index::cells(tx, tree, &[], &[]).map(move |link| {
+            let (key, at) = link?;
+            entry_at(tx, tree, key, at).and_then(|(entry, bytes)| verified(tx, key, &entry, bytes))
+        })
+    })
+}
+
 /// The bytes of `name` in `tree`, verified.
 #[inline]
 pub(super) fn get_in<'t>(tx: &'t ReadTx<'_>, tree: Tree, name: &[u8]) -> Result<Option<&'t [u8]>> {

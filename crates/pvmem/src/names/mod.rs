@@ -19,7 +19,7 @@ pub(crate) mod tidy;
 mod write;
 
 pub(crate) use append::append;
-pub(crate) use entry::{Entry, describe, entry_at};
+pub(crate) use entry::{Entry, all_contents, describe, entry_at};
 pub(crate) use history::revive;
 pub use index::Names;
 pub use lazy_pin::LazyPin;

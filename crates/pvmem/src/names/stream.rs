@@ -71,7 +71,8 @@ pub(super) fn stream_in(
 ) -> Result<u64> {
     check_name(name)?;
     check_size(size_hint.unwrap_or(0))?;
-    tx.session()?.check_usable()?;
+    // A second run would find the stream used up.
+    tx.session()?.make_exclusive()?;
     let engine = tx.engine();
     let step = engine.tuning.stream_buffer as u64;
     let mut buffer = Vec::with_capacity(size_hint.map_or(0, |size| step.min(size + 1)) as usize);

@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use pvmem_media::{Medium, Turns};
+use pvmem_media::{FileId, Medium, Turns};
 
+use super::nesting::Writer;
 use crate::format::geometry::TURN_WORD;
 use crate::sync::{Condvar, Mutex, MutexGuard};
 use crate::{Error, ErrorKind, Result};
@@ -16,6 +17,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Lease {
     pub turns: Turns,
+    pub writer: Writer,
     /// The handle has caught up with all that preceded its last turn.
     is_current: AtomicBool,
     state: Mutex<State>,
@@ -47,10 +49,17 @@ pub(crate) enum Next {
 }
 
 impl Lease {
-    pub(crate) fn new(timeout: Duration) -> Self {
+    pub(crate) fn new(store: FileId, timeout: Duration) -> Self {
         let (is_current, changed, overhead) = Default::default();
         let state = Mutex::new(State { timeout, ..State::default() });
-        Self { turns: Turns::new(TURN_WORD.0), is_current, state, changed, overhead }
+        Self {
+            turns: Turns::new(TURN_WORD.0),
+            writer: Writer::new(store),
+            is_current,
+            state,
+            changed,
+            overhead,
+        }
     }
 
     pub(crate) fn set_timeout(&self, timeout: Duration) {

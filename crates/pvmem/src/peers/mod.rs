@@ -8,6 +8,7 @@
 mod audience;
 mod follower;
 mod lease;
+mod nesting;
 
 pub(crate) use self::audience::{Audience, Serving};
 pub(crate) use self::follower::{Follower, Following, sequences};

@@ -153,7 +153,7 @@ impl Store {
     }
 
     /// Runs `body` once, in a transaction that wins every conflict. It is for work with side
-    /// effects, such as reading a stream.
+    /// effects, such as sending a message.
     pub fn exclusive<T, E: From<Error>>(
         &self,
         body: impl FnOnce(&mut Tx<'_>) -> Result<T, E>,
@@ -310,14 +310,12 @@ impl Store {
         self.in_turn(compact::compact)
     }
 
-    /// Frees the unnamed objects that no root leads to, and returns their number. [`check`](Store::check)
-    /// counts them first. Writers wait meanwhile.
+    /// Frees the unnamed objects that nothing in the store leads to, and returns their number.
+    /// [`check`](Store::check) counts them first. Writers wait meanwhile. Nothing else collects garbage.
     ///
-    /// A reference that is only in a variable, in a number, in a table or in a named object does not
-    /// keep its target.
-    ///
-    /// Nothing else collects garbage. Neither this nor `check` can see behind a
-    /// [`RawRef`](crate::RawRef), or behind a root that has no description of its type.
+    /// An object stays if a root leads to it, or if the 8 bytes of its reference are in a named object, a
+    /// table, or an object that those lead to. A reference that is only in a variable, in another file, or
+    /// in a number under a typed root does not keep its target.
     ///
     /// # Errors
     /// [`Unsupported`](crate::ErrorKind::Unsupported), with nothing freed, if an

@@ -90,9 +90,6 @@ impl Options {
 
     /// How long a [shared](Options::shared) handle waits for its turn to write, before failing with
     /// [`InUse`](crate::ErrorKind::InUse). The default is without limit.
-    ///
-    /// Without a limit, a thread that writes through two handles of one store at once waits for
-    /// ever.
     pub fn write_timeout(self, write_timeout: Duration) -> Self {
         Self { config: Config { write_timeout, ..self.config }, ..self }
     }

@@ -80,6 +80,13 @@ pub(super) fn not_found(name: &[u8]) -> Error {
     Error::of_store(ErrorKind::NotFound, format!("has no table named {}", quoted(name)))
 }
 
+/// Says which table has the key or the value that `error` calls invalid.
+#[cold]
+pub(super) fn misread(name: &[u8], error: Error) -> Error {
+    let named = Error::new(error.kind(), format!("in the table {}, {error}", quoted(name)));
+    error.help().into_iter().fold(named, Error::with_help)
+}
+
 /// Says which table `error` is about, if it reports damage.
 #[cold]
 pub(crate) fn about(name: &[u8], error: Error) -> Error {

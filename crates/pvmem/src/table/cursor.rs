@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
-use super::raw::Types;
+use super::types::Types;
 use super::{Key, RawTable, Value, key, value};
 use crate::{Error, ErrorKind, Result, Tx};
 

@@ -12,13 +12,13 @@ pub(super) mod sealed {
     pub trait Sealed {}
 }
 
-/// The type of a table's keys: `[u8]`, `str`, an integer, or an array or a tuple of these. Inside
+/// The type of a table's keys: `[u8]`, `str`, an integer, `bool`, or an array or a tuple of these. Inside
 /// those, write `&[u8]` and `&str`, as in `Table<(&str, u64), [u8]>`.
 ///
 /// Keys are in their natural order, and take at most [`MAX_KEY_LEN`](crate::MAX_KEY_LEN) bytes.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a table's key",
-    note = "use `[u8]`, `str`, a fixed-width integer, or an array or a tuple of these"
+    note = "use `[u8]`, `str`, a fixed-width integer, `bool`, or an array or a tuple of these"
 )]
 pub trait Key: sealed::Sealed + 'static {
     /// How a key is passed and returned: `&[u8]`, `&str`, an integer, or an array or a tuple of these.
@@ -72,7 +72,7 @@ pub(super) fn not_valid(what: &str, name: String) -> Error {
         .with_help("it was written as bytes, or as another type")
 }
 
-fn write_bytes(bytes: &[u8], is_last: bool, to: &mut Vec<u8>) {
+pub(super) fn write_bytes(bytes: &[u8], is_last: bool, to: &mut Vec<u8>) {
     if !is_last {
         for part in bytes.split_inclusive(|&byte| byte == 0) {
             to.extend_from_slice(part);
@@ -86,7 +86,7 @@ fn write_bytes(bytes: &[u8], is_last: bool, to: &mut Vec<u8>) {
 }
 
 #[inline]
-fn read_bytes<'a>(from: &mut &'a [u8], is_last: bool) -> Option<&'a [u8]> {
+pub(super) fn read_bytes<'a>(from: &mut &'a [u8], is_last: bool) -> Option<&'a [u8]> {
     if is_last {
         return Some(std::mem::take(from));
     }
@@ -165,6 +165,31 @@ macro_rules! integers {
 }
 
 integers!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128);
+
+impl sealed::Sealed for bool {}
+
+impl Key for bool {
+    type Ref<'a> = Self;
+    type Prefix<'a> = Self;
+
+    fn name() -> String {
+        "bool".into()
+    }
+
+    #[inline]
+    fn write(key: Self, _: bool, to: &mut Vec<u8>) {
+        to.push(key.into());
+    }
+
+    fn write_prefix(prefix: Self, to: &mut Vec<u8>) {
+        Self::write(prefix, false, to);
+    }
+
+    #[inline]
+    fn read(from: &mut &[u8], _: bool) -> Option<Self> {
+        from.split_off_first().filter(|&&byte| byte <= 1).map(|&byte| byte == 1)
+    }
+}
 
 impl<T: Key, const N: usize> sealed::Sealed for [T; N] {}
 

@@ -31,7 +31,7 @@
 //! [`Full`](crate::ErrorKind::Full) changes nothing.
 //!
 //! A table remembers its types. A [`Persist`](trait@crate::Persist) type counts as another once its
-//! [`fingerprint`](crate::fingerprint) changes.
+//! [`fingerprint`](crate::fingerprint) changes, and [`Table::migrate`] then converts the table.
 //!
 //! Iterators run from both ends, yield a `Result` for each pair, and end after an error. Removing
 //! pairs merges sparse pages and reuses them, and [`Store::compact`](crate::Store::compact) packs
@@ -77,13 +77,16 @@ pub(crate) mod catalog;
 pub(crate) mod counter;
 mod cursor;
 mod key;
+mod migrate;
 mod pairs;
 mod range;
 mod raw;
 #[cfg(any(test, feature = "serde"))]
 mod serialized;
+pub(crate) mod shape;
 pub(crate) mod tidy;
 mod typed;
+mod types;
 mod value;
 
 pub(crate) use body::read as read_value;

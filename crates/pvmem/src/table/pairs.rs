@@ -4,7 +4,7 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::marker::PhantomData;
 
-use super::catalog::about;
+use super::catalog::{about, misread};
 use super::{Key, Value, body, key, value};
 use crate::Result;
 use crate::btree::Cells;
@@ -29,12 +29,11 @@ impl<'t, K: Key + ?Sized, V: Value + ?Sized> Pairs<'t, K, V> {
     fn decode(&mut self, cell: Result<Cell<'t>>) -> Result<(K::Ref<'t>, V::Out<'t>)> {
         let bytes =
             cell.and_then(|cell| Ok((cell.key, body::read(self.cells.tx(), cell.value, false)?)));
-        let pair =
-            bytes.and_then(|(key, value)| Ok((key::decode::<K>(key)?, value::decode::<V>(value)?)));
-        pair.map_err(|error| {
-            self.cells.end();
-            about(self.table, error)
-        })
+        let pair = bytes.map_err(|error| about(self.table, error)).and_then(|(key, value)| {
+            let pair = key::decode::<K>(key).and_then(|key| Ok((key, value::decode::<V>(value)?)));
+            pair.map_err(|error| misread(self.table, error))
+        });
+        pair.inspect_err(|_| self.cells.end())
     }
 }
 

@@ -27,7 +27,7 @@ macro_rules! strings {
 strings!([u8], &'static [u8] => [u8]);
 strings!(str, &'static str => str);
 
-macro_rules! integers {
+macro_rules! scalars {
     ($($ty:ty),*) => {$(
         impl AsKey<$ty> for $ty {
             #[inline]
@@ -38,7 +38,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128);
+scalars!(bool, u8, u16, u32, u64, u128, i8, i16, i32, i64, i128);
 
 impl<'a, K: Key<Ref<'a> = T>, T: Copy, const N: usize> AsKey<[K; N]> for [T; N] {
     fn to_key_bytes(&self) -> Vec<u8> {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use super::catalog::{self, about};
+use super::types::Types;
 use super::{Cursor, KeyRange, Pairs, body, counter};
 use crate::btree::{self, BTree, Cells, prefix_end};
 use crate::error::quoted;
@@ -15,18 +16,6 @@ use crate::format::{MAX_KEY_LEN, Offset, check_name};
 use crate::{Error, ErrorKind, ReadTx, Result, Tx};
 
 type Range = (Bound<Vec<u8>>, Bound<Vec<u8>>);
-
-/// The types that a handle expects of its table, and creates it with.
-#[derive(Clone, Copy)]
-pub(super) enum Types<'a> {
-    Any,
-    Named([&'a str; 2], u64),
-    /// They are worked out only where they are needed.
-    Of {
-        names: fn() -> [String; 2],
-        hash: fn() -> u64,
-    },
-}
 
 /// Any table, as the bytes of its keys and values. It is for tools, and for tables whose names are
 /// only known at run time. Its calls are those of a [`Table`](super::Table).
@@ -353,7 +342,7 @@ impl<'a> RawTable<'a> {
     /// The catalog changes last, so that running out of space changes nothing.
     #[cold]
     fn create_with(&self, tx: &mut Tx<'_>, pair: Option<(&[u8], &[u8])>) -> Result<()> {
-        let names = self.type_names();
+        let names = self.types.names();
         if let Some(long) = names.iter().find(|name| name.len() > MAX_TYPE_LEN) {
             return Err(Error::new(
                 ErrorKind::TooLarge,
@@ -383,14 +372,6 @@ impl<'a> RawTable<'a> {
         })
     }
 
-    fn type_names(&self) -> [String; 2] {
-        match self.types {
-            Types::Any => ["bytes"; 2].map(String::from),
-            Types::Named(names, _) => names.map(String::from),
-            Types::Of { names, .. } => names(),
-        }
-    }
-
     /// Its descriptor, if it exists, and its name where that lies.
     #[inline]
     fn find_named<'t>(&self, tx: &'t ReadTx<'_>) -> Result<Option<(&'t [u8], Descriptor<'t>)>> {
@@ -398,12 +379,10 @@ impl<'a> RawTable<'a> {
             return check_name(self.name).map(|()| None);
         };
         let table = catalog::parse(cell.value)?;
-        let is_expected = match self.types {
-            Types::Any => true,
-            Types::Named(_, hash) => hash == table.header.types,
-            Types::Of { hash, .. } => hash() == table.header.types,
-        };
-        if is_expected { Ok(Some((cell.key, table))) } else { Err(self.wrong_types(table)) }
+        match self.types.hash().is_none_or(|hash| hash == table.header.types) {
+            true => Ok(Some((cell.key, table))),
+            false => Err(self.types.mismatch(self.name, table)),
+        }
     }
 
     #[inline]
@@ -417,23 +396,6 @@ impl<'a> RawTable<'a> {
         Ok(self
             .find(tx)?
             .map_or(BTree { root: None, id: 0 }, |table| catalog::tree_of(table.header)))
-    }
-
-    #[cold]
-    fn wrong_types(&self, table: Descriptor<'_>) -> Error {
-        let [key, value] = self.type_names();
-        catalog::types(table).map_or_else(
-            |damage| damage,
-            |[has_key, has_value]| {
-                let (name, has) = (quoted(self.name), format!("<{has_key}, {has_value}>"));
-                let message = format!(
-                    "the table {name} holds {}, and was opened as <{key}, {value}>",
-                    has.escape_debug()
-                );
-                Error::new(ErrorKind::WrongType, message)
-                    .with_help("use its own types, or a `RawTable` for its bytes")
-            },
-        )
     }
 
     #[inline(always)]

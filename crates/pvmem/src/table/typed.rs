@@ -8,8 +8,8 @@ use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::ops::Bound::Included;
 
-use super::raw::Types;
-use super::{Cursor, Key, KeyRange, Pairs, RawTable, Value, key, value};
+use super::types::Types;
+use super::{Cursor, Key, KeyRange, Pairs, RawTable, Value, catalog, key, migrate, value};
 use crate::btree::prefix_end;
 use crate::format::table::hash;
 use crate::{ReadTx, Result, Tx};
@@ -29,7 +29,8 @@ pub struct Table<K: ?Sized, V: ?Sized> {
 type Pair<'t, K, V> = Result<Option<(<K as Key>::Ref<'t>, <V as Value>::Out<'t>)>>;
 
 impl<K: Key + ?Sized, V: Value + ?Sized> Table<K, V> {
-    const TYPES: Types<'static> = Types::Of { names: names::<K, V>, hash: hash_of::<K, V> };
+    pub(super) const TYPES: Types<'static> =
+        Types::Of { names: names::<K, V>, hash: hash_of::<K, V> };
 
     /// The table `name`, which has 1 to [`MAX_NAME_LEN`](crate::MAX_NAME_LEN) bytes and no NUL.
     pub const fn new(name: &'static str) -> Self {
@@ -55,7 +56,8 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Table<K, V> {
     /// The value of `key`.
     #[inline]
     pub fn get<'t>(&self, tx: &'t ReadTx<'_>, key: K::Ref<'_>) -> Result<Option<V::Out<'t>>> {
-        self.raw().get(tx, &key::encode::<K>(key))?.map(value::decode::<V>).transpose()
+        let value = self.raw().get(tx, &key::encode::<K>(key))?.map(value::decode::<V>);
+        value.transpose().map_err(|error| catalog::misread(self.name.as_bytes(), error))
     }
 
     /// Whether `key` has a value.
@@ -104,7 +106,8 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Table<K, V> {
         self.raw().pairs(tx, range.encode())
     }
 
-    /// The pairs whose keys start with `prefix`. That of a tuple is its whole first part.
+    /// The pairs whose keys start with `prefix`. That of a tuple is its whole first part, which
+    /// can be a tuple itself.
     pub fn prefix<'t>(&self, tx: &'t ReadTx<'_>, prefix: K::Prefix<'_>) -> Result<Pairs<'t, K, V>> {
         let mut start = Vec::new();
         K::write_prefix(prefix, &mut start);
@@ -148,6 +151,38 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Table<K, V> {
     /// Makes it, with no pair, unless it exists. Says whether it did.
     pub fn create(&self, tx: &mut Tx<'_>) -> Result<bool> {
         self.raw().create(tx)
+    }
+
+    /// If the table of this name has the types `OldK` and `OldV`, replaces it by an empty one with this
+    /// handle's types, and calls `convert` for each old pair in order. That inserts whatever is to take
+    /// the pair's place. Says whether it did; otherwise it does nothing, so a program can run its
+    /// migrations in order at every start. If `convert` fails, the old table stays as it was.
+    ///
+    /// The store needs room for both tables. No pair of types may come twice in a table's migrations.
+    ///
+    /// ```
+    /// use pvmem::Table;
+    ///
+    /// const PRICES: Table<str, (u64, bool)> = Table::new("prices");
+    ///
+    /// # pvmem::Store::in_memory()?.write(|tx| {
+    /// # Table::<str, u32>::new("prices").insert(tx, "pear", 80)?;
+    /// PRICES.migrate::<str, u32>(tx, |tx, item, old| PRICES.insert(tx, item, (old.into(), false)))?;
+    /// assert_eq!(PRICES.get(tx, "pear")?, Some((80, false)));
+    /// # Ok(())
+    /// # })?;
+    /// # Ok::<(), pvmem::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the old types are the same as the new, as all
+    /// serde types are.
+    pub fn migrate<OldK: Key + ?Sized, OldV: Value + ?Sized>(
+        &self,
+        tx: &mut Tx<'_>,
+        convert: impl FnMut(&mut Tx<'_>, OldK::Ref<'_>, OldV::Out<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        migrate::migrate::<OldK, OldV>(tx, self.raw(), convert)
     }
 
     /// Gives it the name `to`, which no table has. This handle then finds no table.

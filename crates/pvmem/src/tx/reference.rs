@@ -103,7 +103,7 @@ impl Target {
                 return Error::new(ErrorKind::BadRef, message);
             }
             Kind::Entry => "a name's entry",
-            Kind::Node => "an index node",
+            Kind::Node => "a page of keys",
             Kind::Body => "a value's bytes",
         };
         Error::damaged(format_args!("{what} should be at {}, which is not allocated so", self.at))

@@ -155,6 +155,14 @@ impl Session<'_> {
         self.fail(conflict.with_help("abort this transaction and run it again"))
     }
 
+    /// Unless this is a conflict, the transaction goes on as if it had begun exclusive.
+    pub(crate) fn make_exclusive(&mut self) -> Result<()> {
+        self.check_usable()?;
+        self.engine.locks.make_exclusive(&mut self.cx.locks).map_err(|lost| self.conflict(lost))?;
+        (self.cx.mode.exclusive, self.cx.mode.avoids_short_path) = (true, true);
+        self.engine.log.wait_durable(self.seen())
+    }
+
     /// Locks everything for reading, which waits for every writer to end.
     pub(super) fn lock_everything(&mut self) -> Result<()> {
         self.engine.locks.read_all(&mut self.cx.locks).map_err(|lost| self.conflict(lost))?;

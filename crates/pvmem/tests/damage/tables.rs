@@ -301,7 +301,7 @@ fn salvage_needs_neither_inner_nodes_nor_the_catalog() {
             ((name, key.clone()), value.clone())
         });
         assert!(pairs(&store) == expected.collect(), "{at}: {}", said(&report));
-        assert!(said(&report).contains("its leaves were searched for"), "{}", said(&report));
+        assert!(said(&report).contains("its other pages were copied"), "{}", said(&report));
     }
 }
 

@@ -65,7 +65,9 @@ fn a_waiting_writer_times_out_and_names_the_one_that_is_writing() {
         let (first, second) = (place.open(), place.open());
         let mut open = first.begin(TxOptions::new()).unwrap();
         open.put("first", "a").unwrap();
-        let refusal = second.write(|tx| tx.put("second", "b")).unwrap_err();
+        let write = || second.write(|tx| tx.put("second", "b")).unwrap_err();
+        assert_eq!(write().kind(), ErrorKind::Nested, "this thread would wait for itself");
+        let refusal = std::thread::scope(|scope| scope.spawn(write).join().unwrap());
         assert_eq!(refusal.kind(), ErrorKind::InUse);
         assert!(
             refusal.to_string().contains("in use by another handle in this process"),

@@ -36,8 +36,10 @@ struct Queue {
     by_pair: BTreeMap<(u8, i64), Option<char>>,
 }
 
+type TupleKey = (&'static str, [i16; 2], &'static [u8]);
+
 const JOBS: Table<i64, Job> = Table::new("jobs");
-const TUPLES: Table<(&str, [i16; 2], &[u8]), (&str, u32, &[u8])> = Table::new("tuples");
+const TUPLES: Table<TupleKey, (&str, u32, &[u8])> = Table::new("tuples");
 const SIZED: Table<[u8], [u8]> = Table::new("sized");
 const BULK: Table<u32, str> = Table::new("bulk");
 const EMPTY: Table<u128, ()> = Table::new("empty");
@@ -58,7 +60,7 @@ fn job(n: i64) -> Job {
 }
 
 /// In their order, which zeros inside a part must not disturb.
-const TUPLE_KEYS: [(&str, [i16; 2], &[u8]); 4] =
+const TUPLE_KEYS: [TupleKey; 4] =
     [("", [-1, 1], b""), ("a", [-300, 0], b"\0\xff"), ("a", [2, 0], b"z"), ("a\0b", [0, 0], b"\0")];
 
 fn long_line(n: u32) -> String {

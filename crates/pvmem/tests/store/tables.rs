@@ -389,6 +389,41 @@ fn a_queue_that_empties_holds_up_no_writer_of_another_table() {
 }
 
 #[test]
+fn a_migration_runs_once_and_is_whole_or_absent() -> Result<()> {
+    const OLD: Table<u32, str> = Table::new("lines");
+    const NEW: Table<((bool, &str), u32), u8> = Table::new("lines");
+    let migrate = |tx: &mut Tx<'_>, fails_at| {
+        NEW.migrate::<u32, str>(tx, |tx, number, line| match number == fails_at {
+            true => Err(pvmem::Error::new(ErrorKind::InvalidInput, "no")),
+            false => NEW.insert(tx, ((number % 2 == 0, line), number), 1),
+        })
+    };
+    for direct in media() {
+        let place = Place::miniature(direct, 1);
+        let store = place.open();
+        assert!(!store.write(|tx| migrate(tx, 0))?, "there is no table");
+        store.write(|tx| {
+            (1..=3000).try_for_each(|n| OLD.insert(tx, n, &format!("line {}", n % 3)))
+        })?;
+        store.write(|tx| Ok(migrate(tx, 2999).unwrap_err()))?;
+        assert_eq!(store.read(|tx| Ok((OLD.len(tx)?, RawTable::list(tx).count())))?, (3000, 1));
+        assert_eq!(
+            [store.write(|tx| migrate(tx, 0))?, store.write(|tx| migrate(tx, 0))?],
+            [true, false]
+        );
+        let tx = store.snapshot()?;
+        assert_eq!((NEW.len(&tx)?, RawTable::list(&tx).count()), (3000, 1));
+        let sixes = NEW.prefix(&tx, (true, "line 0"))?.map(|pair| pair.unwrap().0.1);
+        assert!(sixes.eq((6..=3000).step_by(6)));
+        assert_sound(&store);
+
+        let same = store.write(|tx| OLD.migrate::<u32, str>(tx, |_, _, _| Ok(())));
+        assert_eq!(same.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_longest_keys_that_differ_late_take_no_memory_to_look_up() {
     let key = |number: u16| [&[7; MAX_KEY_LEN - 2][..], &number.to_be_bytes()].concat();
     let place = Place::new(false);

@@ -145,6 +145,33 @@ fn a_large_transaction_among_busy_small_ones_does_not_starve_and_an_exclusive_on
 }
 
 #[test]
+fn a_stream_is_read_by_the_run_that_commits_and_by_no_other() {
+    for direct in media() {
+        let place = Place::new(direct);
+        let store = place.open();
+        let counter = cells(&store, 1)[0];
+        let put_many = |thread: u32| {
+            for number in 0..200 {
+                let (name, mut stream) = (format!("{thread}/{number}"), &b"all of it"[..]);
+                let put = |tx: &mut Tx<'_>| {
+                    tx.get(&name)?;
+                    tx.put_stream(&name, &mut stream, None)?;
+                    thread::yield_now();
+                    add_one(tx, counter)
+                };
+                store.write_with(TxOptions::new().durability(Durability::Buffered), put).unwrap();
+                store.write(|tx| add_one(tx, counter)).unwrap();
+            }
+        };
+        thread::scope(|scope| (0..3).for_each(|thread| _ = scope.spawn(move || put_many(thread))));
+        let tx = store.snapshot().unwrap();
+        let whole =
+            tx.list("").filter(|it| tx.get(it.as_ref().unwrap()).unwrap().unwrap().len() == 9);
+        assert_eq!((whole.count(), number(&tx, counter).unwrap()), (600, 1200));
+    }
+}
+
+#[test]
 fn promise_9_a_transaction_that_waits_delays_nobody_who_wants_other_locks() {
     let place = Place::any();
     let store = &place.open();

@@ -1,7 +1,7 @@
 //! Objects that no root leads to: counting them, and freeing them when asked.
 
 use pvmem::collections::{BTreeMap, HashMap, String, Vec};
-use pvmem::{ErrorKind, Persist, RawRef, Ref, Result, Store, Tx};
+use pvmem::{ErrorKind, Persist, RawRef, Ref, Result, Store, Table, Tx};
 
 use crate::support::{Scratch, kind, objects};
 
@@ -82,15 +82,58 @@ fn nothing_is_swept_that_bytes_without_a_description_may_lead_to() -> Result<()>
             tx.set(tx.get_root("root")?.unwrap(), After::Link(hidden))
         },
     ];
-    for root in roots {
+    // A search finds the hidden object, except behind a variant that the description lacks.
+    for (root, count) in roots.into_iter().zip([1, 1, 1, 2]) {
         let store = Store::in_memory()?;
-        let hidden = store.write(|tx| tx.create(7u8))?;
+        let (hidden, leaked) = store.write(|tx| Ok((tx.create(7u8)?, tx.create(8u8)?)))?;
         store.write(|tx| root(tx, hidden))?;
-        assert_eq!(unreached(&store), (1, Some(b"root".into())));
+        assert_eq!(unreached(&store), (count, Some(b"root".into())));
         assert_eq!(kind(store.sweep()), ErrorKind::Unsupported);
-        store.write(|tx| tx.destroy(hidden))?;
+        store.write(|tx| tx.destroy(hidden).and_then(|()| tx.destroy(leaked)))?;
         assert_eq!((unreached(&store), store.sweep()?), ((0, None), 0));
     }
+    Ok(())
+}
+
+#[test]
+fn a_reference_in_a_named_object_or_a_table_keeps_all_that_it_leads_to() -> Result<()> {
+    type Keep = fn(&mut Tx, u64) -> Result<()>;
+    let places: [Keep; 5] = [
+        |tx, bits| tx.put("album", [&b"odd"[..], &bits.to_le_bytes()].concat()),
+        |tx, bits| tx.put("flagged", (bits | 1).to_le_bytes()),
+        |tx, bits| {
+            tx.put("earlier", bits.to_le_bytes())?;
+            tx.keep_versions("earlier", 1).and_then(|()| tx.put("earlier", ""))
+        },
+        |tx, bits| Table::<str, u64>::new("values").insert(tx, "key", bits),
+        |tx, bits| Table::<u64, ()>::new("keys").insert(tx, bits, ()),
+    ];
+    for keep in places {
+        let store = Store::in_memory()?;
+        let texts = store.write(|tx| {
+            let (text, leaked) = (String::from_str(tx, "kept")?, tx.create(1u8)?);
+            let texts = Vec::from_slice(tx, &[text]).and_then(|texts| tx.create(texts))?;
+            tx.put("stale", (leaked.raw().to_bits() ^ 1 << 50).to_le_bytes())?;
+            keep(tx, texts.raw().to_bits()).map(|()| texts)
+        })?;
+        assert_eq!((unreached(&store), store.sweep()?), ((1, None), 1));
+        let tx = store.snapshot()?;
+        assert_eq!(tx.read(texts)?.as_slice(&tx)?[0].as_str(&tx)?, "kept");
+    }
+    Ok(())
+}
+
+#[test]
+fn check_names_a_root_that_holds_a_freed_collection_or_has_lost_its_object() -> Result<()> {
+    let store = Store::in_memory()?;
+    let node = store.write(fill)?;
+    assert_eq!(store.check()?.stale_root, None, "a stale `Ref` is no mistake");
+    store.write(|tx| node.by_name.free(tx))?;
+    assert_eq!(store.check()?.stale_root, Some(b"first".into()));
+
+    let store = Store::in_memory()?;
+    store.write(|tx| tx.root::<u8>("lost").and_then(|root| tx.destroy(root)))?;
+    assert_eq!(store.check()?.stale_root, Some(b"lost".into()));
     Ok(())
 }
 
