@@ -29,7 +29,7 @@ pub enum Error {
     #[non_exhaustive]
     Nodes(String),
     /// The node is absent or empty.
-    #[error("node {0} has no memory")]
+    #[error("node {0} has no memory; a pool's node has some only while `pvmemctl daemon` lends it")]
     #[non_exhaustive]
     EmptyNode(usize),
     /// A mapping of a file in the directory would be page cache, and so DRAM.

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use bytemuck::Zeroable;
 use clap::ValueHint;
 use pvmem_media::pool::uapi::{self, GuidInfo, RegionInfo, Status};
-use pvmem_media::pool::{AppPath, Guid, Pool};
+use pvmem_media::pool::{AppPath, Guid, Pool, explain};
 
 /// A pool.
 #[derive(clap::Args)]
@@ -40,6 +40,14 @@ pub fn open(device: &Path, write: bool) -> Result<(Pool, Status)> {
              help: `dmesg` says where; copy the namespace's raw bytes to a sound one of its size"
         ),
         _ => bail!("{name} has a newer format than this module reads\nhelp: upgrade pvmem.ko"),
+    }
+}
+
+/// Rewords the error of a call that the module allows only to root.
+pub fn needs_root(error: io::Error) -> anyhow::Error {
+    match error.raw_os_error() {
+        Some(libc::EPERM) => anyhow!("only root can do that"),
+        _ => explain(error).into(),
     }
 }
 

@@ -30,7 +30,8 @@ pub struct Cli {
 const AFTER_HELP: &str = "\
 The exit status is 0 on success, 1 on failure and 2 for a wrong command line.
 
-A SIZE is bytes, or has a binary suffix, as in 512M or 20G. A share is a percentage, as in 25%.";
+A SIZE has a binary suffix, as in 512M or 20G. With none it is bytes, and either 0 or at least 4096. A \
+share is a percentage, as in 25%.";
 
 /// Runs the process's command line.
 pub fn main() -> ExitCode {

@@ -19,7 +19,7 @@ status=$(pvmemctl status --json)
 contains "$status" '"capacity_limit": 134217728'
 contains "$status" "\"persistent\": $(</sys/class/misc/pvmem0/pool/persistent),"
 refused "more than the pool's" pvmemctl zones --storage-floor 1T
-refused "not permitted" as_user 1000 pvmemctl zones --storage-floor 0
+refused "only root" as_user 1000 pvmemctl zones --storage-floor 0
 
 # A cgroup's limit on devices stops even root, and the error says so.
 devices=$(mktemp -d)

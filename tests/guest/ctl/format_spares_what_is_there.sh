@@ -4,6 +4,10 @@ refused "this computer has namespace0.0" pvmemctl format /dev/vda
 refused "only root" as_user 1000 pvmemctl format namespace0.0
 refused "pvmem.ko is not loaded, or" pvmem put /dev/pvmem0:photos name /dev/null
 [[ ! -e /dev/pvmem0:photos ]]
+for mistyped in /dev/pmem0:photos /dev/pvmen0:photos /dev/dax9.0; do
+    refused "a reboot erases any file in /dev" pvmem put $mistyped name /dev/null
+    [[ ! -e $mistyped ]]
+done
 
 nvdimm ext4
 echo precious >/mnt/nvdimm/file
@@ -19,7 +23,7 @@ contains "$(pvmemctl format --force /dev/pmem0)" "/dev/pvmem0 is an empty pool"
 echo precious | pvmem put /dev/pvmem0:photos name
 refused "holds a pool" pvmemctl format /dev/pvmem0
 echo namespace0.0 >/sys/bus/nd/drivers/pvmem/unbind
-refused "holds a pool" pvmemctl format namespace0.0
+refused "holds a pool, which is now /dev/pvmem0" pvmemctl format namespace0.0
 same precious "$(pvmem get /dev/pvmem0:photos name)"
 pvmemctl format --force namespace0.0
 refused "does not exist" pvmem ls /dev/pvmem0:photos

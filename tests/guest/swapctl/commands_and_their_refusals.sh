@@ -37,7 +37,7 @@ contains "$(pvmemctl status)" "4.0 MiB  /dev/pvswap0"
 refused "already has the swap device" pvmemctl swap on /dev/vda
 
 mkdir -p $cgroups/service/part
-refused "not a cgroup" pvmemctl swap bound absent 1ms
+refused "does not exist" pvmemctl swap bound absent 1ms
 refused "memory controller" pvmemctl swap bound service/part 1ms
 refused "even a page in NVM takes" pvmemctl swap bound service 1ns
 pvmemctl swap bound $cgroups/service 1ns --force
@@ -65,6 +65,7 @@ refused "swap is off" pvmemctl swap off
 pvmemctl swap on --scheduler keep /dev/vda
 contains "$(<$scheduler)" "[mq-deadline]"
 swapoff /dev/pvswap0
+contains "$(pvmemctl swap status 2>&1)" "warning: the kernel is not swapping to /dev/pvswap0"
 pvmemctl swap off
 nothing_is_left
 blank_disk

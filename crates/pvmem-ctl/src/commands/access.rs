@@ -13,6 +13,8 @@ use crate::text::parse_size;
 /// An application starts as its creator's alone, with no quota. Only root can give it to another
 /// user or raise its quota. Its owner can choose any group that the owner is in.
 ///
+/// The application must exist. `pvmem load DEVICE:APP --allow-empty /dev/null` makes an empty store.
+///
 /// A quota bounds this application alone. `pvmemctl limit` bounds all that a user holds.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]

@@ -45,7 +45,8 @@ pub fn run(args: &Args) -> Result<()> {
         let _ = namespace.attach(POOL_DRIVER, "bind");
     }
     if has_pool(&namespace)? {
-        allow(&namespace, Some("a pool".into()), args.force)?;
+        let what = format!("a pool, which is now {}", pool_device(&namespace)?.display());
+        allow(&namespace, Some(what), args.force)?;
     } else {
         // The module cannot tell what else a namespace holds, so look through the usual driver.
         if namespace.driver().is_none_or(|driver| driver == POOL_DRIVER) {

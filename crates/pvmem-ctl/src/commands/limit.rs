@@ -3,7 +3,6 @@
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail};
-use pvmem_media::pool::explain;
 use pvmem_media::pool::uapi::{EVERY_USER, NO_OWN_LIMIT};
 
 use super::zones::{in_pages, parse_limit};
@@ -51,8 +50,8 @@ pub fn run(args: &Args) -> Result<()> {
             "{name} has no room for another limit\n\
              help: `--default` bounds any number of users, and `--reset` removes one's own limit"
         ),
-        outcome => {
-            outcome.map_err(explain).with_context(|| format!("cannot set a limit in {name}"))
-        }
+        outcome => outcome
+            .map_err(device::needs_root)
+            .with_context(|| format!("cannot set a limit in {name}")),
     }
 }

@@ -19,6 +19,9 @@ use crate::text::{self, size};
 /// An application's store is its region 0. Below them are the processes that hold regions with no
 /// name, which are volatile or deleted: yours, or for root everyone's.
 ///
+/// A region's STATE says that it is `open` in a process, `suspect` after an unsafe shutdown, or has
+/// `lost-pages` on bad media. An application is `quarantined` if its records are damaged.
+///
 /// An application whose name is lost or unprintable is shown by its gUID in hexadecimal, which the
 /// other commands accept in place of a name.
 #[derive(clap::Args)]

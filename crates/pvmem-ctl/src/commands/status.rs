@@ -15,7 +15,8 @@ const BAR_WIDTH: usize = 64;
 /// Show how a pool's memory is used
 ///
 /// Draws the pool as a bar, with a letter for each zone, and lists the zones' sizes below it.
-/// Draining pages have left a region, and wait for I/O to end. Retired pages are bad media.
+/// Draining pages have left a region, and wait for I/O to end. Retired pages are bad media. Pages
+/// that are yet to be wiped are free, and the module is zeroing them in the background.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -64,5 +64,6 @@ pub fn parse_limit(text: &str) -> Result<Size, String> {
 pub fn run(Args { device, settings }: &Args) -> Result<()> {
     let (pool, status) = device::open(&device.path, true)?;
     pool.set_zones(settings.apply(status.zones, status.size)?)
+        .map_err(device::needs_root)
         .with_context(|| format!("cannot set the zones of {}", device.path.display()))
 }

@@ -39,7 +39,8 @@ impl FromStr for Size {
             && 0.0 < number
             && number < 4096.0
         {
-            return Err(format!("{number} has no unit: write \"{number} MiB\" or \"{number}%\""));
+            let share = if number <= 100.0 { format!(" or \"{number}%\"") } else { String::new() };
+            return Err(format!("{number} has no unit: write \"{number} MiB\"{share}"));
         }
         parse_size(text).map(Self::Bytes).map_err(|error| error.to_string())
     }

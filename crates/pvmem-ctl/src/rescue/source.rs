@@ -80,7 +80,7 @@ fn raw_device(wanted: &Path) -> Result<PathBuf> {
     };
     ensure!(namespace.holder().is_none(), "{namespace} holds no pool: it is not in raw mode");
     let expose = format!(
-        "write 1 to /sys/bus/nd/devices/{namespace}/force_raw, and its name to \
+        "run `modprobe nd_pmem`, write 1 to /sys/bus/nd/devices/{namespace}/force_raw, and its name to \
          /sys/bus/nd/drivers/nd_pmem/bind"
     );
     ensure!(

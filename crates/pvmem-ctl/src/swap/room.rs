@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::State;
-use crate::system::cgroup;
+use crate::system::{cgroup, field};
 use crate::text::size;
 
 /// Fails if the device's pages fit neither in memory nor in other swap.
@@ -39,6 +39,17 @@ pub fn check(state: &State) -> Result<()> {
     Ok(())
 }
 
+/// What to tell of a device that the kernel has stopped swapping to, as after `swapoff -a`.
+pub fn disuse(state: &State) -> Option<String> {
+    let (swaps, name) = (fs::read_to_string("/proc/swaps").ok()?, state.node.display());
+    usage(&swaps, &state.node).is_none().then(|| {
+        format!(
+            "the kernel is not swapping to {name}\n\
+             help: `pvmemctl swap off` removes the device, and `pvmemctl swap on` then starts afresh"
+        )
+    })
+}
+
 /// The bytes in use on `device`, if it is swapped to, and those free on all the others.
 fn usage(swaps: &str, device: &Path) -> Option<(u64, u64)> {
     let (mut held, mut other_room) = (None, 0);
@@ -66,12 +77,6 @@ fn excess(dir: &Path, held: u64) -> Option<u64> {
     let reclaimable = ["active_file", "inactive_file", "slab_reclaimable"].map(|k| field(&stat, k));
     let kept = number("memory.current")?.saturating_sub(reclaimable.iter().sum());
     (away > 0).then(|| (kept + away).saturating_sub(limit))
-}
-
-/// The number after the word `name`, or 0.
-fn field(text: &str, name: &str) -> u64 {
-    let value = text.split_whitespace().skip_while(|&word| word != name).nth(1);
-    value.and_then(|value| value.parse().ok()).unwrap_or(0)
 }
 
 #[cfg(test)]

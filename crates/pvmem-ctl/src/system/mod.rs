@@ -26,6 +26,23 @@ pub fn lock_beside(file: &Path) -> io::Result<File> {
     OpenOptions::new().append(true).create(true).mode(0o600).open(file.with_added_extension("lock"))
 }
 
+/// The number that follows the word `name` in one of the kernel's reports, or 0.
+pub fn field(text: &str, name: &str) -> u64 {
+    let value = text.split_whitespace().skip_while(|&word| word != name).nth(1);
+    value.and_then(|value| value.parse().ok()).unwrap_or(0)
+}
+
+/// The bytes of programs' pages on `node` that the kernel cannot just drop.
+pub fn held_on(node: usize) -> u64 {
+    // A node that loses its last memory goes offline.
+    let report = fs::read_to_string(format!("/sys/devices/system/node/node{node}/meminfo"));
+    let report = report.unwrap_or_default();
+    ["Active(anon):", "Inactive(anon):", "Unevictable:"]
+        .map(|it| field(&report, it) << 10)
+        .iter()
+        .sum()
+}
+
 /// The processors that are online.
 pub fn processors() -> io::Result<Vec<usize>> {
     let list = fs::read_to_string("/sys/devices/system/cpu/online")?;

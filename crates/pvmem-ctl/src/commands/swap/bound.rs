@@ -69,9 +69,10 @@ fn parse_percentile(text: &str) -> Result<f64> {
 
 fn find(cgroup: &Path) -> Result<u64> {
     let dir = cgroup::directory(cgroup);
+    let fault = if dir.exists() { "is not a cgroup of version 2" } else { "does not exist" };
     ensure!(
         dir.join("cgroup.controllers").exists(),
-        "{} is not a cgroup of version 2\nhelp: /proc/PID/cgroup names a process's",
+        "{} {fault}\nhelp: /proc/PID/cgroup names a process's cgroup",
         dir.display()
     );
     Ok(dir.metadata()?.ino())

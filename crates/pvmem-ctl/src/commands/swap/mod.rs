@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 
-use crate::swap::{Zone, lock_file};
+use crate::swap::{Zone, lock_file, room};
 
 /// Swap to a disk through a buffer in NVM, with a latency bound for each cgroup
 #[derive(clap::Args)]
@@ -42,7 +42,15 @@ pub fn run(Args { command, device }: &Args) -> Result<()> {
     match command {
         Command::On(args) => change(&|zone| on::run(args, zone)),
         Command::Off(_) => change(&off::run),
-        Command::Bound(args) => change(&|zone| bound::run(args, zone)),
-        Command::Status(args) => status::run(args, &Zone::open(device, false)?),
+        Command::Bound(args) => change(&|zone| bound::run(args, zone).and_then(|()| warn(zone))),
+        Command::Status(args) => {
+            let zone = Zone::open(device, false)?;
+            status::run(args, &zone).and_then(|()| warn(&zone))
+        }
     }
+}
+
+fn warn(zone: &Zone) -> Result<()> {
+    zone.state()?.as_ref().and_then(room::disuse).inspect(|disuse| eprintln!("warning: {disuse}"));
+    Ok(())
 }

@@ -86,7 +86,12 @@ pub fn run(args: &Args, zone: &Zone) -> Result<()> {
     let device = zone.device.display();
     if let Some(state) = zone.state()? {
         let node = state.node.display();
-        bail!("{device} already has the swap device {node}\nhelp: `pvmemctl swap off` ends it");
+        match swap::room::disuse(&state) {
+            Some(disuse) => bail!("{device} already has a swap device, though {disuse}"),
+            None => bail!(
+                "{device} already has the swap device {node}\nhelp: `pvmemctl swap off` ends it"
+            ),
+        }
     }
     let disk = Disk::vacant(&args.disk, args.force)?;
     let plan = plan(args, &disk, zone)?;

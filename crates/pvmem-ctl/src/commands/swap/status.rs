@@ -145,6 +145,8 @@ fn summary(state: &State, record: Option<&Record>) -> String {
         record.map(|record| format!(" on {}", record.disk.display())).unwrap_or_default(),
         of(status.pages.iter().sum::<u64>() * PAGE, status.size),
     );
+    let (demoted, room) = (state.demoted(), nv_zone(state, record));
+    let beyond = if demoted > room { "the kernel has demoted the rest by itself" } else { "" };
     let held = format!("holding {}", size(status.pages[TIER_CACHE] * PAGE));
     text += &text::columns(&[
         [" cache".into(), of(status.cache_used, settings.cache_size), held],
@@ -153,7 +155,7 @@ fn summary(state: &State, record: Option<&Record>) -> String {
             of(status.buffer_used, settings.buffer_size),
             traffic(status.nvm_read, status.nvm_written),
         ],
-        [" NV-zone".into(), of(state.demoted(), nv_zone(state, record)), String::new()],
+        [" NV-zone".into(), of(demoted, room), beyond.into()],
         [
             " disk".into(),
             size(status.disk_used),

@@ -65,9 +65,9 @@ impl Lender {
         ensure!(lock.try_lock().is_ok(), "another daemon is lending from {name}");
 
         // Setting the zones also shows at once whether the daemon has the right to lend.
-        pool.set_zones(Zones { storage_floor, ..status.zones }).with_context(|| {
-            format!("cannot give {name} a storage floor of {}", size(storage_floor))
-        })?;
+        let zones = Zones { storage_floor, ..status.zones };
+        let outcome = pool.set_zones(zones).map_err(crate::device::needs_root);
+        outcome.with_context(|| format!("cannot lend from {name}"))?;
         let rules = Rules {
             block: status.block_size,
             watermark: 0,
@@ -110,7 +110,8 @@ impl Lender {
         // A host can give a guest DRAM, and take it away.
         self.rules.watermark = self.section.watermark.of(dram.total);
         self.rules.spare = self.section.spare.of(dram.total);
-        Ok(Observation { time: self.started.elapsed(), dram, node, lent, free, spilled: false })
+        let (time, held) = (self.started.elapsed(), crate::system::held_on(self.node));
+        Ok(Observation { time, dram, node, held, lent, free, spilled: false })
     }
 
     /// Does nothing to a block that is not lent, or that the kernel has brought online itself.
@@ -165,7 +166,7 @@ impl Duty for Lender {
     fn turn(&mut self) -> Result<()> {
         let mut seen = self.observe().context("cannot observe the pool and the memory")?;
         let matters = policy::could_go_home(&self.rules, &seen);
-        seen.spilled = self.census.has_only_spilled(policy::used(seen.node), matters);
+        seen.spilled = self.census.has_only_spilled(seen.held, matters);
         let decision;
         (decision, self.history) = policy::decide(&self.rules, self.history, &seen);
         match decision {

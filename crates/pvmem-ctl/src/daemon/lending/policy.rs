@@ -32,6 +32,9 @@ pub struct Observation {
     pub dram: Meminfo,
     /// The node that lent blocks join.
     pub node: Meminfo,
+    /// What programs hold there. The free pages of a block that is being taken back count as used in
+    /// `node`, and would look like a flood of demand.
+    pub held: u64,
     pub lent: u64,
     /// In the pool.
     pub free: u64,
@@ -58,15 +61,14 @@ pub enum Decision {
     TakeBack(u64),
 }
 
-pub fn used(memory: Meminfo) -> u64 {
+fn used(memory: Meminfo) -> u64 {
     memory.total.saturating_sub(memory.available)
 }
 
 fn expected_growth(history: &History, seen: &Observation) -> u64 {
     let Some(last) = history.last else { return 0 };
     let passed = seen.time - last.time;
-    let growth =
-        (used(seen.dram) + used(seen.node)).saturating_sub(used(last.dram) + used(last.node));
+    let growth = (used(seen.dram) + seen.held).saturating_sub(used(last.dram) + last.held);
     // Over a very short time a small step would look like a flood.
     let now = growth as f64 * LOOK_AHEAD.div_duration_f64(passed.max(LOOK_AHEAD / 10));
     now.max(history.expected as f64 * (-passed.div_duration_f64(HALF_LIFE)).exp2()) as u64
@@ -75,7 +77,7 @@ fn expected_growth(history: &History, seen: &Observation) -> u64 {
 /// Whether blocks would come back if the node's pages proved to have spilled.
 pub fn could_go_home(rules: &Rules, seen: &Observation) -> bool {
     seen.lent >= rules.keep.saturating_add(rules.block)
-        && used(seen.node) > rules.stray()
+        && seen.held > rules.stray()
         && seen.dram.available >= rules.watermark
 }
 
@@ -83,7 +85,7 @@ pub fn decide(rules: &Rules, history: History, seen: &Observation) -> (Decision,
     let Rules { block, .. } = *rules;
     let expected = expected_growth(&history, seen);
     let dram_room = seen.dram.available.checked_sub(rules.watermark.saturating_add(expected));
-    let needed = dram_room.is_none() || used(seen.node) > rules.stray() && !seen.spilled;
+    let needed = dram_room.is_none() || seen.held > rules.stray() && !seen.spilled;
     let (room, wanted) = match needed {
         true => (seen.node.available, rules.spare.saturating_add(expected).max(rules.stray())),
         false => (seen.node.total, 0),
@@ -97,9 +99,9 @@ pub fn decide(rules: &Rules, history: History, seen: &Observation) -> (Decision,
     let can_spare = lend == 0 && seen.lent >= block && room >= wanted.saturating_add(block);
     let needless = can_spare && seen.lent - block >= rules.keep;
     // Taking a block back can take seconds, in which none is lent, so it waits for growth to end.
-    let growing = history.last.is_some_and(|last| used(seen.node) > used(last.node));
-    let unbroken = history.idle_since.filter(|&(_, then)| used(seen.node) <= then + block / 64);
-    let idle_since = needless.then(|| unbroken.unwrap_or((seen.time, used(seen.node))));
+    let growing = history.last.is_some_and(|last| seen.held > last.held);
+    let unbroken = history.idle_since.filter(|&(_, then)| seen.held <= then + block / 64);
+    let idle_since = needless.then(|| unbroken.unwrap_or((seen.time, seen.held)));
     let idle = idle_since.is_some_and(|(since, _)| seen.time - since >= rules.idle);
 
     let decision = if lend > 0 {

@@ -16,6 +16,8 @@ struct Machine {
     bound: u64,
     /// Left on the node by an earlier shortage.
     spilled: u64,
+    /// Free pages of a block that someone else is taking back.
+    isolated: u64,
     stored: u64,
     lent: u64,
     moves: u32,
@@ -29,9 +31,10 @@ impl Machine {
         let seen = Observation {
             time: self.time,
             dram: Meminfo { total: DRAM, available: DRAM.saturating_sub(self.ordinary) },
-            node: Meminfo { total: self.lent, available: self.lent - on_node },
+            node: Meminfo { total: self.lent, available: self.lent - on_node - self.isolated },
+            held: on_node,
             lent: self.lent,
-            spilled: self.bound == 0,
+            spilled: self.bound == 0 && self.isolated == 0,
             free: POOL - self.stored - self.lent,
         };
         let decision;
@@ -81,6 +84,13 @@ fn a_program_bound_to_the_node_is_lent_more_though_dram_is_free() {
     let mut machine = Machine::default();
     machine.tick();
     assert!(machine.run(100, |machine| machine.bound += 20) >= 2000 + RULES.spare);
+}
+
+#[test]
+fn a_block_that_is_being_taken_back_is_no_demand() {
+    let mut machine = Machine { ordinary: DRAM - 2 * RULES.watermark, ..Machine::default() };
+    assert_eq!(machine.run(10, |_| {}), RULES.keep);
+    assert_eq!(machine.run(3, |machine| machine.isolated = RULES.block), RULES.keep);
 }
 
 #[test]
