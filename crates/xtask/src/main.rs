@@ -6,6 +6,7 @@ mod bench;
 mod deb;
 mod deb_test;
 mod fuzz;
+mod guides;
 mod install;
 mod install_c;
 mod install_capacity;

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{fuzz, interface, module, needs, raft, sources, vm};
+use crate::{fuzz, guides, interface, module, needs, raft, sources, vm};
 
 /// Install what is missing, then run every lint and test
 #[derive(clap::Args)]
@@ -40,6 +40,8 @@ const STEPS: &[Step] = &[
     ("interface", interface::compare),
     ("raft-build", raft::build),
     ("guest", vm::test),
+    ("vm", guides::guest),
+    ("deb", guides::packages),
     ("raft", raft::test),
 ];
 

@@ -5,14 +5,12 @@
 #: timeout 120
 . tests/guest/swapctl/common.bash
 
-# The index has no example, and `cargo xtask deb-test` builds and installs the packages.
-covered=(README.md packages.md)
+# The index has no example, and the other two have steps of their own in `cargo xtask test`.
+covered=(README.md packages.md guest.md)
 
 # try PAGE: runs its first `sh` block in this shell, and leaves what that printed in $said.
 try() {
-    # This is the guest already, so a command that asks for one runs as it is.
-    awk '/^```sh$/ { inside = 1; next } inside && /^```$/ { exit } inside' "docs/operate/$1" |
-        sed 's/^cargo xtask vm .* -- //' >"$TMPDIR/$1.sh"
+    awk '/^```sh$/ { inside = 1; next } inside && /^```$/ { exit } inside' "docs/operate/$1" >"$TMPDIR/$1.sh"
     # shellcheck source=/dev/null
     . "$TMPDIR/$1.sh" >"$TMPDIR/said"
     said=$(<"$TMPDIR/said")
@@ -23,9 +21,6 @@ nvdimm module
 try pvmemctl.md
 contains "$said" 'applications: 1 of'
 same "$(<docs/operate/README.md)" "$(pvmem get /dev/pvmem0:manual README.md)"
-
-try guest.md
-contains "$said" guest.md
 
 try module.md
 same ready "${said%%$'\n'*}"
