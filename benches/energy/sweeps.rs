@@ -84,12 +84,12 @@ pub fn run(setting: &Setting<'_>, report: &mut Report) -> Result<()> {
         )?;
         report.table(&title).note = note;
 
-        let lasting = |milliseconds: u64| {
-            let epoch = setting.milliseconds(milliseconds).max(Duration::from_millis(1));
-            let run = load.run(epoch, Some(Level::AciRd), None)?;
-            Ok((format!("{milliseconds} ms"), 1e6 * milliseconds as f64, run))
-        };
         if medium == Medium::Direct {
+            let lasting = |milliseconds: u64| {
+                let epoch = setting.milliseconds(milliseconds).max(Duration::from_millis(1));
+                let run = load.run(epoch, Some(Level::AciRd), None)?;
+                Ok((format!("{milliseconds} ms"), 1e6 * milliseconds as f64, run))
+            };
             let points = EPOCH_MILLISECONDS.into_iter().map(lasting).collect::<Result<_>>()?;
             let names = ("epoch", "Epoch length at ACI-RD, as a share of ACID");
             present(report, names, ("epoch", Unit::Nanoseconds), acid, points)?;

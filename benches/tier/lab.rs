@@ -98,9 +98,9 @@ impl Lab {
                 let extra = 3 * DRAM_MIB * (watermark_scale - 10) / 10_000;
                 (format!("kernel_tiering_on {knobs}"), "kernel_tiering_off", extra)
             }
-            Side::Ours => ("start_tier; logs 'with DAMON'".into(), "stop_daemon", 0),
-            Side::OursFinest => {
-                ("start_tier 'cells = 12000'; logs 'with DAMON'".into(), "stop_daemon", 0)
+            Side::Ours | Side::OursFinest => {
+                let settings = if matches!(run.side, Side::Ours) { "" } else { "'cells = 12000'" };
+                (format!("start_tier {settings}; logs 'with DAMON'"), "stop_daemon", 0)
             }
         };
         let (fast, range) = (fast_mib(run.ratio), run.range_kib);

@@ -51,7 +51,7 @@ pub fn run(lab: &mut Lab, report: &mut Report) -> Result<()> {
                 "Hot pages in fast memory within 10 s",
                 Unit::Share.of(share).aiming(target),
             );
-            let last = ticks[phase].last().filter(|_| phases[phase] == 3.0 * LIMIT);
+            let last = ticks[phase].last().filter(|_| phases[phase] > 2.0 * LIMIT);
             table.add(row, "Within 30 s", last.map(|tick| Unit::Share.of(tick.hot_in_fast)));
             table.add(
                 row,

@@ -20,8 +20,8 @@ pub(crate) struct Tuning {
     pub alone_after: u64,
     /// A barrier is a system call that waits for a disk.
     pub syncs_are_dear: bool,
-    /// A commit that asks to be relaxed joins an epoch at every energy level. On a direct medium that
-    /// saves writes, but takes longer than a record.
+    /// A commit that asks to be relaxed is so at every energy level. On a file that spares it a sync. On
+    /// a direct medium it saves writes but takes longer than a record, so only miniature stores do it.
     pub relaxes_at_every_level: bool,
     /// The log starts at `min_log`, and grows with the store up to `max_log`.
     pub min_log: u64,
