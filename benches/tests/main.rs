@@ -114,7 +114,7 @@ fn bad_arguments_are_refused_by_name() {
 #[test]
 #[ignore = "it builds LMDB, redb and fjall"]
 fn full_size_every_peer_agrees_with_us() {
-    bench("--tiny").unwrap().has(169, &[]);
+    bench("--tiny").unwrap().has(175, &[]);
     bench("energy puts --tiny").unwrap().has(2, &[]);
 }
 

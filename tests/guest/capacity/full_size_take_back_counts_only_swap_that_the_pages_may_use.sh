@@ -19,9 +19,9 @@ start_daemon 'keep = "640 MiB"' 'storage_floor = 0'
 eventually 'lent >= 512'
 hold within service fill -w 380
 
-lends=$(pool lends)
+# The daemon may still be lending a block for those pages.
 refused "No space" as_user 1000 "${reserve[@]}"
-same "0 $lends" "$(pool take_backs) $(pool lends)"
+same 0 "$(pool take_backs)"
 
 # Once the pages may be swapped, it is served, and no block is lent from under it.
 eventually 'lent >= 512'

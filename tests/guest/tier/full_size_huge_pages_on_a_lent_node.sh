@@ -18,8 +18,6 @@ stop_daemon
 same false "$(</sys/kernel/mm/numa/demotion_enabled)"
 same 0 "$(</sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds)"
 
-start_daemon 'keep = 0' 'idle = "1ms"'
-eventually 'lent == 0'
-stop_daemon
+pvmemctl take-back
 take_back_limit 2000
 rmdir $group
