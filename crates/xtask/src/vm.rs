@@ -88,7 +88,10 @@ pub fn run(sh: &Shell, args: &Args) -> Result<ExitCode> {
     let set_up = format!("nvdimm {keep} {}; cd {}", args.nvdimm, quote(std::env::current_dir()?));
     if args.command.is_empty() {
         eprintln!("booting Linux {}; `exit` stops it", args.kernel);
-        return machine.shell(&set_up).map(|()| ExitCode::SUCCESS);
+        // QEMU does not pass on the terminal's size.
+        let size = rustix::termios::tcgetwinsize(std::io::stdin());
+        let resize = size.map(|it| format!("stty rows {} cols {}; ", it.ws_row, it.ws_col));
+        return machine.shell(&(resize.unwrap_or_default() + &set_up)).map(|()| ExitCode::SUCCESS);
     }
 
     let words: Vec<_> = args.command.iter().map(quote).collect();
