@@ -202,7 +202,7 @@ fn open_file(path: &Path, access: Access) -> Result<(File, bool)> {
     // Without O_NONBLOCK, opening a pipe would hang before it could be refused.
     options.read(true).write(access != Access::ReadOnly).custom_flags(libc::O_NONBLOCK);
     if access == Access::Create {
-        if is_among_devices(path) && !path.exists() {
+        if !path.exists() && is_among_devices(path) {
             return Err(Error::AmongDevices);
         }
         match options.clone().create_new(true).mode(0o600).open(path) {

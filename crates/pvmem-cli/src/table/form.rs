@@ -18,6 +18,12 @@ pub enum Part {
     Value,
 }
 
+impl Part {
+    fn noun(self) -> &'static str {
+        if self == Self::Key { "key" } else { "value" }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
     Bytes,
@@ -79,7 +85,6 @@ impl Kind {
 /// The keys, or the values, of one table.
 pub struct Form {
     part: Part,
-    noun: &'static str,
     type_name: String,
     kind: Kind,
     /// Absent if only its program knows which bytes are valid.
@@ -90,13 +95,13 @@ pub struct Form {
 impl Form {
     /// A type that has no other text is in hex, whatever `is_hex` says.
     pub fn new(part: Part, type_name: &str, is_hex: bool) -> Self {
-        let (noun, shape) = match part {
-            Part::Key => ("key", Shape::of_keys(type_name)),
-            Part::Value => ("value", Shape::of_values(type_name)),
+        let shape = match part {
+            Part::Key => Shape::of_keys(type_name),
+            Part::Value => Shape::of_values(type_name),
         };
         let is_hex = is_hex || shape.is_none() || type_name.starts_with("[u8;");
         let (kind, type_name) = (Kind::of(part, type_name), plain(type_name.as_bytes()).into());
-        Self { part, noun, type_name, kind, shape, is_hex }
+        Self { part, type_name, kind, shape, is_hex }
     }
 
     /// Its shape, if its text is an array of its parts.
@@ -123,7 +128,7 @@ impl Form {
 
     /// The bytes that `text` stands for.
     pub fn parse<'a>(&self, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        let Self { noun, type_name, .. } = self;
+        let (noun, type_name) = (self.part.noun(), &self.type_name);
         if let Some(shape) = self.compound() {
             return self.parse_parts(shape, text, false);
         }
@@ -153,8 +158,12 @@ impl Form {
             return self.parse_parts(shape, text, true);
         }
         if !self.is_hex && !self.is_verbatim() {
-            return Err(invalid(format!("a {} {} has no prefix", self.type_name, self.noun))
-                .with_help("with `--hex-keys`, the prefix is one of the stored bytes"));
+            return Err(invalid(format!(
+                "a {} {} has no prefix",
+                self.type_name,
+                self.part.noun()
+            ))
+            .with_help("with `--hex-keys`, the prefix is one of the stored bytes"));
         }
         self.parse(text)
     }
@@ -168,7 +177,8 @@ impl Form {
             _ => return Ok(bytes.into()),
         };
         text.map(|text| text.into_bytes().into()).ok_or_else(|| {
-            self.not_valid(bytes).with_help(format!("`--hex-{}s` shows its bytes", self.noun))
+            self.not_valid(bytes)
+                .with_help(format!("`--hex-{}s` shows its bytes", self.part.noun()))
         })
     }
 
@@ -180,7 +190,7 @@ impl Form {
 
     /// Fails unless `bytes` are known to be of this type.
     pub fn prove(&self, bytes: &[u8]) -> Result<()> {
-        let Self { noun, type_name, .. } = self;
+        let (noun, type_name) = (self.part.noun(), &self.type_name);
         match self.shape {
             Some(_) => self.check(bytes),
             None => Err(invalid(format!("cannot check that the {noun} is a valid {type_name}"))
@@ -189,7 +199,12 @@ impl Form {
     }
 
     fn not_valid(&self, text: &[u8]) -> Error {
-        invalid(format!("the {} {} is not a valid {}", self.noun, excerpt(text), self.type_name))
+        invalid(format!(
+            "the {} {} is not a valid {}",
+            self.part.noun(),
+            excerpt(text),
+            self.type_name
+        ))
     }
 }
 

@@ -4,7 +4,6 @@
 //! 4 bits are ignored, because C programs keep flags there. A false match only keeps a leaked object.
 
 use super::objects::Objects;
-use crate::format::Offset;
 use crate::{ErrorKind, RawRef, RawTable, ReadTx, Result, memory, names};
 
 struct Search<'a, 's> {
@@ -62,20 +61,21 @@ impl Search<'_, '_> {
     fn look_into(&mut self, bytes: &[u8]) -> Result<()> {
         for &word in bytes.array_windows() {
             for bits in [u64::from_le_bytes(word) & !15, u64::from_be_bytes(word) & !15] {
-                let (generation, at) = (bits >> 48, Offset(bits << 16 >> 16));
+                let object = RawRef::from_bits(bits);
+                let (at, generation) = (object.target().at, bits >> 48);
                 if at.0 < self.store_len && generation != 0 && self.unreached.contains(at) {
-                    self.reach(RawRef::from_bits(bits), at)?;
+                    self.reach(object)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn reach(&mut self, object: RawRef, at: Offset) -> Result<()> {
+    fn reach(&mut self, object: RawRef) -> Result<()> {
         match self.tx.size_of(object) {
             Err(stale) if stale.kind() == ErrorKind::BadRef => Ok(()),
             outcome => {
-                self.unreached.remove(at);
+                self.unreached.remove(object.target().at);
                 outcome.and_then(|_| memory::push(&mut self.pending, object))
             }
         }

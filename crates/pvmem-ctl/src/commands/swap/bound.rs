@@ -9,7 +9,7 @@ use clap::ValueHint;
 use pvmem_media::pool::uapi::SWAP_MAX_GROUPS;
 use rustix::io::Errno;
 
-use crate::swap::{Bound, Record, Zone};
+use crate::swap::{Bound, Record, State, Zone};
 use crate::system::cgroup;
 use crate::text::time;
 
@@ -78,8 +78,8 @@ fn find(cgroup: &Path) -> Result<u64> {
     Ok(dir.metadata()?.ino())
 }
 
-pub fn run(args: &Args, zone: &Zone) -> Result<()> {
-    let (state, id, name) = (zone.running()?, find(&args.cgroup)?, args.cgroup.display());
+pub fn run(args: &Args, zone: &Zone, state: &State) -> Result<()> {
+    let (id, name) = (find(&args.cgroup)?, args.cgroup.display());
     let orphans: Vec<_> = state.orphans().collect();
     orphans.iter().try_for_each(|&orphan| zone.forget(orphan))?;
     let Latency(Some(latency)) = args.latency else { return zone.forget(id) };

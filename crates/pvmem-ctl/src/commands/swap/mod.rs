@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 
-use crate::swap::{Zone, lock_file, room};
+use crate::swap::{State, Zone, lock_file, room};
 
 /// Swap to a disk through a buffer in NVM, with a latency bound for each cgroup
 #[derive(clap::Args)]
@@ -42,15 +42,22 @@ pub fn run(Args { command, device }: &Args) -> Result<()> {
     match command {
         Command::On(args) => change(&|zone| on::run(args, zone)),
         Command::Off(_) => change(&off::run),
-        Command::Bound(args) => change(&|zone| bound::run(args, zone).and_then(|()| warn(zone))),
+        Command::Bound(args) => {
+            change(&|zone| with_state(zone, |state| bound::run(args, zone, state)))
+        }
         Command::Status(args) => {
             let zone = Zone::open(device, false)?;
-            status::run(args, &zone).and_then(|()| warn(&zone))
+            with_state(&zone, |state| status::run(args, &zone, state))
         }
     }
 }
 
-fn warn(zone: &Zone) -> Result<()> {
-    zone.state()?.as_ref().and_then(room::disuse).inspect(|disuse| eprintln!("warning: {disuse}"));
+/// Runs a command that needs the swap device, and then warns if the kernel does not use that.
+fn with_state(zone: &Zone, run: impl FnOnce(&State) -> Result<()>) -> Result<()> {
+    let state = zone.running()?;
+    run(&state)?;
+    if let Some(disuse) = room::disuse(&state) {
+        eprintln!("warning: {disuse}");
+    }
     Ok(())
 }

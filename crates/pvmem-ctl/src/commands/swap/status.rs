@@ -56,11 +56,11 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: &Args, zone: &Zone) -> Result<()> {
-    let (state, record) = (zone.running()?, Record::read(&zone.device)?);
+pub fn run(args: &Args, zone: &Zone, state: &State) -> Result<()> {
+    let record = Record::read(&zone.device)?;
     text::print(match args.json {
-        true => format!("{:#}\n", json(&zone.device, &state, record.as_ref())),
-        false => summary(&state, record.as_ref()) + "\n" + &table(&state),
+        true => format!("{:#}\n", json(&zone.device, state, record.as_ref())),
+        false => summary(state, record.as_ref()) + "\n" + &table(state),
     })
 }
 
